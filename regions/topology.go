@@ -1,0 +1,110 @@
+// Package regions is the topology of a deployment: its file, holdfast.yaml, the validation of that
+// file, and the placement of replicas on brokers.
+package regions
+
+import "time"
+
+// Topology is a validated holdfast.yaml, with every default filled in.
+type Topology struct {
+	// Version is the file's format, and must be 1.
+	Version int `yaml:"version"`
+	// Group names the cluster group. Its etcd keys and data folders carry the name.
+	Group string `yaml:"group"`
+	// Regions lists every site. The first that has brokers is active in term 1; after that, etcd
+	// says which is. A site without brokers is a witness.
+	Regions []Region `yaml:"regions"`
+	// ExternalEtcd lists the client addresses (host:port) of an etcd that is run by someone else.
+	// When it is set, no region has an embedded member.
+	ExternalEtcd []string `yaml:"external_etcd,omitempty"`
+	Policy       Policy   `yaml:"policy"`
+}
+
+// Region is one site: a cluster with its mirror workers, or a witness.
+type Region struct {
+	Name       string      `yaml:"name"`
+	Brokers    []Broker    `yaml:"brokers,omitempty"`
+	Mirrors    []Mirror    `yaml:"mirrors,omitempty"`
+	Controller *Controller `yaml:"controller,omitempty"`
+	Etcd       *EtcdMember `yaml:"etcd,omitempty"`
+}
+
+// Node is what every process has.
+type Node struct {
+	// Name is unique in the file. A server is told its name, and finds the rest here.
+	Name string `yaml:"name"`
+	// Zone defaults to the region's name.
+	Zone string `yaml:"zone,omitempty"`
+	// HTTP is the host:port of /metrics and /healthz.
+	HTTP string `yaml:"http"`
+	// Region is filled in from the enclosing region.
+	Region string `yaml:"-"`
+}
+
+// Broker is a Kafka-protocol broker.
+type Broker struct {
+	Node `yaml:",inline"`
+	// ID is what clients see. It is unique across regions.
+	ID int32 `yaml:"id"`
+	// Address is the host:port for Kafka clients.
+	Address string `yaml:"address"`
+	// Link is the host:port for other brokers, mirror workers and probes.
+	Link string `yaml:"link"`
+	// DataDir is read relative to the file.
+	DataDir string `yaml:"data_dir"`
+}
+
+// Mirror is a mirror worker. It works while its region is a standby.
+type Mirror struct {
+	Node `yaml:",inline"`
+}
+
+// Controller is a site's failover controller.
+type Controller struct {
+	Node `yaml:",inline"`
+	// Link is the host:port that the other controllers probe.
+	Link string `yaml:"link"`
+}
+
+// EtcdMember is a member of the embedded etcd.
+type EtcdMember struct {
+	Node `yaml:",inline"`
+	// Client and Peer are host:port.
+	Client string `yaml:"client"`
+	Peer   string `yaml:"peer"`
+	// DataDir is read relative to the file.
+	DataDir string `yaml:"data_dir"`
+}
+
+// Policy holds the settings that the whole group shares.
+type Policy struct {
+	Topics   TopicPolicy    `yaml:"topics"`
+	Standby  StandbyPolicy  `yaml:"standby"`
+	Failover FailoverPolicy `yaml:"failover"`
+}
+
+// TopicPolicy is what a new topic gets unless its creator says otherwise.
+type TopicPolicy struct {
+	// Partitions defaults to 1. Kafka calls it num.partitions.
+	Partitions int `yaml:"partitions"`
+	// ReplicationFactor is the number of replicas in each cluster. It defaults to 3, or to the size
+	// of the smallest cluster. Kafka calls it default.replication.factor.
+	ReplicationFactor int `yaml:"replication_factor"`
+	// MinInSyncReplicas is how many replicas of a cluster must have synced a record before it counts
+	// as committed there. With fewer, writes are refused. It defaults to a majority of
+	// ReplicationFactor. Kafka calls it min.insync.replicas.
+	MinInSyncReplicas int `yaml:"min_insync_replicas"`
+}
+
+// StandbyPolicy says how long acks wait for a standby.
+type StandbyPolicy struct {
+	// Timeout is how long a standby may fail to answer before it is dropped, and acks go on
+	// unprotected. It defaults to 10s, which outlasts an election or a worker's handover.
+	Timeout time.Duration `yaml:"timeout"`
+}
+
+// FailoverPolicy governs automatic promotion.
+type FailoverPolicy struct {
+	// CoolDown is how long after a promotion the next one is held back, unless no broker of the
+	// active cluster is left. It defaults to 1m.
+	CoolDown time.Duration `yaml:"cool_down"`
+}

@@ -1,5 +1,10 @@
 package regions
 
+import (
+	"fmt"
+	"strings"
+)
+
 // Clusters lists the regions that have brokers, in the file's order.
 func (t *Topology) Clusters() []Region {
 	var clusters []Region
@@ -58,4 +63,40 @@ func (t *Topology) EtcdEndpoints() []string {
 		endpoints = append(endpoints, m.Client)
 	}
 	return endpoints
+}
+
+// Broker finds a broker by name.
+func (t *Topology) Broker(name string) (Broker, error) { return find("broker", name, t.Brokers()) }
+
+// Mirror finds a mirror worker by name.
+func (t *Topology) Mirror(name string) (Mirror, error) {
+	return find("mirror worker", name, t.Mirrors())
+}
+
+// Controller finds a controller by name.
+func (t *Topology) Controller(name string) (Controller, error) {
+	return find("controller", name, t.Controllers())
+}
+
+// EtcdMember finds a member of the embedded etcd by name.
+func (t *Topology) EtcdMember(name string) (EtcdMember, error) {
+	return find("embedded etcd member", name, t.EtcdMembers())
+}
+
+func (n Node) name() string { return n.Name }
+
+func find[N interface{ name() string }](role, name string, nodes []N) (N, error) {
+	var names []string
+	for _, n := range nodes {
+		if n.name() == name {
+			return n, nil
+		}
+		names = append(names, n.name())
+	}
+	remedy := "the configuration has none"
+	if len(names) > 0 {
+		remedy = "use one of " + strings.Join(names, ", ")
+	}
+	var none N
+	return none, invalidError(fmt.Sprintf("no %s is named %q; %s", role, name, remedy))
 }

@@ -16,7 +16,7 @@ type Topology struct {
 	// ExternalEtcd lists the client addresses (host:port) of an etcd that is run by someone else.
 	// When it is set, no region has an embedded member.
 	ExternalEtcd []string `yaml:"external_etcd,omitempty"`
-	Policy       Policy   `yaml:"policy"`
+	Policy       Policy   `yaml:"policy,omitempty"`
 }
 
 // Region is one site: a cluster with its mirror workers, or a witness.
@@ -49,7 +49,7 @@ type Broker struct {
 	Address string `yaml:"address"`
 	// Link is the host:port for other brokers, mirror workers and probes.
 	Link string `yaml:"link"`
-	// DataDir is read relative to the file.
+	// DataDir is read relative to the file, and is absolute once loaded.
 	DataDir string `yaml:"data_dir"`
 }
 
@@ -71,40 +71,40 @@ type EtcdMember struct {
 	// Client and Peer are host:port.
 	Client string `yaml:"client"`
 	Peer   string `yaml:"peer"`
-	// DataDir is read relative to the file.
+	// DataDir is read relative to the file, and is absolute once loaded.
 	DataDir string `yaml:"data_dir"`
 }
 
 // Policy holds the settings that the whole group shares.
 type Policy struct {
-	Topics   TopicPolicy    `yaml:"topics"`
-	Standby  StandbyPolicy  `yaml:"standby"`
-	Failover FailoverPolicy `yaml:"failover"`
+	Topics   TopicPolicy    `yaml:"topics,omitempty"`
+	Standby  StandbyPolicy  `yaml:"standby,omitempty"`
+	Failover FailoverPolicy `yaml:"failover,omitempty"`
 }
 
 // TopicPolicy is what a new topic gets unless its creator says otherwise.
 type TopicPolicy struct {
 	// Partitions defaults to 1. Kafka calls it num.partitions.
-	Partitions int `yaml:"partitions"`
+	Partitions int `yaml:"partitions,omitempty"`
 	// ReplicationFactor is the number of replicas in each cluster. It defaults to 3, or to the size
 	// of the smallest cluster. Kafka calls it default.replication.factor.
-	ReplicationFactor int `yaml:"replication_factor"`
+	ReplicationFactor int `yaml:"replication_factor,omitempty"`
 	// MinInSyncReplicas is how many replicas of a cluster must have synced a record before it counts
 	// as committed there. With fewer, writes are refused. It defaults to a majority of
 	// ReplicationFactor. Kafka calls it min.insync.replicas.
-	MinInSyncReplicas int `yaml:"min_insync_replicas"`
+	MinInSyncReplicas int `yaml:"min_insync_replicas,omitempty"`
 }
 
 // StandbyPolicy says how long acks wait for a standby.
 type StandbyPolicy struct {
 	// Timeout is how long a standby may fail to answer before it is dropped, and acks go on
 	// unprotected. It defaults to 10s, which outlasts an election or a worker's handover.
-	Timeout time.Duration `yaml:"timeout"`
+	Timeout time.Duration `yaml:"timeout,omitempty"`
 }
 
 // FailoverPolicy governs automatic promotion.
 type FailoverPolicy struct {
 	// CoolDown is how long after a promotion the next one is held back, unless no broker of the
 	// active cluster is left. It defaults to 1m.
-	CoolDown time.Duration `yaml:"cool_down"`
+	CoolDown time.Duration `yaml:"cool_down,omitempty"`
 }

@@ -1,0 +1,98 @@
+package regions
+
+import (
+	"net"
+	"net/netip"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+const (
+	loopback     = "127.0.0.1"
+	maxHostBytes = 253
+)
+
+// The last label has a letter, so that a mistyped IP address does not pass for a name.
+var hostName = regexp.MustCompile(`^([\w-]+\.)*[\w-]*[A-Za-z][\w-]*\.?$`)
+
+// address checks a host:port and puts it in its plain form. It returns a name for the machine, or
+// "" if the address has a problem.
+func (v *validator) address(at *string, who string) (machine string) {
+	if !v.require(at, who, `"10.0.0.1:9092"`) {
+		return ""
+	}
+	key := v.origins[at].key
+	if _, bare, found := strings.Cut(*at, "://"); found {
+		v.report(at, "%s %q is a URL; write only host:port, as in %q", key, *at, strings.TrimSuffix(bare, "/"))
+		return ""
+	}
+	host, digits, err := net.SplitHostPort(*at)
+	if err != nil {
+		v.report(at, `%s %q is not host:port; write it as "10.0.0.1:9092", "[fd00::1]:9092", or ":9092" for loopback`, key, *at)
+		return ""
+	}
+	port, err := strconv.ParseUint(digits, 10, 16)
+	if err != nil || port == 0 {
+		v.report(at, "%s %q has no valid port; use 1 to 65535", key, *at)
+		return ""
+	}
+	if host == "" || strings.EqualFold(host, "localhost") {
+		host = loopback
+	}
+	machine = strings.ToLower(host)
+	switch ip, err := netip.ParseAddr(host); {
+	case err != nil && (len(host) > maxHostBytes || !hostName.MatchString(host)):
+		v.report(at, "%s %q has no valid host; use an IP address or a DNS name", key, *at)
+		return ""
+	case err != nil:
+	case ip.IsUnspecified():
+		v.report(at, "%s %q cannot be dialled, and others connect to this same address; use the host's own IP address or name", key, *at)
+		return ""
+	case ip.IsLoopback():
+		host, machine = ip.String(), loopback
+	default:
+		host, machine = ip.String(), ip.String()
+	}
+	*at = net.JoinHostPort(host, strconv.FormatUint(port, 10))
+	v.unique(at, "address", *at)
+	return machine
+}
+
+// dataDir makes a data folder absolute, and checks that it overlaps no other on its machine.
+// Different machines may well use the same path.
+func (v *validator) dataDir(at *string, who, machine string) {
+	if !v.require(at, who, "data/east-1") {
+		return
+	}
+	if strings.HasPrefix(*at, "~") || strings.HasPrefix(*at, "$") {
+		v.report(at, "data_dir %q is not expanded as in a shell; write the path in full, or relative to this file", *at)
+		return
+	}
+	if strings.ContainsFunc(*at, unicode.IsControl) {
+		v.report(at, "data_dir %q has a control character; remove it", *at)
+		return
+	}
+	if !filepath.IsAbs(*at) {
+		*at = filepath.Join(v.folder, *at)
+	}
+	*at = filepath.Clean(*at)
+	if machine == "" {
+		return
+	}
+	for _, other := range v.folders[machine] {
+		if within(*at, *other) || within(*other, *at) {
+			v.report(at, "data_dir %s overlaps the one on line %d, on the same host; give each server a folder of its own", *at, v.origins[other].line)
+			return
+		}
+	}
+	v.folders[machine] = append(v.folders[machine], at)
+}
+
+// within says whether one clean path is the folder or lies below it.
+func within(path, folder string) bool {
+	rest, ok := strings.CutPrefix(path, strings.TrimSuffix(folder, "/"))
+	return ok && (rest == "" || rest[0] == '/')
+}

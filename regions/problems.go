@@ -1,0 +1,118 @@
+package regions
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// ErrInvalid is wrapped by every error about the configuration, or about a name that it lacks.
+var ErrInvalid = errors.New("invalid configuration")
+
+// invalidError wraps ErrInvalid without repeating its words, so that each line can begin with
+// file:line, which editors understand.
+type invalidError string
+
+func (e invalidError) Error() string { return string(e) }
+func (e invalidError) Unwrap() error { return ErrInvalid }
+
+// maxProblems is how many problems one error spells out. The rest are counted.
+const maxProblems = 50
+
+// origin says where a value of the Topology came from.
+type origin struct {
+	key    string
+	line   int  // for a value that is not given, the line of what encloses it
+	given  bool // the file has a value for it
+	broken bool // it has a problem already, and more would only be echoes
+}
+
+type problem struct {
+	line int
+	text string
+}
+
+// source is one file as it is being read.
+type source struct {
+	path string
+	// origins is keyed by a pointer to the value within the Topology.
+	origins  map[any]origin
+	problems []problem
+	values   int // decoded so far
+}
+
+func (s *source) reportLine(line int, format string, args ...any) {
+	s.problems = append(s.problems, problem{line, fmt.Sprintf(format, args...)})
+}
+
+// report notes the first problem of the value that at points to.
+func (s *source) report(at any, format string, args ...any) {
+	o := s.origins[at]
+	if !o.broken {
+		s.reportLine(o.line, format, args...)
+	}
+	o.broken = true
+	s.origins[at] = o
+}
+
+// require reports a value that is missing, and says whether there is one to check.
+func (s *source) require(at any, owner, example string) bool {
+	o := s.origins[at]
+	if !o.given {
+		s.report(at, "%s has no %s; add it, such as `%s: %s`", owner, o.key, o.key, example)
+	}
+	return o.given && !o.broken
+}
+
+func (s *source) err() error {
+	if len(s.problems) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(s.problems, func(a, b problem) int { return cmp.Compare(a.line, b.line) })
+	var lines []string
+	for i, p := range s.problems {
+		if i == maxProblems {
+			lines = append(lines, fmt.Sprintf("%s: and %d more problems", s.path, len(s.problems)-i))
+			break
+		}
+		lines = append(lines, fmt.Sprintf("%s:%d: %s", s.path, p.line, p.text))
+	}
+	return invalidError(strings.Join(lines, "\n"))
+}
+
+// nearest finds the key that word is most likely a slip for, or "".
+func nearest(word string, keys []string) string {
+	best, least := "", 0
+	for _, key := range keys {
+		if len(word) > 3*len(key) {
+			continue
+		}
+		d := editDistance(word, key)
+		near := d <= max(len(key)/3, 1) || d <= 2 && len(key) > 3 ||
+			len(word) > 2 && (strings.Contains(key, word) || strings.HasPrefix(word, key))
+		if near && (best == "" || d < least) {
+			best, least = key, d
+		}
+	}
+	return best
+}
+
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0] = i + 1
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}

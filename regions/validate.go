@@ -1,0 +1,214 @@
+package regions
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+)
+
+const (
+	fileVersion  = 1
+	maxBrokerID  = 9999
+	maxClusters  = 2
+	maxNameBytes = 63
+
+	defaultPartitions        = 1
+	defaultReplicationFactor = 3
+	defaultStandbyTimeout    = 10 * time.Second
+	minStandbyTimeout        = time.Second
+	defaultCoolDown          = time.Minute
+)
+
+// Names become parts of etcd keys, paths and command lines.
+var safeName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+
+// validator checks a decoded Topology, and fills in its defaults on the way.
+type validator struct {
+	*source
+	folder  string            // of the file
+	claimed map[[2]string]int // the line that first used a value, by kind and value
+	folders map[string][]*string
+}
+
+func validate(s *source, t *Topology, folder string) {
+	v := &validator{source: s, folder: folder, claimed: map[[2]string]int{}, folders: map[string][]*string{}}
+	if v.require(&t.Version, "the file", "1") && t.Version != fileVersion {
+		v.report(&t.Version, "version %d is unknown; write `version: %d`", t.Version, fileVersion)
+	}
+	if v.require(&t.Group, "the file", "orders") {
+		v.name(&t.Group)
+	}
+	for i := range t.Regions {
+		v.region(&t.Regions[i])
+	}
+	for i := range t.ExternalEtcd {
+		v.address(&t.ExternalEtcd[i], "external_etcd")
+	}
+	if v.require(&t.Regions, "the file", "[{name: east, brokers: …}]") {
+		v.clusters(t)
+		v.controllers(t)
+		v.etcd(t)
+	}
+	v.topics(t)
+	v.timing(&t.Policy)
+}
+
+func (v *validator) region(r *Region) {
+	if v.require(&r.Name, "this region", "east") && v.name(&r.Name) {
+		v.unique(&r.Name, "region name", r.Name)
+	}
+	for i := range r.Brokers {
+		b := &r.Brokers[i]
+		who := v.node(&b.Node, "broker", r)
+		if v.require(&b.ID, who, "1") {
+			if b.ID < 0 || b.ID > maxBrokerID {
+				v.report(&b.ID, "broker id %d is out of range; use 0 to %d", b.ID, maxBrokerID)
+			}
+			v.unique(&b.ID, "broker id", fmt.Sprint(b.ID))
+		}
+		host := v.address(&b.Address, who)
+		v.address(&b.Link, who)
+		v.dataDir(&b.DataDir, who, host)
+	}
+	for i := range r.Mirrors {
+		v.node(&r.Mirrors[i].Node, "mirror worker", r)
+	}
+	if c := r.Controller; c != nil {
+		v.address(&c.Link, v.node(&c.Node, "controller", r))
+	}
+	if m := r.Etcd; m != nil {
+		who := v.node(&m.Node, "etcd member", r)
+		v.address(&m.Client, who)
+		v.dataDir(&m.DataDir, who, v.address(&m.Peer, who))
+	}
+}
+
+// node returns what to call the node in messages.
+func (v *validator) node(n *Node, role string, r *Region) string {
+	who := "this " + role
+	if v.require(&n.Name, who, "east-1") && v.name(&n.Name) {
+		v.unique(&n.Name, "name", n.Name)
+		who = role + " " + n.Name
+	}
+	n.Region = r.Name
+	if v.origins[&n.Zone].given {
+		v.name(&n.Zone)
+	} else {
+		n.Zone = r.Name
+	}
+	v.address(&n.HTTP, who)
+	return who
+}
+
+func (v *validator) name(at *string) bool {
+	if len(*at) > maxNameBytes || !safeName.MatchString(*at) {
+		v.report(at, "%s %q is not safe in keys and paths; use up to %d of a-z, A-Z, 0-9, '.', '_' and '-', beginning with a letter or digit",
+			v.origins[at].key, *at, maxNameBytes)
+		return false
+	}
+	return true
+}
+
+// unique ignores letter case, as host names and some file systems do.
+func (v *validator) unique(at any, kind, value string) {
+	key := [2]string{kind, strings.ToLower(value)}
+	if line, taken := v.claimed[key]; taken {
+		v.report(at, "%s %s is already used on line %d; choose another", kind, value, line)
+		return
+	}
+	v.claimed[key] = v.origins[at].line
+}
+
+// misread says whether some region has a problem at the value that pick selects. What then seems to
+// be missing is probably only misspelt.
+func (v *validator) misread(t *Topology, pick func(*Region) any) bool {
+	for i := range t.Regions {
+		if v.origins[pick(&t.Regions[i])].broken {
+			return true
+		}
+	}
+	return false
+}
+
+func (v *validator) clusters(t *Topology) {
+	total, seen := len(t.Clusters()), 0
+	if total == 0 && !v.misread(t, func(r *Region) any { return &r.Brokers }) {
+		v.reportLine(v.origins[&t.Regions].line, "no region has brokers; list at least one under `brokers:`")
+	}
+	for i := range t.Regions {
+		r := &t.Regions[i]
+		if len(r.Brokers) == 0 {
+			if len(r.Mirrors) > 0 && !v.origins[&r.Brokers].broken {
+				v.report(&r.Mirrors, "region %q has mirror workers but no brokers to mirror to; move them to a region with brokers", r.Name)
+			}
+			continue
+		}
+		if seen++; seen > maxClusters {
+			v.report(&r.Brokers, "region %q would be cluster %d, and a group has at most %d; remove its brokers to make it a witness", r.Name, seen, maxClusters)
+		} else if total > 1 && len(r.Mirrors) == 0 {
+			v.report(&r.Mirrors, "region %q has no mirror workers, so it could never be a standby; list at least one under `mirrors:`", r.Name)
+		}
+	}
+}
+
+func (v *validator) controllers(t *Topology) {
+	switch n, line := len(t.Controllers()), v.origins[&t.Regions].line; {
+	case v.misread(t, func(r *Region) any { return &r.Controller }):
+	case n == 0:
+		v.reportLine(line, "no region has a controller, so no partition would get a leader; add `controller:` to each region")
+	case n == 1 && len(t.Clusters()) > 1:
+		v.reportLine(line, "two clusters need at least two controllers, so that one outlives the loss of a region; add `controller:` to each region")
+	}
+}
+
+func (v *validator) etcd(t *Topology) {
+	switch members, external := t.EtcdMembers(), len(t.ExternalEtcd) > 0; {
+	case external && len(members) > 0:
+		v.reportLine(v.origins[&t.ExternalEtcd].line, "etcd is both external and embedded (in region %q); remove external_etcd, or every region's `etcd:`", members[0].Region)
+	case external || len(members) > 0:
+	case !v.misread(t, func(r *Region) any { return &r.Etcd }):
+		v.report(&t.ExternalEtcd, "there is no etcd; add `etcd:` to one region or to three, or list addresses under `external_etcd:`")
+	}
+}
+
+func (v *validator) topics(t *Topology) {
+	p := &t.Policy.Topics
+	v.count(&p.Partitions, defaultPartitions)
+
+	replicas := defaultReplicationFactor
+	for _, r := range t.Clusters() {
+		replicas = min(replicas, len(r.Brokers))
+		if p.ReplicationFactor > len(r.Brokers) {
+			v.report(&p.ReplicationFactor, "replication_factor %d needs as many brokers in each cluster, and region %q has %d; lower it, or add brokers",
+				p.ReplicationFactor, r.Name, len(r.Brokers))
+		}
+	}
+	v.count(&p.ReplicationFactor, replicas)
+	v.count(&p.MinInSyncReplicas, p.ReplicationFactor/2+1)
+	if p.ReplicationFactor > 0 && p.MinInSyncReplicas > p.ReplicationFactor {
+		v.report(&p.MinInSyncReplicas, "min_insync_replicas %d is above the replication factor, so every write would be refused; use at most %d",
+			p.MinInSyncReplicas, p.ReplicationFactor)
+	}
+}
+
+func (v *validator) count(at *int, fallback int) {
+	if o := v.origins[at]; !o.given {
+		*at = fallback
+	} else if *at < 1 {
+		v.report(at, "%s %d is too low; use 1 or more, or leave it out to get %d", o.key, *at, fallback)
+	}
+}
+
+func (v *validator) timing(p *Policy) {
+	if at := &p.Standby.Timeout; !v.origins[at].given {
+		*at = defaultStandbyTimeout
+	} else if *at < minStandbyTimeout {
+		v.report(at, "standby.timeout %v would drop a healthy standby at every pause; use %v or more", *at, minStandbyTimeout)
+	}
+	if at := &p.Failover.CoolDown; !v.origins[at].given {
+		*at = defaultCoolDown
+	} else if *at <= 0 {
+		v.report(at, "failover.cool_down %v is too short; use a duration above zero, such as 1s", *at)
+	}
+}

@@ -1,0 +1,139 @@
+package decide
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/stream"
+)
+
+// startUpGrace is how long a new controller gives a cluster that it has never seen serving. After
+// a power cut everything starts at once, and the slower region should not lose its role for that.
+const startUpGrace = 15 * time.Second
+
+// Cluster is a region that has brokers.
+type Cluster struct {
+	Region  string
+	Brokers []stream.BrokerID
+}
+
+// Controller decides what the elected controller writes next. All that it has done is in etcd, so
+// any controller carries on where another stopped.
+type Controller struct {
+	Clusters []Cluster
+	// Replicas is the default replication factor. See [Lost].
+	Replicas int
+	CoolDown time.Duration
+	Started  time.Time
+
+	seenServing map[string]bool
+}
+
+// Watch notes which clusters serve. Every controller calls it, elected or not.
+func (c *Controller) Watch(v View, s Sightings) {
+	if c.seenServing == nil {
+		c.seenServing = make(map[string]bool)
+	}
+	for _, cluster := range c.Clusters {
+		if !c.seenServing[cluster.Region] && len(v.Topics()) > 0 {
+			c.seenServing[cluster.Region] = !Lost(v, cluster.Region, c.Replicas, s.Surely(v))
+		}
+	}
+}
+
+// Plan returns the next writes, which touch different keys and may land in any order or not at
+// all. The error, if any, says why a lost active cluster is not being replaced.
+func (c *Controller) Plan(v View, s Sightings, now time.Time) ([]Write, error) {
+	var writes []Write
+	for _, cluster := range c.Clusters {
+		for _, id := range cluster.Brokers {
+			if w, ok := Liveness(v, s, id); ok {
+				writes = append(writes, w)
+			}
+		}
+	}
+	if len(writes) > 0 {
+		return writes, nil
+	}
+
+	active := v.Reign().Active
+	activeLost := c.lost(v, s, active, now)
+	var stuck error
+	if activeLost {
+		w, err := c.failOver(v, s, now)
+		if err == nil {
+			return []Write{w}, nil
+		}
+		stuck = fmt.Errorf("%s is lost: %w", active, err)
+	}
+
+	for _, cluster := range c.Clusters {
+		for partition := range v.Copies(cluster.Region) {
+			if w, ok := Elect(v, partition); ok {
+				writes = append(writes, w)
+			}
+		}
+	}
+	if len(writes) > 0 || activeLost {
+		// With the active lost, an exception would only bar the standby from taking over.
+		return writes, stuck
+	}
+	for _, cluster := range c.Clusters {
+		switch region := cluster.Region; {
+		case region == active:
+		case !v.Blanketed(region) && c.lost(v, s, region, now) && !Lost(v, active, c.Replicas, s.Surely(v)):
+			writes = append(writes, Blanket(v, region))
+		case v.Blanketed(region) && !Lost(v, region, c.Replicas, s.Surely(v)):
+			writes = append(writes, Itemize(v, region)...)
+		}
+	}
+	return writes, nil
+}
+
+func (c *Controller) lost(v View, s Sightings, region string, now time.Time) bool {
+	if !c.seenServing[region] && now.Sub(c.Started) < startUpGrace {
+		return false
+	}
+	return Lost(v, region, c.Replicas, s.Possibly(v))
+}
+
+func (c *Controller) failOver(v View, s Sightings, now time.Time) (Write, error) {
+	reign := v.Reign()
+	var regions []string
+	var dead bool
+	for _, cluster := range c.Clusters {
+		regions = append(regions, cluster.Region)
+		if cluster.Region == reign.Active {
+			dead = !slices.ContainsFunc(cluster.Brokers, s.Possibly(v)) || wiped(v, cluster.Region, c.Replicas)
+		}
+	}
+	if until := reign.PromotedAt.Add(c.CoolDown); !dead && now.Before(until) {
+		return Write{}, fmt.Errorf("some of its brokers are up, and the cool-down lasts until %s", until.UTC().Format(time.RFC3339))
+	}
+	refusal := errors.New("there is no standby")
+	for _, target := range regions {
+		if target == reign.Active {
+			continue
+		}
+		w, err := Promote(v, target, regions, s.Surely(v), now)
+		if err == nil {
+			return w, nil
+		}
+		refusal = fmt.Errorf("%s cannot take over: %w", target, err)
+	}
+	return Write{}, refusal
+}
+
+// wiped reports whether a cluster has lost data for good, so that waiting would not bring it back.
+func wiped(v View, region string, replicas int) bool { return Lost(v, region, replicas, everyone) }
+
+// TakeOver makes a controller the elected one, unless another has since been.
+func TakeOver(v View, name string) Write {
+	var w Write
+	w.guard(v.Same(ElectedKey))
+	w.put(ElectedKey, Elected{Name: name})
+	w.tell("controller elected", "controller", name)
+	return w
+}

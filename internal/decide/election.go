@@ -1,0 +1,80 @@
+package decide
+
+import (
+	"slices"
+
+	"github.com/holdfast/holdfast/internal/stream"
+)
+
+// Elect returns the write that gives a copy a leader, if it needs one and can have one.
+func Elect(v View, c Copy) (Write, bool) {
+	if v.Led(c, v.Live) {
+		return Write{}, false
+	}
+	var w Write
+	reign, record := v.Reign(), c.Partition
+	active := c.Region == reign.Active
+	candidates := v.Intact(c, v.Live)
+	switch {
+	case len(candidates) > 0:
+		record.ISR = padded(slices.Clone(candidates), intactFirst(v, c), c.Topic.MinInSync)
+	case c.Revision == 0 || (!active && resettable(v, c)):
+		// Any replica may lead a log that has never been written, or that will be copied anew.
+		if candidates = liveReplicas(v, c); len(candidates) < c.Topic.MinInSync {
+			return Write{}, false
+		}
+		record.ISR = padded(slices.Clone(candidates), nil, 0)
+		if c.Revision != 0 {
+			record.Incarnation++
+			w.put(ExceptionKey(c.Region, c.ID), Exception{Reason: ReasonReset})
+			if !v.OutOfSync(c.Region, c.ID) {
+				w.tell(EventDropped, append(c.attrs(), "standby", c.Region, "reason", ReasonReset)...)
+			}
+		}
+	default:
+		// No unclean election: an active partition with no intact replica is not an empty log.
+		return Write{}, false
+	}
+
+	record.Leader = preferred(v, c, candidates)
+	record.Fence++
+	if active {
+		if record.Term != reign.Term {
+			record.Term, record.Elections = reign.Term, 0
+		}
+		if record.Elections++; record.Elections > stream.MaxElections {
+			return Write{}, false
+		}
+	}
+	w.guard(v.Same(ReignKey), v.Same(TopicKey(c.Topic.Name)), v.Same(c.key()), v.Same(BrokerKey(record.Leader.Broker)))
+	w.put(c.key(), record)
+	return w, true
+}
+
+// resettable reports whether a standby's copy, none of whose intact replicas is live, is better
+// copied anew than waited for. One that is in sync may be the last copy, so it is waited for.
+func resettable(v View, c Copy) bool {
+	return v.OutOfSync(c.Region, c.ID) || len(v.Intact(c, everyone)) == 0
+}
+
+func everyone(stream.BrokerID) bool { return true }
+
+func intactFirst(v View, c Copy) []Member { return append(v.Intact(c, everyone), c.ISR...) }
+
+func liveReplicas(v View, c Copy) []Member {
+	var members []Member
+	for _, id := range c.Replicas {
+		if b := v.Broker(id); b.Live {
+			members = append(members, Member{Broker: id, Session: b.Session})
+		}
+	}
+	return members
+}
+
+// preferred is the candidate that placement put first, in its present session.
+func preferred(v View, c Copy, candidates []Member) Member {
+	best := slices.MinFunc(candidates, func(a, b Member) int {
+		return slices.Index(c.Replicas, a.Broker) - slices.Index(c.Replicas, b.Broker)
+	})
+	return Member{Broker: best.Broker, Session: v.Broker(best.Broker).Session}
+}

@@ -1,0 +1,48 @@
+package decide
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/holdfast/holdfast/internal/stream"
+)
+
+// Key names a record, or is a prefix of such names. Its first element says the record's type.
+type Key string
+
+// The single records, and the prefixes of the others.
+const (
+	ReignKey    Key = "reign"
+	ElectedKey  Key = "elected"
+	SessionsKey Key = "sessions"
+
+	BrokersPrefix    Key = "brokers/"
+	TopicsPrefix     Key = "topics/"
+	PartitionsPrefix Key = "partitions/"
+	ExceptionsPrefix Key = "exceptions/"
+)
+
+// Under reports whether k begins with prefix.
+func (k Key) Under(prefix Key) bool { return strings.HasPrefix(string(k), string(prefix)) }
+
+// BrokerKey holds a [Broker].
+func BrokerKey(id stream.BrokerID) Key { return BrokersPrefix + Key(strconv.Itoa(int(id))) }
+
+// TopicKey holds a [*Topic].
+func TopicKey(name string) Key { return TopicsPrefix + Key(name) }
+
+// PartitionKey holds a [Partition].
+func PartitionKey(region string, p stream.Partition) Key {
+	return partitionsOf(region) + Key(p.String())
+}
+
+// ExceptionKey holds the [Exception] for one partition of a standby.
+func ExceptionKey(region string, p stream.Partition) Key {
+	return exceptionsOf(region) + Key(p.String())
+}
+
+// BlanketKey holds the [Exception] that covers every partition of a standby, present and future.
+func BlanketKey(region string) Key { return exceptionsOf(region) + "all" }
+
+func partitionsOf(region string) Key { return PartitionsPrefix + Key(region) + "/" }
+func exceptionsOf(region string) Key { return ExceptionsPrefix + Key(region) + "/" }

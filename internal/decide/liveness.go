@@ -1,0 +1,100 @@
+package decide
+
+import (
+	"slices"
+
+	"github.com/holdfast/holdfast/internal/stream"
+)
+
+// Sighting is what one site's probes say of the brokers. One that is in neither list is unknown.
+// It names sessions, so that what was seen of a dead process is not held against its successor.
+type Sighting struct {
+	Up   []Member `json:"up"`
+	Down []Member `json:"down"`
+}
+
+// Sightings has one Sighting from each site whose controller answers.
+type Sightings []Sighting
+
+// sitesToAgree is how many sites must find a broker dead before that counts against its cluster.
+const sitesToAgree = 2
+
+func (s Sightings) count(v View, id stream.BrokerID) (up, down int) {
+	m := Member{Broker: id, Session: v.Broker(id).Session}
+	for _, site := range s {
+		if slices.Contains(site.Up, m) {
+			up++
+		} else if slices.Contains(site.Down, m) {
+			down++
+		}
+	}
+	return up, down
+}
+
+// Surely counts a broker alive only if it is live and some site reaches it now.
+func (s Sightings) Surely(v View) Alive {
+	return remembered(func(id stream.BrokerID) bool {
+		up, _ := s.count(v, id)
+		return v.Live(id) && up > 0
+	})
+}
+
+// Possibly counts a broker alive unless it is not live and several sites fail to reach it now.
+func (s Sightings) Possibly(v View) Alive {
+	return remembered(func(id stream.BrokerID) bool {
+		_, down := s.count(v, id)
+		return v.Live(id) || down < sitesToAgree
+	})
+}
+
+func remembered(alive Alive) Alive {
+	known := make(map[stream.BrokerID]bool)
+	return func(id stream.BrokerID) bool {
+		answer, ok := known[id]
+		if !ok {
+			answer = alive(id)
+			known[id] = answer
+		}
+		return answer
+	}
+}
+
+// Liveness returns the write that brings a broker's record into line with most sites' probes.
+func Liveness(v View, s Sightings, id stream.BrokerID) (Write, bool) {
+	b := v.Broker(id)
+	up, down := s.count(v, id)
+	var w Write
+	switch {
+	case b.Live && 2*down > len(s):
+		w.tell("broker is down", "broker", id, "sites", down)
+	case !b.Live && b.Session != 0 && up > 0 && 2*up >= len(s):
+		w.tell("broker is back", "broker", id, "sites", up)
+	default:
+		return Write{}, false
+	}
+	b.Live = !b.Live
+	w.guard(v.Same(BrokerKey(id)))
+	w.put(BrokerKey(id), b)
+	return w, true
+}
+
+// Lost reports whether a cluster cannot commit writes, and no election would change that. Topics
+// with fewer than `replicas` replicas do not count: their owners chose not to survive a broker.
+// Waiting on a standby is no part of it (invariant 4).
+func Lost(v View, region string, replicas int, alive Alive) bool {
+	for c := range v.Copies(region) {
+		if len(c.Replicas) < replicas {
+			continue
+		}
+		left := 0
+		for _, id := range c.Replicas {
+			if alive(id) {
+				left++
+			}
+		}
+		if left < c.Topic.MinInSync || (c.Revision != 0 && len(v.Intact(c, alive)) == 0) {
+			return true
+		}
+	}
+	return false
+}

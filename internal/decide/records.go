@@ -1,0 +1,116 @@
+package decide
+
+import (
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/stream"
+)
+
+// Reign says which cluster is active. There is one such record, and a promotion replaces it.
+type Reign struct {
+	ClusterID string      `json:"cluster_id"`
+	Term      stream.Term `json:"term"`
+	Active    string      `json:"active"`
+	// PromotedAt is zero in term 1. Only the cool-down reads it.
+	PromotedAt time.Time `json:"promoted_at,omitzero"`
+}
+
+// Elected names the controller that acts.
+type Elected struct {
+	Name string `json:"name"`
+}
+
+// Sessions holds the last session that was handed out.
+type Sessions struct {
+	Last stream.Session `json:"last"`
+}
+
+// Broker is a broker's registration.
+type Broker struct {
+	Session stream.Session `json:"session"`
+	// Live is set by registering, and from then on follows the controllers' probes.
+	Live bool          `json:"live"`
+	Disk stream.DiskID `json:"disk,string"`
+	// Since is the first session on this disk.
+	Since stream.Session `json:"since"`
+	// Damaged gives, for each partition that lost data on this disk, the session that found it.
+	Damaged map[string]stream.Session `json:"damaged,omitempty"`
+}
+
+// Holds reports whether the broker still has all that it had of p in the given session.
+func (b Broker) Holds(p stream.Partition, session stream.Session) bool {
+	if b.Session == 0 || session < b.Since {
+		return false
+	}
+	return len(b.Damaged) == 0 || session >= b.Damaged[p.String()]
+}
+
+// Topic is the same in every cluster of the group.
+type Topic struct {
+	ID        stream.TopicID    `json:"id"`
+	Name      string            `json:"name"`
+	MinInSync int               `json:"min_insync"`
+	Configs   map[string]string `json:"configs,omitempty"`
+	// Replicas is indexed by region, then by partition. The first replica is the preferred leader.
+	Replicas map[string][][]stream.BrokerID `json:"replicas"`
+}
+
+// Partitions is the number of partitions.
+func (t *Topic) Partitions() int {
+	for _, partitions := range t.Replicas {
+		return len(partitions)
+	}
+	return 0
+}
+
+// Member is a broker as it was in one session. Naming the session makes a late or stale record
+// harmless: if the broker has lost data since, [Broker.Holds] says so.
+type Member struct {
+	Broker  stream.BrokerID `json:"broker"`
+	Session stream.Session  `json:"session"`
+}
+
+// Partition is one cluster's record of a partition. There is none before its first election.
+type Partition struct {
+	// Leader leads only in the session that was elected: it may have sent records that it had not
+	// synced, so after a restart it needs a new epoch.
+	Leader Member       `json:"leader"`
+	Fence  stream.Fence `json:"fence"`
+	// ISR never has fewer members than the topic's MinInSync, even if some are dead. So every
+	// member that still holds its data has every committed record, and may be elected.
+	ISR []Member `json:"isr"`
+	// Elections counts those held in Term while the cluster was active.
+	Term        stream.Term        `json:"term"`
+	Elections   int32              `json:"elections"`
+	Incarnation stream.Incarnation `json:"incarnation"`
+}
+
+// Epoch is the leader's epoch while its cluster is active. A promotion raises it without a write.
+func (p Partition) Epoch(term stream.Term) stream.Epoch {
+	if p.Term != term {
+		return term.Epoch(0)
+	}
+	return term.Epoch(p.Elections)
+}
+
+func (p Partition) member(id stream.BrokerID) (Member, bool) {
+	i := slices.IndexFunc(p.ISR, func(m Member) bool { return m.Broker == id })
+	if i < 0 {
+		return Member{}, false
+	}
+	return p.ISR[i], true
+}
+
+// Exception says that a standby is out of sync, for one partition or for all.
+type Exception struct {
+	Reason string `json:"reason"`
+}
+
+// The reasons for an exception.
+const (
+	ReasonSilent  = "the standby did not answer"
+	ReasonLost    = "the standby's cluster was lost"
+	ReasonDemoted = "another cluster was promoted"
+	ReasonReset   = "the standby lost its copy"
+)

@@ -11,7 +11,7 @@ const maxDamaged = 1000
 
 // Register starts a new session for a broker, and says what the broker has lost since its last one.
 // From then on it leads none of that until a leader has taken it into the ISR again (invariant 4).
-func Register(v View, id stream.BrokerID, disk stream.DiskID, damaged []stream.Partition) (Write, stream.Session) {
+func Register(v View, id stream.BrokerID, disk stream.DiskID, damaged []stream.Partition) (Write, Broker) {
 	session := get[Sessions](v, SessionsKey).Last + 1
 	b := v.Broker(id)
 	b.Session, b.Live = session, true
@@ -30,5 +30,5 @@ func Register(v View, id stream.BrokerID, disk stream.DiskID, damaged []stream.P
 	w.guard(v.Same(SessionsKey), v.Same(BrokerKey(id)))
 	w.put(SessionsKey, Sessions{Last: session})
 	w.put(BrokerKey(id), b)
-	return w, session
+	return w, b
 }

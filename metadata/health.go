@@ -1,0 +1,34 @@
+package metadata
+
+import (
+	"context"
+	"sync"
+)
+
+// MemberHealth is what one member of etcd says of itself.
+type MemberHealth struct {
+	Endpoint string
+	// Healthy means that it votes, has no alarm, and has just served a read with a quorum behind it.
+	Healthy bool
+	Leader  bool
+}
+
+// Members asks every member at once, until ctx ends. The order is that of the configuration.
+func (s *Store) Members(ctx context.Context) []MemberHealth {
+	members := make([]MemberHealth, len(s.etcd.all))
+	var asking sync.WaitGroup
+	for i, member := range s.etcd.all {
+		members[i].Endpoint = member.address
+		asking.Go(func() {
+			if _, err := member.Get(ctx, s.root); err != nil {
+				return
+			}
+			if status, err := member.Status(ctx, "http://"+member.address); err == nil {
+				members[i].Healthy = !status.IsLearner && len(status.Errors) == 0
+				members[i].Leader = status.Leader == status.Header.MemberId
+			}
+		})
+	}
+	asking.Wait()
+	return members
+}

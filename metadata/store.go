@@ -1,0 +1,86 @@
+// Package metadata is the state that a cluster group shares: its schema in etcd, conditional
+// writes, and a watched view. It serves Holdfast's own roles.
+//
+// A view is always all of etcd's keys at one revision, and views only move forward. Every write is
+// conditional, so it is safe to repeat and harmless when late. No lease is used: etcd can revoke
+// one under a healthy holder, so the controllers' probes decide who is alive.
+package metadata
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast/regions"
+)
+
+var (
+	errUnreadable = errors.New("etcd holds a record that this release cannot read")
+	errUnknownKey = errors.New("the key is of an unknown kind; run the release that wrote it")
+)
+
+// Store is one process's access to the shared state. It is safe for concurrent use.
+type Store struct {
+	root   string
+	etcd   *endpoints
+	logger *slog.Logger
+
+	view atomic.Pointer[View]
+	// mu is held while the next view is made from the present one.
+	mu sync.Mutex
+	// heard is when a member that had a leader last spoke on a watch.
+	heard atomic.Pointer[time.Time]
+}
+
+// Open prepares a store, without waiting for etcd. Its view is empty until Run or Refresh fills it.
+func Open(t *regions.Topology, logger *slog.Logger) (*Store, error) {
+	etcd, err := dialEndpoints(t.EtcdEndpoints())
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{root: rootOf(t.Group), etcd: etcd, logger: logger}
+	s.view.Store(newView(emptySnapshot()))
+	s.heard.Store(new(time.Time))
+	return s, nil
+}
+
+// Close ends the connections to etcd.
+func (s *Store) Close() { s.etcd.close() }
+
+// View is the latest that the store has seen.
+func (s *Store) View() *View { return s.view.Load() }
+
+// Wait returns the first view, from the present one on, that satisfies the condition.
+func (s *Store) Wait(ctx context.Context, condition func(*View) bool) (*View, error) {
+	for {
+		v := s.View()
+		if condition(v) {
+			return v, nil
+		}
+		select {
+		case <-v.Superseded():
+		case <-ctx.Done():
+			return v, ctx.Err()
+		}
+	}
+}
+
+// Founded waits until a controller has founded the group.
+func (s *Store) Founded(ctx context.Context) (*View, error) {
+	return s.Wait(ctx, func(v *View) bool { return v.Term() > 0 })
+}
+
+// Pause waits for a view later than v, for at most limit. It reports whether ctx is still live.
+func Pause(ctx context.Context, v *View, limit time.Duration) bool {
+	timer := time.NewTimer(limit)
+	defer timer.Stop()
+	select {
+	case <-v.Superseded():
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}

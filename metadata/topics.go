@@ -1,0 +1,128 @@
+package metadata
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"regexp"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/regions"
+)
+
+// OffsetsTopic holds consumer groups' offsets and state. It is mirrored like any other topic.
+const OffsetsTopic = "__consumer_offsets"
+
+const (
+	// With these two, a topic's record stays under etcd's limit of 1.5 MiB a request.
+	maxTopicPartitions = 10_000
+	maxReplicas        = 9
+	maxGroupPartitions = 50_000
+)
+
+// The refusals of CreateTopic and DeleteTopic.
+var (
+	ErrTopicExists       = errors.New("the topic already exists")
+	ErrNoTopic           = errors.New("the topic does not exist")
+	ErrTooManyPartitions = fmt.Errorf("a cluster group holds at most %d partitions; delete a topic, or ask for fewer", maxGroupPartitions)
+)
+
+// Topic is a topic's record.
+type Topic = decide.Topic
+
+// TopicSpec describes a topic to create. A count of 0 means the policy's.
+type TopicSpec struct {
+	Name                                     string
+	Partitions, ReplicationFactor, MinInSync int
+	Configs                                  map[string]string
+}
+
+var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+
+// NewTopic picks a topic's id and places its replicas in every cluster. Its errors wrap kerr's.
+func NewTopic(t *regions.Topology, spec TopicSpec) (Topic, error) {
+	policy := t.Policy.Topics
+	partitions := cmp.Or(spec.Partitions, policy.Partitions)
+	replicas := cmp.Or(spec.ReplicationFactor, policy.ReplicationFactor)
+	minInSync := cmp.Or(spec.MinInSync, min(policy.MinInSyncReplicas, replicas))
+	switch {
+	case !topicName.MatchString(spec.Name) || spec.Name == "." || spec.Name == "..":
+		return Topic{}, refusal{kerr.InvalidTopicException, "a topic's name is 1 to 249 of a-z, A-Z, 0-9, '.', '_' and '-', and is not '.' or '..'"}
+	case partitions < 1 || partitions > maxTopicPartitions:
+		return Topic{}, refusal{kerr.InvalidPartitions, fmt.Sprintf("%d partitions were asked for; a topic has 1 to %d", partitions, maxTopicPartitions)}
+	case replicas < 1 || replicas > maxReplicas:
+		return Topic{}, refusal{kerr.InvalidReplicationFactor, fmt.Sprintf("the replication factor is %d; use 1 to %d", replicas, maxReplicas)}
+	case minInSync < 1 || minInSync > replicas:
+		return Topic{}, refusal{kerr.InvalidConfig, fmt.Sprintf("min.insync.replicas is %d; use 1 to %d, the replication factor", minInSync, replicas)}
+	}
+
+	topic := Topic{Name: spec.Name, MinInSync: minInSync, Configs: spec.Configs, Replicas: make(map[string][][]stream.BrokerID)}
+	rand.Read(topic.ID[:])
+	for _, cluster := range t.Clusters() {
+		// The id picks the first leader, so that small topics do not all land on one broker.
+		placed, err := cluster.Place(partitions, replicas, int(topic.ID[0])<<8|int(topic.ID[1]))
+		if err != nil {
+			return Topic{}, refusal{kerr.InvalidReplicationFactor, err.Error()}
+		}
+		for _, brokers := range placed {
+			ids := make([]stream.BrokerID, len(brokers))
+			for i, id := range brokers {
+				ids[i] = stream.BrokerID(id)
+			}
+			topic.Replicas[cluster.Name] = append(topic.Replicas[cluster.Name], ids)
+		}
+	}
+	return topic, nil
+}
+
+// refusal gives one of Kafka's error codes a message of ours.
+type refusal struct {
+	code    *kerr.Error
+	message string
+}
+
+func (r refusal) Error() string { return r.message }
+func (r refusal) Unwrap() error { return r.code }
+
+// CreateTopic adds a topic, which the view shows on return. If ctx ends first, it may yet appear.
+func (s *Store) CreateTopic(ctx context.Context, t Topic) error {
+	return s.update(ctx, func(v *View) (decide.Write, error) {
+		if existing := v.Topic(t.Name); existing != nil {
+			if existing.ID == t.ID {
+				return decide.Write{}, errDone
+			}
+			return stillSo(v.Same(decide.TopicKey(t.Name))), ErrTopicExists
+		}
+		total := t.Partitions()
+		for _, other := range v.Topics() {
+			total += other.Partitions()
+		}
+		if total > maxGroupPartitions {
+			return stillSo(), ErrTooManyPartitions
+		}
+		return decide.CreateTopic(v.View, &t), nil
+	})
+}
+
+// DeleteTopic removes a topic, which the view shows on return. If ctx ends first, it may yet go.
+func (s *Store) DeleteTopic(ctx context.Context, id stream.TopicID) error {
+	tried := false
+	return s.update(ctx, func(v *View) (decide.Write, error) {
+		t := v.TopicByID(id)
+		switch {
+		case t != nil:
+			tried = true
+			return decide.DeleteTopic(v.View, t), nil
+		case tried:
+			return decide.Write{}, errDone
+		}
+		return stillSo(decide.Guard{Key: decide.TopicsPrefix, Test: decide.NoPutSince, Revision: v.Revision()}), ErrNoTopic
+	})
+}
+
+func stillSo(guards ...decide.Guard) decide.Write { return decide.Write{Guards: guards} }

@@ -1,0 +1,143 @@
+package metadata
+
+import (
+	"iter"
+
+	"github.com/hashicorp/go-memdb"
+
+	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/stream"
+)
+
+// View is the shared state at one revision of etcd. It never changes, and it may be stale.
+type View struct {
+	decide.View
+	records    *snapshot
+	superseded chan struct{}
+}
+
+func newView(s *snapshot) *View {
+	return &View{View: decide.View{Records: s}, records: s, superseded: make(chan struct{})}
+}
+
+// Superseded is closed once the store has a later view.
+func (v *View) Superseded() <-chan struct{} { return v.superseded }
+
+// ClusterID is the one id that clients see in every region.
+func (v *View) ClusterID() string { return v.Reign().ClusterID }
+
+// Term is 0 until a controller has founded the group.
+func (v *View) Term() stream.Term { return v.Reign().Term }
+
+// Active names the active region.
+func (v *View) Active() string { return v.Reign().Active }
+
+// TopicByID is nil if no topic has the id.
+func (v *View) TopicByID(id stream.TopicID) *Topic {
+	topic, _ := v.records.first(byTopicID, id.String()).Value.(*Topic)
+	return topic
+}
+
+// Route is what clients are told of a partition.
+type Route struct {
+	Leader                 stream.BrokerID
+	Epoch                  stream.Epoch
+	Replicas, ISR, Offline []stream.BrokerID
+}
+
+// Route describes the active cluster's copy of a partition, whichever broker is asked.
+func (v *View) Route(t *Topic, index int32) Route {
+	reign := v.Reign()
+	c := v.Copy(reign.Active, t, index)
+	route := Route{Leader: stream.NoBroker, Epoch: c.Epoch(reign.Term), Replicas: c.Replicas}
+	if v.Led(c, v.Live) {
+		route.Leader = c.Leader.Broker
+	}
+	for _, m := range v.Intact(c, v.Live) {
+		route.ISR = append(route.ISR, m.Broker)
+	}
+	for _, id := range c.Replicas {
+		if !v.Live(id) {
+			route.Offline = append(route.Offline, id)
+		}
+	}
+	return route
+}
+
+const (
+	table     = "records"
+	byKey     = "id"
+	byTopicID = "topic_id"
+)
+
+// row is a record with the strings that go-memdb indexes it by.
+type row struct {
+	Key, TopicID string
+	record       decide.Record
+}
+
+func newRow(r decide.Record) *row {
+	row := &row{Key: string(r.Key), record: r}
+	if t, ok := r.Value.(*Topic); ok {
+		row.TopicID = t.ID.String()
+	}
+	return row
+}
+
+// snapshot implements decide.Records on go-memdb, whose copies share all that has not changed.
+type snapshot struct {
+	db       *memdb.MemDB
+	revision stream.Revision
+}
+
+func emptySnapshot() *snapshot {
+	return &snapshot{db: must(memdb.NewMemDB(&memdb.DBSchema{Tables: map[string]*memdb.TableSchema{
+		table: {Name: table, Indexes: map[string]*memdb.IndexSchema{
+			byKey:     {Name: byKey, Unique: true, Indexer: &memdb.StringFieldIndex{Field: "Key"}},
+			byTopicID: {Name: byTopicID, AllowMissing: true, Indexer: &memdb.StringFieldIndex{Field: "TopicID"}},
+		}},
+	}}))}
+}
+
+// with returns a copy that has the records. One with no value is a deletion.
+func (s *snapshot) with(revision stream.Revision, records []decide.Record) *snapshot {
+	db := s.db.Snapshot()
+	txn := db.Txn(true)
+	for _, r := range records {
+		if r.Value == nil {
+			must(txn.DeleteAll(table, byKey, string(r.Key)))
+		} else {
+			must(0, txn.Insert(table, newRow(r)))
+		}
+	}
+	txn.Commit()
+	return &snapshot{db: db, revision: revision}
+}
+
+func (s *snapshot) Revision() stream.Revision { return s.revision }
+
+func (s *snapshot) Get(key decide.Key) decide.Record { return s.first(byKey, string(key)) }
+
+func (s *snapshot) first(index, value string) decide.Record {
+	if found := must(s.db.Txn(false).First(table, index, value)); found != nil {
+		return found.(*row).record
+	}
+	return decide.Record{}
+}
+
+func (s *snapshot) Under(prefix decide.Key) iter.Seq[decide.Record] {
+	return func(yield func(decide.Record) bool) {
+		rows := must(s.db.Txn(false).Get(table, byKey+"_prefix", string(prefix)))
+		for next := rows.Next(); next != nil && yield(next.(*row).record); {
+			next = rows.Next()
+		}
+	}
+}
+
+// must is for go-memdb, whose only errors are disagreements with the schema above.
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}

@@ -1,0 +1,136 @@
+package metadata
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/stream"
+)
+
+const (
+	// writesPerRequest leaves each write room under etcd's limit of 128 operations a transaction,
+	// which counts the nested ones.
+	writesPerRequest = 64
+	// RetryAfter is how long a writer waits for a new view before it tries again without one.
+	RetryAfter = 200 * time.Millisecond
+	// eventsPerCall keeps a change to thousands of partitions from flooding the log.
+	eventsPerCall = 3
+)
+
+// Apply tries writes that change different keys, in batches. Each lands or not by its own guards,
+// and only a later view says which did. It returns once the view shows those known to have landed.
+func (s *Store) Apply(ctx context.Context, writes ...decide.Write) error {
+	_, err := s.try(ctx, writes)
+	return err
+}
+
+// errDone is how a decision tells update that the view already shows what was wanted.
+var errDone = errors.New("done")
+
+// update decides on the latest view and writes, until the write lands or ctx ends. A decision
+// that fails also returns guards for what it saw, and stands only if etcd still agrees with them.
+func (s *Store) update(ctx context.Context, decision func(*View) (decide.Write, error)) error {
+	for {
+		v := s.View()
+		w, refusal := decision(v)
+		if errors.Is(refusal, errDone) {
+			return nil
+		}
+		landed, err := s.try(ctx, []decide.Write{w})
+		if landed == 1 {
+			return refusal
+		}
+		if !Pause(ctx, v, RetryAfter) {
+			return errors.Join(ctx.Err(), err)
+		}
+	}
+}
+
+func (s *Store) try(ctx context.Context, writes []decide.Write) (landed int, err error) {
+	var changedAt stream.Revision
+	events := make(map[string]int)
+	defer func() {
+		for event, count := range events {
+			if count > eventsPerCall {
+				s.logger.Info(event, "more", count-eventsPerCall)
+			}
+		}
+	}()
+	for batch := range slices.Chunk(writes, writesPerRequest) {
+		response, err := s.send(ctx, batch)
+		if err != nil {
+			return landed, err
+		}
+		for i, w := range batch {
+			if !response.Responses[i].GetResponseTxn().Succeeded {
+				continue
+			}
+			landed++
+			if len(w.Changes) > 0 {
+				changedAt = stream.Revision(response.Header.Revision)
+			}
+			if w.Event != "" {
+				if events[w.Event]++; events[w.Event] <= eventsPerCall {
+					s.logger.Info(w.Event, w.Attrs...)
+				}
+			}
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if _, err := s.Wait(ctx, func(v *View) bool { return v.Revision() >= changedAt }); err != nil {
+		return landed, fmt.Errorf("%w: the watch is behind: %w", ErrUnavailable, err)
+	}
+	return landed, nil
+}
+
+func (s *Store) send(ctx context.Context, batch []decide.Write) (*clientv3.TxnResponse, error) {
+	ops := make([]clientv3.Op, len(batch))
+	for i, w := range batch {
+		var err error
+		if ops[i], err = s.transaction(w); err != nil {
+			return nil, err
+		}
+	}
+	return hedged(ctx, s.etcd, func(ctx context.Context, member *endpoint) (*clientv3.TxnResponse, error) {
+		return member.Txn(ctx).Then(ops...).Commit()
+	})
+}
+
+func (s *Store) transaction(w decide.Write) (clientv3.Op, error) {
+	compares := make([]clientv3.Cmp, len(w.Guards))
+	for i, g := range w.Guards {
+		key := s.root + string(g.Key)
+		switch g.Test {
+		case decide.Is:
+			compares[i] = clientv3.Compare(clientv3.ModRevision(key), "=", int64(g.Revision))
+		case decide.Empty:
+			compares[i] = clientv3.Compare(clientv3.CreateRevision(key), "=", 0).WithPrefix()
+		case decide.NoPutSince:
+			compares[i] = clientv3.Compare(clientv3.ModRevision(key), "<", int64(g.Revision)+1).WithPrefix()
+		}
+	}
+	ops := make([]clientv3.Op, len(w.Changes))
+	for i, c := range w.Changes {
+		key := s.root + string(c.Key)
+		switch {
+		case c.Prefix:
+			ops[i] = clientv3.OpDelete(key, clientv3.WithPrefix())
+		case c.Value == nil:
+			ops[i] = clientv3.OpDelete(key)
+		default:
+			value, err := encode(c.Value)
+			if err != nil {
+				return clientv3.Op{}, fmt.Errorf("encode %s: %w", c.Key, err)
+			}
+			ops[i] = clientv3.OpPut(key, value)
+		}
+	}
+	return clientv3.OpTxn(compares, ops, nil), nil
+}

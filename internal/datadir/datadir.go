@@ -140,7 +140,7 @@ func (d *Dir) claim(group, node string) error {
 func (d *Dir) write(o owner) error {
 	data, err := json.Marshal(o)
 	if err == nil {
-		err = replaceFile(filepath.Join(d.path, ownerFile), append(data, '\n'))
+		err = WriteFile(filepath.Join(d.path, ownerFile), append(data, '\n'))
 	}
 	if err != nil {
 		return fmt.Errorf("cannot record the owner of data folder %s: %w; check its free space and permissions", d.path, err)

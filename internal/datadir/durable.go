@@ -25,8 +25,12 @@ func makeFolder(path string) error {
 	return syncFolder(parent)
 }
 
-// replaceFile leaves the old contents or the new, whenever the machine crashes.
-func replaceFile(name string, data []byte) error {
+// WriteFile replaces a small file durably, creating its folder if need be. A crash leaves the old
+// contents or the new.
+func WriteFile(name string, data []byte) error {
+	if err := makeFolder(filepath.Dir(name)); err != nil {
+		return err
+	}
 	f, err := os.OpenFile(name+".tmp", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o640)
 	if err != nil {
 		return err

@@ -1,0 +1,52 @@
+package member
+
+import (
+	"log/slog"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"go.uber.org/zap/zapcore"
+)
+
+// errorCore passes etcd's errors to slog, and drops the rest. It also drops those of a stop that
+// was asked for, when etcd reports every listener that closes.
+type errorCore struct {
+	log      *slog.Logger
+	stopping *atomic.Bool
+}
+
+func (c errorCore) Enabled(level zapcore.Level) bool {
+	return level > zapcore.ErrorLevel || level == zapcore.ErrorLevel && !c.stopping.Load()
+}
+
+func (c errorCore) With(fields []zapcore.Field) zapcore.Core {
+	c.log = c.log.With(attributes(fields)...)
+	return c
+}
+
+func (c errorCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
+	if c.Enabled(entry.Level) {
+		return checked.AddCore(entry, c)
+	}
+	return checked
+}
+
+func (c errorCore) Write(entry zapcore.Entry, fields []zapcore.Field) error {
+	c.log.Error("etcd: "+entry.Message, attributes(fields)...)
+	return nil
+}
+
+func (errorCore) Sync() error { return nil }
+
+func attributes(fields []zapcore.Field) []any {
+	encoder := zapcore.NewMapObjectEncoder()
+	for _, f := range fields {
+		f.AddTo(encoder)
+	}
+	var pairs []any
+	for _, key := range slices.Sorted(maps.Keys(encoder.Fields)) {
+		pairs = append(pairs, key, encoder.Fields[key])
+	}
+	return pairs
+}

@@ -1,0 +1,142 @@
+// Package member runs one member of the embedded etcd.
+//
+// Raft is safe only while a member remembers its votes and its log. So a member whose folder is
+// empty must never run under an id that has run before, and must not found a new cluster while
+// another member holds the old one. It decides from what the others report over HTTP:
+//
+//   - Each empty folder gets a random ticket, which is spent when etcd first runs there.
+//   - When every member answers and none holds data, one of them (the founder) writes down all
+//     their tickets as the roster, and starts a cluster whose ids derive from that roster.
+//   - A member that finds its own unspent ticket in a roster has never run, and takes its place.
+//   - Any other empty member has been wiped. It has the cluster remove its old id and give it a new
+//     one, which takes a quorum of the rest.
+//   - Until one of these applies, it waits.
+package member
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/holdfast/holdfast/internal/datadir"
+	"github.com/holdfast/holdfast/internal/serve"
+	"github.com/holdfast/holdfast/regions"
+)
+
+// stopTimeout bounds Run's return. It matters only when etcd, as it starts, is waiting for a peer
+// that has gone silent, which nothing can interrupt. The folder stays locked until etcd has let go.
+const stopTimeout = 3 * time.Second
+
+// Config says which member to run.
+type Config struct {
+	Topology *regions.Topology
+	Name     string
+	// Logger defaults to slog.Default. Of etcd's own messages it gets only the errors.
+	Logger *slog.Logger
+}
+
+type member struct {
+	regions.EtcdMember
+	group  string
+	others []regions.EtcdMember
+	log    *slog.Logger
+
+	// etcd listens only on IP addresses, so these are Client and Peer, resolved.
+	listenClient, listenPeer string
+
+	folder *folder
+	report atomic.Pointer[report]
+}
+
+// Run serves until ctx ends, and then returns nil.
+func Run(ctx context.Context, c Config) error {
+	self, err := c.Topology.EtcdMember(c.Name)
+	if err != nil {
+		return err
+	}
+	if c.Logger == nil {
+		c.Logger = slog.Default()
+	}
+	m := &member{EtcdMember: self, group: c.Topology.Group, log: c.Logger}
+	for _, other := range c.Topology.EtcdMembers() {
+		if other.Name != self.Name {
+			m.others = append(m.others, other)
+		}
+	}
+
+	done := make(chan error, 1)
+	go func() { done <- m.run(ctx) }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-done:
+		return err
+	case <-time.After(stopTimeout):
+		return nil
+	}
+}
+
+func (m *member) run(ctx context.Context) error {
+	dir, err := datadir.Open(m.DataDir, m.group, m.Name)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if err := m.checkPorts(); err != nil {
+		return err
+	}
+	if m.folder, err = openFolder(m.DataDir); err != nil {
+		return err
+	}
+	m.publish(false)
+	ln, err := serve.Listen("etcd member "+m.Name+"'s http address", m.HTTP)
+	if err != nil {
+		return err
+	}
+
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.Go(func() error {
+		return serve.HTTP(ctx, ln, map[string]http.Handler{
+			"GET " + reportPath: http.HandlerFunc(m.serveReport),
+			"/metrics":          promhttp.Handler(), // etcd registers its metrics globally
+		})
+	})
+	tasks.Go(func() error {
+		s, err := m.enter(ctx)
+		if s == nil {
+			return err
+		}
+		defer s.stop()
+		if err := m.folder.spendTicket(); err != nil {
+			return err
+		}
+		m.publish(true)
+		return s.wait(ctx)
+	})
+	return tasks.Wait()
+}
+
+// checkPorts refuses a port in use before any waiting. It cannot keep the ports: etcd opens its
+// own listeners, and its peers would hang on one that is open but unserved.
+func (m *member) checkPorts() (err error) {
+	check := func(what, address string) (string, error) {
+		ln, err := serve.Listen("etcd member "+m.Name+"'s "+what+" address", address)
+		if err != nil {
+			return "", err
+		}
+		return ln.Addr().String(), ln.Close()
+	}
+	if m.listenClient, err = check("client", m.Client); err != nil {
+		return err
+	}
+	m.listenPeer, err = check("peer", m.Peer)
+	return err
+}

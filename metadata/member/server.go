@@ -1,0 +1,94 @@
+package member
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+)
+
+const (
+	heartbeat       = 100 * time.Millisecond
+	electionTimeout = time.Second
+	// history is how far back a watch can resume. One that is further behind has to read afresh.
+	history = 5 * time.Minute
+	// handOverTimeout is how long a leader that stops tries to spare the others an election.
+	handOverTimeout = 500 * time.Millisecond
+)
+
+// server is a started etcd.
+type server struct {
+	name, dataDir string
+	etcd          *embed.Etcd
+	grpc          atomic.Pointer[grpc.Server] // nil until etcd serves clients
+	stopping      atomic.Bool
+}
+
+func httpURL(address string) *url.URL { return &url.URL{Scheme: "http", Host: address} }
+
+// start founds a cluster if it is given a token, and otherwise joins the peers'. With a log on
+// disk, etcd ignores both.
+func (m *member) start(peers []string, token string) (*server, error) {
+	s := &server{name: m.Name, dataDir: m.DataDir}
+	c := embed.NewConfig()
+	c.Name, c.Dir = m.Name, m.folder.etcdDir()
+	c.ListenClientUrls = []url.URL{*httpURL(m.listenClient)}
+	c.ListenPeerUrls = []url.URL{*httpURL(m.listenPeer)}
+	c.AdvertiseClientUrls = []url.URL{*httpURL(m.Client)}
+	c.AdvertisePeerUrls = []url.URL{*httpURL(m.Peer)}
+	c.InitialCluster = strings.Join(peers, ",")
+	c.ClusterState = embed.ClusterStateFlagExisting
+	if token != "" {
+		c.ClusterState, c.InitialClusterToken = embed.ClusterStateFlagNew, token
+	}
+	c.TickMs = uint(heartbeat.Milliseconds())
+	c.ElectionMs = uint(electionTimeout.Milliseconds())
+	c.PreVote = true
+	c.AutoCompactionMode, c.AutoCompactionRetention = embed.CompactorModePeriodic, history.String()
+	c.EnableGRPCGateway = false
+	c.ServiceRegister = s.grpc.Store
+	c.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(errorCore{log: m.log, stopping: &s.stopping}))
+
+	var err error
+	if s.etcd, err = embed.StartEtcd(c); err != nil {
+		return nil, fmt.Errorf("start etcd member %s on %s: %w", m.Name, m.DataDir, err)
+	}
+	return s, nil
+}
+
+// wait returns nil when ctx ends, or else why etcd stopped.
+func (s *server) wait(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return nil
+	case err := <-s.etcd.Err():
+		select {
+		case <-s.etcd.Server.StoppingNotify():
+		default:
+			return fmt.Errorf("etcd member %s stopped serving: %w", s.name, err)
+		}
+	case <-s.etcd.Server.StoppingNotify():
+	}
+	return fmt.Errorf("etcd member %s has stopped itself, as one does when the cluster has removed its id; move %s away and start it again, and it will replace itself",
+		s.name, s.dataDir)
+}
+
+// stop does not use etcd's graceful path, which waits 7 s for watches that never end, and as long
+// again for a hand-over when there is no quorum.
+func (s *server) stop() {
+	s.stopping.Store(true)
+	timer := time.AfterFunc(handOverTimeout, s.etcd.Server.HardStop)
+	_ = s.etcd.Server.TryTransferLeadershipOnShutdown() // if it fails, the others hold an election
+	timer.Stop()
+	if g := s.grpc.Load(); g != nil {
+		g.Stop()
+	}
+	s.etcd.Server.HardStop()
+	s.etcd.Close()
+}

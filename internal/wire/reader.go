@@ -1,0 +1,158 @@
+package wire
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"math/bits"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	// MaxProduceBytes is the size of the largest Produce request. It equals the default of Kafka's
+	// socket.request.max.bytes, which clients assume.
+	MaxProduceBytes = 100 << 20
+	// MaxRequestBytes is the size of the largest request of any other kind.
+	MaxRequestBytes = 4 << 20
+	// SmallBytes is the size up to which a request is not charged to the budget, so that heartbeats
+	// and metadata still flow while producers are held back.
+	SmallBytes = 16 << 10
+
+	// A frame's buffer is at most this many times what has arrived, before it is rounded up.
+	growth = 8
+	// Once a frame has begun, each stride of it must arrive within strideTimeout.
+	strideBytes   = 1 << 20
+	strideTimeout = 30 * time.Second
+)
+
+// Reader reads the requests of one connection.
+type Reader struct {
+	conn   net.Conn
+	in     *bufio.Reader
+	budget *Budget
+}
+
+// NewReader charges large requests to a budget that connections share. It owns conn's read deadline.
+func NewReader(conn net.Conn, budget *Budget) *Reader {
+	return &Reader{conn: conn, in: bufio.NewReader(conn), budget: budget}
+}
+
+// Next waits for a request, and for room in the budget. Only the second wait heeds ctx: close the
+// connection to end the first. After an error the Reader is of no more use.
+func (r *Reader) Next(ctx context.Context) (*Frame, error) {
+	if err := r.conn.SetReadDeadline(time.Time{}); err != nil {
+		return nil, err
+	}
+	if _, err := r.in.Peek(1); err != nil {
+		return nil, err
+	}
+	f, err := r.readHeader()
+	if err != nil {
+		return nil, err
+	}
+	if err := r.readData(ctx, f); err != nil {
+		f.Release()
+		return nil, err
+	}
+	return f, nil
+}
+
+func (r *Reader) readHeader() (*Frame, error) {
+	var b [headerSize]byte
+	if err := r.fill(b[:4]); err != nil {
+		return nil, err
+	}
+	size := int(int32(binary.BigEndian.Uint32(b[:])))
+	if size < headerSize || size > MaxProduceBytes {
+		return nil, fmt.Errorf("%w: a request cannot be %d bytes long (the limit is %d); is this a Kafka client, and without TLS?",
+			ErrProtocol, size, MaxProduceBytes)
+	}
+	if err := r.fill(b[:]); err != nil {
+		return nil, err
+	}
+	h := Header{
+		Key:           int16(binary.BigEndian.Uint16(b[0:])),
+		Version:       int16(binary.BigEndian.Uint16(b[2:])),
+		CorrelationID: int32(binary.BigEndian.Uint32(b[4:])),
+	}
+	if size > MaxRequestBytes && h.Key != kmsg.Produce.Int16() {
+		return nil, fmt.Errorf("%w: a request of %d bytes with key %d is over the limit of %d",
+			ErrProtocol, size, h.Key, MaxRequestBytes)
+	}
+	return &Frame{Header: h, Size: size, claim: claim{budget: r.budget}}, nil
+}
+
+// readData grows the frame as its bytes arrive, so that a length alone earns almost no memory.
+func (r *Reader) readData(ctx context.Context, f *Frame) error {
+	want := f.Size - headerSize
+	f.data = make([]byte, min(want, SmallBytes))
+	for have := 0; ; {
+		if err := r.fill(f.data[have:]); err != nil {
+			return err
+		}
+		if have = len(f.data); have == want {
+			return nil
+		}
+		size := min(want, have*growth)
+		if err := f.claim.growTo(ctx, capacityFor(size)); err != nil {
+			return err
+		}
+		larger := allocate(size)
+		copy(larger, f.data)
+		recycle(f.data)
+		f.data = larger
+	}
+}
+
+func (r *Reader) fill(b []byte) error {
+	for len(b) > 0 {
+		n := min(len(b), strideBytes)
+		if r.in.Buffered() < n {
+			if err := r.conn.SetReadDeadline(time.Now().Add(strideTimeout)); err != nil {
+				return err
+			}
+		}
+		if _, err := io.ReadFull(r.in, b[:n]); err != nil {
+			return err
+		}
+		b = b[n:]
+	}
+	return nil
+}
+
+// pools[i] holds buffers of 1<<i bytes. The collector empties them when the broker is idle.
+var pools [maxPooledShift + 1]sync.Pool
+
+const maxPooledShift = 23
+
+func shiftFor(size int) int { return bits.Len(uint(size - 1)) }
+
+func pooled(size int) bool { return size > SmallBytes && size <= 1<<maxPooledShift }
+
+func capacityFor(size int) int {
+	if pooled(size) {
+		return 1 << shiftFor(size)
+	}
+	return size
+}
+
+func allocate(size int) []byte {
+	if pooled(size) {
+		if b, ok := pools[shiftFor(size)].Get().(*[]byte); ok {
+			return (*b)[:size]
+		}
+	}
+	return make([]byte, size, capacityFor(size))
+}
+
+func recycle(b []byte) {
+	if pooled(cap(b)) {
+		pools[shiftFor(cap(b))].Put(&b)
+	}
+}

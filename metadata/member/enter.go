@@ -12,6 +12,8 @@ const (
 	maxPause = 250 * time.Millisecond
 	// A wait shorter than this is part of every first start, and not worth a line.
 	quietWait = time.Second
+	// Each reason for waiting is logged once, up to this many.
+	maxReasons = 32
 )
 
 // enter starts etcd as soon as that is safe. It returns no server, and no error, if ctx ends first.
@@ -53,8 +55,9 @@ func (m *member) enter(ctx context.Context) (*server, error) {
 			}
 			p.waitFor = "a quorum of the other members to give it a new id"
 		}
-		if !said[p.waitFor] && time.Since(began) > quietWait && ctx.Err() == nil {
-			said[p.waitFor] = true
+		reason := fmt.Sprint(p.waitFor, cause)
+		if !said[reason] && len(said) < maxReasons && time.Since(began) > quietWait && ctx.Err() == nil {
+			said[reason] = true
 			log := m.log
 			if cause != nil {
 				log = log.With("cause", cause)

@@ -1,0 +1,171 @@
+package log
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/internal/vfs"
+)
+
+// The checkpoint says how far each partition's segments are durable, and with which frame the
+// journal takes over. It is replaced whole. Version 1, in an envelope:
+//
+//	| store id 8 | journal salt 8 | first frame 8 |
+//	| count 4 | topic id 16 | partition 4 | end offset 8 | damaged 1 | ...
+const (
+	checkpointName  = "checkpoint"
+	checkpointMagic = "HFCP"
+)
+
+// fullDiskRetry is the pause before a checkpoint that found no space is tried again.
+const fullDiskRetry = 250 * time.Millisecond
+
+type checkpoint struct {
+	id         stream.DiskID
+	salt       int64
+	frame      int64
+	partitions map[stream.Partition]standing
+}
+
+// standing is what a checkpoint says of one partition.
+type standing struct {
+	end     stream.Offset
+	damaged bool
+}
+
+func (s *Store) writeCheckpoint(c checkpoint) error {
+	e := newEnvelope(checkpointMagic)
+	e.int64(int64(c.id))
+	e.int64(c.salt)
+	e.int64(c.frame)
+	e.count(len(c.partitions))
+	for _, p := range slices.SortedFunc(maps.Keys(c.partitions), stream.Partition.Compare) {
+		e.partition(p)
+		e.offset(c.partitions[p].end)
+		if c.partitions[p].damaged {
+			e.byte(1)
+		} else {
+			e.byte(0)
+		}
+	}
+	return s.replaceRootFile(checkpointName, writeBytes(e.seal()))
+}
+
+// readCheckpoint returns an empty one, with id 0, if the file is missing or corrupt.
+func (s *Store) readCheckpoint() (checkpoint, error) {
+	data, err := s.readFile(s.path(checkpointName))
+	if err == nil {
+		var c checkpoint
+		if c, err = decodeCheckpoint(data); err == nil {
+			return c, nil
+		}
+	}
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, ErrCorrupt) {
+		return checkpoint{partitions: map[stream.Partition]standing{}}, nil
+	}
+	return checkpoint{}, fmt.Errorf("read the checkpoint: %w", err)
+}
+
+func decodeCheckpoint(data []byte) (checkpoint, error) {
+	d, err := openEnvelope(data, checkpointMagic)
+	if err != nil {
+		return checkpoint{}, err
+	}
+	c := checkpoint{stream.DiskID(d.int64()), d.int64(), d.int64(), map[stream.Partition]standing{}}
+	for range d.count() {
+		p := d.partition()
+		c.partitions[p] = standing{d.offset(), d.byte() != 0}
+	}
+	return c, d.finish()
+}
+
+func (s *Store) checkpointLoop() {
+	for s.await(s.journal.checkpointDue) {
+		if !s.journal.halfFull() && s.largeBytes.Load() < s.options.CheckpointBytes {
+			continue // The signal came while the last checkpoint ran.
+		}
+		for warned := false; ; warned = true {
+			err := s.checkpoint()
+			if !vfs.IsFull(err) || s.err() != nil {
+				if s.failOn(err) != nil {
+					return
+				}
+				break
+			}
+			// The old checkpoint and the journal still hold everything, so nothing is in doubt.
+			if !warned {
+				s.options.Logger.Warn("the disk is too full for a checkpoint; free some space", "dir", s.dir)
+			}
+			s.journal.stall(fmt.Errorf("the journal is full: %w", err))
+			select {
+			case <-time.After(fullDiskRetry):
+			case <-s.stopped:
+				return
+			}
+		}
+	}
+}
+
+// checkpoint syncs every segment that needs it, and frees the journal. Logs go on changing
+// meanwhile: all that happens to one after its turn is in frames that come after the cut.
+func (s *Store) checkpoint() error {
+	s.checkpointMu.Lock()
+	defer s.checkpointMu.Unlock()
+	s.largeBytes.Store(0)
+	frame, position := s.journal.cut()
+	if err := s.journal.awaitCommit(frame - 1); err != nil {
+		return err
+	}
+	c := checkpoint{s.id, s.journal.salt, frame, map[stream.Partition]standing{}}
+	var mu sync.Mutex
+	err := inParallel(s.allLogs(), func(l *Log) error {
+		st, err := l.checkpoint()
+		if st != (standing{}) {
+			mu.Lock()
+			defer mu.Unlock()
+			c.partitions[l.partition] = st
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := s.writeCheckpoint(c); err != nil {
+		return err
+	}
+	s.journal.release(position)
+	return nil
+}
+
+func (l *Log) checkpoint() (standing, error) {
+	l.syncMu.Lock()
+	defer l.syncMu.Unlock()
+	summaries := l.takeSummariesLocked()
+	end, err := l.syncLocked()
+	if err != nil {
+		return standing{}, err
+	}
+	for _, sum := range summaries {
+		l.writeSummaryLocked(sum)
+	}
+	return standing{end, l.damaged.Load()}, nil
+}
+
+func (l *Log) clearDamage() error {
+	if !l.damaged.Load() {
+		return nil
+	}
+	return l.record(func() (entry, error) { return entry{kind: entryRepaired, log: l}, nil }, func(frame int64) error {
+		if err := l.store.journal.awaitCommit(frame); err != nil {
+			return err
+		}
+		l.damaged.Store(false)
+		return nil
+	})
+}

@@ -1,0 +1,139 @@
+package log
+
+import (
+	"container/list"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/holdfast/holdfast/internal/batch"
+)
+
+const (
+	// producerDepth is how many requests an idempotent producer may have in flight.
+	producerDepth = 5
+	// maxProducers bounds what a partition remembers. One that it has forgotten is unknown again.
+	maxProducers = 4096
+)
+
+// producers depends only on the batches in the log, so every replica has the same.
+type producers struct {
+	byID  map[int64]*list.Element
+	order *list.List // of *producer, least recently written first
+}
+
+type producer struct {
+	id      int64
+	epoch   int16
+	batches []sequenced // at least one; oldest first
+}
+
+// sequenced is a batch's first and last sequence numbers, and where it is in the log.
+type sequenced struct {
+	first, last int32
+	span        Span
+}
+
+// advance wraps from the largest int32 to 0.
+func advance(sequence, by int32) int32 { return (sequence + by) & math.MaxInt32 }
+
+func sequencesOf(h batch.Header) sequenced {
+	return sequenced{h.BaseSequence, advance(h.BaseSequence, h.LastOffsetDelta), Span{h.Base, h.End()}}
+}
+
+func (ps *producers) add(h batch.Header) {
+	if h.ProducerID < 0 || h.BaseSequence < 0 {
+		return
+	}
+	p := ps.touch(h.ProducerID)
+	if p.epoch != h.ProducerEpoch {
+		p.epoch, p.batches = h.ProducerEpoch, p.batches[:0]
+	}
+	if len(p.batches) == producerDepth {
+		p.batches = slices.Delete(p.batches, 0, 1)
+	}
+	p.batches = append(p.batches, sequencesOf(h))
+}
+
+// touch finds or adds a producer, and makes it the most recently written.
+func (ps *producers) touch(id int64) *producer {
+	if e := ps.byID[id]; e != nil {
+		ps.order.MoveToBack(e)
+		return e.Value.(*producer)
+	}
+	if ps.byID == nil {
+		ps.byID, ps.order = map[int64]*list.Element{}, list.New()
+	}
+	if len(ps.byID) == maxProducers {
+		delete(ps.byID, ps.order.Remove(ps.order.Front()).(*producer).id)
+	}
+	p := &producer{id: id}
+	ps.byID[id] = ps.order.PushBack(p)
+	return p
+}
+
+// CheckSequence applies Kafka's rules for idempotent producers to a batch that is about to be
+// appended. If it repeats one of its producer's last five, the answer is where that one is. A
+// refusal wraps a kerr error.
+func (l *Log) CheckSequence(h batch.Header) (original Span, duplicate bool, err error) {
+	if h.ProducerID < 0 {
+		return Span{}, false, nil
+	}
+	if h.BaseSequence < 0 {
+		return Span{}, false, fmt.Errorf("producer %d sent a batch with no sequence number: %w", h.ProducerID, kerr.InvalidRecord)
+	}
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	e := l.state.producers.byID[h.ProducerID]
+	if e == nil {
+		return Span{}, false, nil
+	}
+	p, sent := e.Value.(*producer), sequencesOf(h)
+	var expected int32
+	switch {
+	case h.ProducerEpoch < p.epoch:
+		return Span{}, false, fmt.Errorf("producer %d sent epoch %d after %d: %w", p.id, h.ProducerEpoch, p.epoch, kerr.InvalidProducerEpoch)
+	case h.ProducerEpoch == p.epoch:
+		for _, b := range p.batches {
+			if b.first == sent.first && b.last == sent.last {
+				return b.span, true, nil
+			}
+			expected = advance(b.last, 1)
+		}
+	}
+	if sent.first != expected {
+		return Span{}, false, fmt.Errorf("producer %d sent sequence %d, where %d comes next: %w", p.id, sent.first, expected, kerr.OutOfOrderSequenceNumber)
+	}
+	return Span{}, false, nil
+}
+
+func (ps *producers) encode(e *encoder) {
+	e.count(len(ps.byID))
+	if ps.order == nil {
+		return
+	}
+	for at := ps.order.Front(); at != nil; at = at.Next() {
+		p := at.Value.(*producer)
+		e.int64(p.id)
+		e.int32(int32(p.epoch))
+		e.count(len(p.batches))
+		for _, b := range p.batches {
+			e.int32(b.first)
+			e.int32(b.last)
+			e.offset(b.span.Base)
+			e.offset(b.span.End)
+		}
+	}
+}
+
+func (ps *producers) decode(d *decoder) {
+	for range d.count() {
+		p := ps.touch(d.int64())
+		p.epoch = int16(d.int32())
+		for range d.count() {
+			p.batches = append(p.batches, sequenced{d.int32(), d.int32(), Span{d.offset(), d.offset()}})
+		}
+	}
+}

@@ -1,0 +1,99 @@
+package log
+
+import (
+	"errors"
+
+	"github.com/holdfast/holdfast/internal/stream"
+)
+
+// A summary spares recovery and truncation the rereading of a segment's first bytes. It is written
+// only once those are durable, and removed durably before any of them is replaced. It is not synced
+// itself, because one that is missing or torn is rebuilt from the segment.
+//
+// Version 1, in an envelope. Epochs and producers are those of the whole log up to the end offset.
+//
+//	| base offset 8 | end offset 8 | bytes covered 8 | largest timestamp 8 |
+//	| count 4 | index:     offset 8 | position 8 | largest timestamp before it 8 | ...
+//	| count 4 | epochs:    epoch 4 | first offset 8 | ...
+//	| count 4 | producers: id 8 | epoch 4 | count 4 | batches | ...
+//	                       batch: first sequence 4 | last sequence 4 | base 8 | end 8
+const summaryMagic = "HFSM"
+
+// summary is one that is waiting to be written.
+type summary struct {
+	segment *segment
+	covers  int64
+	data    []byte
+}
+
+// summarise describes seg, where st is the log's state at seg's end.
+func summarise(seg *segment, st *state) summary {
+	e := newEnvelope(summaryMagic)
+	e.offset(seg.base)
+	e.offset(seg.end.offset)
+	e.int64(seg.end.position)
+	e.int64(seg.maxTimestamp)
+	e.count(len(seg.index))
+	for _, entry := range seg.index {
+		e.offset(entry.offset)
+		e.int64(entry.position)
+		e.int64(entry.maxBefore)
+	}
+	e.count(len(st.history.Epochs))
+	for _, start := range st.history.Epochs {
+		e.int32(int32(start.Epoch))
+		e.offset(start.Start)
+	}
+	st.producers.encode(&e)
+	return summary{seg, seg.end.position, e.seal()}
+}
+
+// loadSummary reads the summary of the segment at base, if it is sound and covers at most size bytes.
+func (l *Log) loadSummary(base stream.Offset, size int64) (extent, state, bool) {
+	data, err := l.store.readFile(l.path(base, summarySuffix))
+	if err != nil {
+		return extent{}, state{}, false
+	}
+	d, err := openEnvelope(data, summaryMagic)
+	if err != nil {
+		return extent{}, state{}, false
+	}
+	ext := extent{base: d.offset(), end: boundary{d.offset(), d.int64()}, maxTimestamp: d.int64()}
+	ext.index = make([]indexEntry, d.count())
+	for i := range ext.index {
+		ext.index[i] = indexEntry{boundary{d.offset(), d.int64()}, d.int64()}
+	}
+	st := state{history: stream.History{End: ext.end.offset}}
+	for range d.count() {
+		st.history.Epochs = append(st.history.Epochs, stream.EpochStart{Epoch: stream.Epoch(d.int32()), Start: d.offset()})
+	}
+	st.producers.decode(d)
+	return ext, st, d.finish() == nil && ext.base == base && ext.end.position <= size && len(ext.index) > 0
+}
+
+// takeSummariesLocked returns the summaries that are due. The caller holds syncMu, and syncs the
+// log before it writes them.
+func (l *Log) takeSummariesLocked() []summary {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	due := l.sealed
+	l.sealed = nil
+	if last := l.last(); last != nil && last.end.position-last.summarised >= l.store.options.SummaryBytes {
+		due = append(due, summarise(last, &l.state))
+	}
+	return due
+}
+
+// writeSummaryLocked only warns of a failure, which costs nothing but time at the next Open.
+func (l *Log) writeSummaryLocked(sum summary) {
+	f, err := l.store.fs.Create(l.path(sum.segment.base, summarySuffix))
+	if err == nil {
+		_, err = f.WriteAt(sum.data, 0)
+		err = errors.Join(err, f.Close())
+	}
+	if err != nil {
+		l.store.options.Logger.Warn("could not write a segment's summary", "partition", l.partition, "error", err)
+		return
+	}
+	sum.segment.summarised = sum.covers
+}

@@ -1,0 +1,173 @@
+package group
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/holdfast/holdfast/internal/stream"
+)
+
+// partition holds the groups of one partition of the offsets topic, during one leadership.
+type partition struct {
+	leader  leader
+	unwatch func()
+	logger  *slog.Logger
+	running *sync.WaitGroup
+	ctx     context.Context // ends when the state is dropped
+	cancel  context.CancelFunc
+
+	openedAt time.Time
+	loaded   chan struct{} // closed when the load has ended, well or not
+	failedAt time.Time     // when the load failed; set before loaded closes
+
+	mu          sync.Mutex
+	groups      map[string]*entry
+	offsetCount int      // over all groups
+	writes      []*write // appended and not yet acknowledged, in log order
+	writeBytes  int
+	lastTicket  ticket
+	joins       parked[Joined]
+	syncs       parked[Synced]
+	warnedFull  bool
+}
+
+// entry is one group.
+type entry struct {
+	id    string
+	group *group
+	// offsets is exactly what a replay of the acknowledged log gives.
+	offsets map[stream.Partition]Position
+	writes  int // its share of the partition's
+	timer   *time.Timer
+	timerAt time.Time // zero unless the timer runs
+}
+
+func newPartition(c *Coordinator, index int32, l leader) *partition {
+	p := &partition{
+		leader: l, unwatch: l.Watch(c.wake), logger: c.logger.With("offsets_partition", index), running: &c.running,
+		openedAt: time.Now(), loaded: make(chan struct{}),
+		groups: map[string]*entry{}, joins: parked[Joined]{}, syncs: parked[Synced]{},
+	}
+	p.ctx, p.cancel = context.WithCancel(c.ctx)
+	return p
+}
+
+// closeLocked ends all work on the partition. Whatever is parked answers NOT_COORDINATOR.
+func (p *partition) closeLocked() {
+	p.cancel()
+	for _, e := range p.groups {
+		e.stopTimer()
+	}
+}
+
+// findLocked returns the group's entry, or a blank one that the partition does not keep.
+func (p *partition) findLocked(id string) *entry {
+	if e := p.groups[id]; e != nil {
+		return e
+	}
+	return &entry{id: id, group: newGroup()}
+}
+
+// roomLocked refuses to go past the partition's limits with the group, and so many more offsets.
+func (p *partition) roomLocked(e *entry, offsets int) error {
+	tooManyGroups := p.groups[e.id] == nil && len(p.groups) >= maxGroups
+	tooManyOffsets := offsets > 0 && p.offsetCount+offsets > maxOffsets
+	if !tooManyGroups && !tooManyOffsets {
+		return nil
+	}
+	if !p.warnedFull {
+		p.warnedFull = true
+		p.logger.Warn("refusing new groups or offsets: this partition of the offsets topic is full; reuse group ids",
+			"group", e.id, "groups", len(p.groups), "max_groups", maxGroups, "offsets", p.offsetCount, "max_offsets", maxOffsets)
+	}
+	return kerr.PolicyViolation
+}
+
+// settleLocked follows every event: it carries out the effects, and keeps or forgets the group.
+func (p *partition) settleLocked(now time.Time, e *entry) {
+	out := e.group.takeEffects()
+	p.joins.answer(out.joins)
+	p.syncs.answer(out.syncs)
+	if out.store != nil {
+		if _, err := p.appendLocked(now, e, []record{{group: e.id, snapshot: out.store}}); err != nil {
+			e.group.stored(now, out.store.generation, err)
+			p.settleLocked(now, e)
+			return
+		}
+	}
+	if e.group.unused() && len(e.offsets) == 0 && e.writes == 0 {
+		delete(p.groups, e.id)
+	} else {
+		p.groups[e.id] = e
+	}
+	p.scheduleLocked(now, e)
+}
+
+// scheduleLocked leaves alone a timer that will fire too early, which is what each heartbeat makes it.
+func (p *partition) scheduleLocked(now time.Time, e *entry) {
+	next := e.group.nextTick()
+	if next.IsZero() || p.ctx.Err() != nil {
+		e.stopTimer()
+		return
+	}
+	if !e.timerAt.IsZero() && !next.Before(e.timerAt) {
+		return
+	}
+	e.timerAt = next
+	if e.timer == nil {
+		e.timer = time.AfterFunc(next.Sub(now), func() { p.tick(e) })
+	} else {
+		e.timer.Reset(next.Sub(now))
+	}
+}
+
+func (p *partition) tick(e *entry) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ctx.Err() != nil || p.groups[e.id] != e {
+		return
+	}
+	now := time.Now()
+	e.timerAt = time.Time{}
+	e.group.tick(now)
+	p.settleLocked(now, e)
+}
+
+func (e *entry) stopTimer() {
+	if e.timer != nil {
+		e.timer.Stop()
+	}
+	e.timerAt = time.Time{}
+}
+
+// parked holds the requests whose tickets have no answer yet.
+type parked[T any] map[ticket]chan answer[T]
+
+// parkLocked issues a ticket, and returns the wait for its answer.
+func (w parked[T]) parkLocked(p *partition) (ticket, Pending[T]) {
+	p.lastTicket++
+	answered := make(chan answer[T], 1)
+	w[p.lastTicket] = answered
+	dropped := p.ctx.Done()
+	return p.lastTicket, func(ctx context.Context) (none T, _ error) {
+		select {
+		case a := <-answered:
+			return a.value, a.err
+		case <-dropped:
+			return none, kerr.NotCoordinator
+		case <-ctx.Done():
+			return none, kerr.CoordinatorNotAvailable
+		}
+	}
+}
+
+func (w parked[T]) answer(answers []answer[T]) {
+	for _, a := range answers {
+		w[a.ticket] <- a
+		delete(w, a.ticket)
+	}
+}

@@ -1,0 +1,121 @@
+package group
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+
+	"github.com/holdfast/holdfast/internal/stream"
+)
+
+// The records of the offsets topic. The last record with a key is all that matters for that key,
+// so the topic can be compacted; the version is in the value, so that a new one keeps the keys.
+//
+//	offset  key    kind=1 int8 | group string | topic id [16]byte | partition int32
+//	        value  version int8 | offset int64 | leader epoch int32 | metadata string
+//
+//	group   key    kind=2 int8 | group string
+//	        value  version int8 | generation int32 | protocol type string | protocol string | members array
+//	        member id string | client id string | client host string | session ms int32 |
+//	               rebalance ms int32 | assignment bytes | array of (name string | metadata bytes)
+//
+// The types are those of Kafka's protocol: big-endian, a string with an int16 length, bytes and
+// arrays with an int32 one. The first member is the leader. A record's timestamp is when it was written.
+const (
+	kindOffset = 1
+	kindGroup  = 2
+
+	recordVersion = 1
+)
+
+var (
+	errUnknownFormat = errors.New("written by a newer Holdfast: upgrade this broker")
+	errMalformed     = errors.New("malformed record")
+)
+
+// record is one decoded record: a generation if snapshot is set, and otherwise a committed offset.
+type record struct {
+	group     string
+	snapshot  *snapshot
+	partition stream.Partition
+	position  Position
+}
+
+func (r record) encode() (key, value []byte) {
+	value = []byte{recordVersion}
+	if r.snapshot != nil {
+		return kbin.AppendString([]byte{kindGroup}, r.group), appendSnapshot(value, r.snapshot)
+	}
+	key = kbin.AppendString([]byte{kindOffset}, r.group)
+	key = append(key, r.partition.Topic[:]...)
+	key = kbin.AppendInt32(key, r.partition.Index)
+	value = kbin.AppendInt64(value, int64(r.position.Offset))
+	value = kbin.AppendInt32(value, int32(r.position.LeaderEpoch))
+	return key, kbin.AppendString(value, r.position.Metadata)
+}
+
+func appendSnapshot(b []byte, s *snapshot) []byte {
+	b = kbin.AppendInt32(b, s.generation)
+	b = kbin.AppendString(b, s.protocolType)
+	b = kbin.AppendString(b, s.protocol)
+	b = kbin.AppendArrayLen(b, len(s.members))
+	for _, m := range s.members {
+		b = kbin.AppendString(b, m.id)
+		b = kbin.AppendString(b, m.clientID)
+		b = kbin.AppendString(b, m.clientHost)
+		b = kbin.AppendInt32(b, int32(m.sessionTimeout.Milliseconds()))
+		b = kbin.AppendInt32(b, int32(m.rebalanceTimeout.Milliseconds()))
+		b = kbin.AppendBytes(b, m.assignment)
+		b = kbin.AppendArrayLen(b, len(m.protocols))
+		for _, p := range m.protocols {
+			b = kbin.AppendString(b, p.Name)
+			b = kbin.AppendBytes(b, p.Metadata)
+		}
+	}
+	return b
+}
+
+// decodeRecord keeps no reference to key or value.
+func decodeRecord(key, value []byte) (record, error) {
+	k, v := kbin.Reader{Src: key}, kbin.Reader{Src: value}
+	kind, version := k.Int8(), v.Int8()
+	switch {
+	case !k.Ok() || !v.Ok():
+		return record{}, errMalformed
+	case kind != kindOffset && kind != kindGroup:
+		return record{}, fmt.Errorf("record kind %d: %w", kind, errUnknownFormat)
+	case version != recordVersion:
+		return record{}, fmt.Errorf("record version %d: %w", version, errUnknownFormat)
+	}
+	r := record{group: k.String()}
+	if kind == kindGroup {
+		r.snapshot = readSnapshot(&v)
+	} else {
+		r.partition = stream.Partition{Topic: k.Uuid(), Index: k.Int32()}
+		r.position = Position{Offset: stream.Offset(v.Int64()), LeaderEpoch: stream.Epoch(v.Int32()), Metadata: v.String()}
+	}
+	if !k.Ok() || !v.Ok() || len(k.Src)+len(v.Src) > 0 {
+		return record{}, errMalformed
+	}
+	return r, nil
+}
+
+func readSnapshot(v *kbin.Reader) *snapshot {
+	s := &snapshot{generation: v.Int32(), protocolType: v.String(), protocol: v.String()}
+	for n := v.ArrayLen(); n > 0 && v.Ok(); n-- {
+		m := profile{
+			id: v.String(), clientID: v.String(), clientHost: v.String(),
+			sessionTimeout:   time.Duration(v.Int32()) * time.Millisecond,
+			rebalanceTimeout: time.Duration(v.Int32()) * time.Millisecond,
+			assignment:       bytes.Clone(v.Bytes()),
+		}
+		for n := v.ArrayLen(); n > 0 && v.Ok(); n-- {
+			m.protocols = append(m.protocols, Protocol{Name: v.String(), Metadata: bytes.Clone(v.Bytes())})
+		}
+		s.members = append(s.members, m)
+	}
+	return s
+}

@@ -1,0 +1,118 @@
+package api
+
+// Metadata, v0 to v12.
+//
+// Every broker, active or standby, names the active cluster's leaders and the live brokers of all
+// regions, so that a client knows whom to ask when its region dies. A broker's rack is its zone.
+// Topics are never created by being asked for, and authorized operations are not reported.
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/metadata"
+)
+
+func (s *Server) handleMetadata(_ context.Context, _ *call, req *kmsg.MetadataRequest) reply {
+	return func() kmsg.Response {
+		view := s.cfg.Metadata.View()
+		resp := kmsg.NewPtrMetadataResponse()
+		resp.ClusterID = new(view.ClusterID())
+		// Any broker does a controller's work for clients, and this one is surely alive.
+		resp.ControllerID = s.cfg.Self.ID
+		resp.Topics = describeTopics(view, req)
+
+		// A healthy broker can lose its lease for a moment. While it still leads, clients need its address.
+		needed := map[int32]bool{s.cfg.Self.ID: true}
+		for _, t := range resp.Topics {
+			for i := range t.Partitions {
+				needed[t.Partitions[i].Leader] = true
+			}
+		}
+		for _, e := range s.endpoints {
+			if view.Live(e.id) || needed[int32(e.id)] {
+				resp.Brokers = append(resp.Brokers,
+					kmsg.MetadataResponseBroker{NodeID: int32(e.id), Host: e.host, Port: e.port, Rack: &e.rack})
+			}
+		}
+		return resp
+	}
+}
+
+func describeTopics(view *metadata.View, req *kmsg.MetadataRequest) []kmsg.MetadataResponseTopic {
+	var answers []kmsg.MetadataResponseTopic
+	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
+		for _, topic := range view.Topics() {
+			answers = append(answers, describeTopic(view, topic))
+		}
+		return answers
+	}
+
+	// A repeated name is answered once, or a small request could ask for a huge response.
+	type reference struct {
+		name string
+		id   stream.TopicID
+	}
+	seen := make(map[reference]bool)
+	for _, t := range req.Topics {
+		ref := reference{id: t.TopicID}
+		if ref.id == (stream.TopicID{}) && t.Topic != nil {
+			ref.name = *t.Topic
+		}
+		if seen[ref] {
+			continue
+		}
+		seen[ref] = true
+		topic, err := findTopic(view, t.Topic, t.TopicID)
+		if err == nil {
+			answers = append(answers, describeTopic(view, topic))
+			continue
+		}
+		answer := kmsg.NewMetadataResponseTopic()
+		answer.Topic, answer.TopicID, answer.ErrorCode = t.Topic, t.TopicID, errorCode(err)
+		answers = append(answers, answer)
+	}
+	return answers
+}
+
+// findTopic looks a topic up by its id if the client gave one, and otherwise by its name.
+func findTopic(view *metadata.View, name *string, id stream.TopicID) (*metadata.Topic, error) {
+	if id != (stream.TopicID{}) || name == nil {
+		if topic := view.TopicByID(id); topic != nil {
+			return topic, nil
+		}
+		return nil, kerr.UnknownTopicID
+	}
+	if topic := view.Topic(*name); topic != nil {
+		return topic, nil
+	}
+	return nil, kerr.UnknownTopicOrPartition
+}
+
+func describeTopic(view *metadata.View, topic *metadata.Topic) kmsg.MetadataResponseTopic {
+	answer := kmsg.NewMetadataResponseTopic()
+	answer.Topic, answer.TopicID, answer.IsInternal = &topic.Name, topic.ID, isInternal(topic.Name)
+	answer.Partitions = make([]kmsg.MetadataResponseTopicPartition, topic.Partitions())
+	for i := range answer.Partitions {
+		r := view.Route(topic, int32(i))
+		answer.Partitions[i] = kmsg.MetadataResponseTopicPartition{
+			Partition: int32(i), Leader: int32(r.Leader), LeaderEpoch: int32(r.Epoch),
+			Replicas: nodeIDs(r.Replicas), ISR: nodeIDs(r.ISR), OfflineReplicas: nodeIDs(r.Offline),
+		}
+		if r.Leader == stream.NoBroker {
+			answer.Partitions[i].ErrorCode = kerr.LeaderNotAvailable.Code
+		}
+	}
+	return answer
+}
+
+func nodeIDs(brokers []stream.BrokerID) []int32 {
+	ids := make([]int32, len(brokers))
+	for i, id := range brokers {
+		ids[i] = int32(id)
+	}
+	return ids
+}

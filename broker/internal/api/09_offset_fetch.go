@@ -1,0 +1,97 @@
+package api
+
+// OffsetFetch, v1 to v8.
+//
+// Only acknowledged commits are shown. There are no transactions, so every offset is stable. A group
+// or a partition that is named twice is answered once.
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/holdfast/holdfast/broker/internal/group"
+)
+
+func (s *Server) handleOffsetFetch(ctx context.Context, c *call, req *kmsg.OffsetFetchRequest) reply {
+	if c.tooManyNames(len(req.Groups)) {
+		return nil
+	}
+	// Reading in the reply shows the commits that came before on this connection.
+	return func() kmsg.Response {
+		if req.Version < 8 {
+			return s.fetchOneGroup(ctx, req)
+		}
+		resp := kmsg.NewPtrOffsetFetchResponse()
+		for _, g := range distinct(req.Groups, func(g kmsg.OffsetFetchRequestGroup) string { return g.Group }) {
+			resp.Groups = append(resp.Groups, s.fetchOffsets(ctx, g))
+		}
+		return resp
+	}
+}
+
+// fetchOneGroup translates from and to the versions that have one group to a request.
+func (s *Server) fetchOneGroup(ctx context.Context, req *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
+	asked := kmsg.OffsetFetchRequestGroup{Group: req.Group}
+	if req.Topics != nil || req.Version < 2 {
+		asked.Topics = make([]kmsg.OffsetFetchRequestGroupTopic, len(req.Topics))
+	}
+	for i, t := range req.Topics {
+		asked.Topics[i] = kmsg.OffsetFetchRequestGroupTopic{Topic: t.Topic, Partitions: t.Partitions}
+	}
+	found := s.fetchOffsets(ctx, asked)
+	resp := &kmsg.OffsetFetchResponse{ErrorCode: found.ErrorCode}
+	for _, t := range found.Topics {
+		answers := make([]kmsg.OffsetFetchResponseTopicPartition, len(t.Partitions))
+		for i, p := range t.Partitions {
+			answers[i] = kmsg.OffsetFetchResponseTopicPartition(p)
+		}
+		resp.Topics = append(resp.Topics, kmsg.OffsetFetchResponseTopic{Topic: t.Topic, Partitions: answers})
+	}
+	return resp
+}
+
+// fetchOffsets takes null topics to mean all. An error is repeated for each partition, since v1 has
+// no other place for it, and no client may mistake it for the lack of a commit.
+func (s *Server) fetchOffsets(ctx context.Context, asked kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
+	var offsets []group.Offset
+	var err error
+	if asked.Topics == nil {
+		offsets, err = s.cfg.Groups.FetchAll(ctx, asked.Group)
+	} else {
+		var partitions []group.TopicPartition
+		for _, t := range asked.Topics {
+			for _, index := range t.Partitions {
+				partitions = append(partitions, group.TopicPartition{Topic: t.Topic, Partition: index})
+			}
+		}
+		partitions = distinct(partitions, func(p group.TopicPartition) group.TopicPartition { return p })
+		offsets, err = s.cfg.Groups.Fetch(ctx, asked.Group, partitions)
+	}
+
+	answer := kmsg.OffsetFetchResponseGroup{Group: asked.Group, ErrorCode: errorCode(err)}
+	for i, o := range offsets {
+		if i == 0 || o.Topic != offsets[i-1].Topic {
+			answer.Topics = append(answer.Topics, kmsg.OffsetFetchResponseGroupTopic{Topic: o.Topic})
+		}
+		t := &answer.Topics[len(answer.Topics)-1]
+		t.Partitions = append(t.Partitions, kmsg.OffsetFetchResponseGroupTopicPartition{
+			Partition: o.Partition, Offset: int64(o.Offset), LeaderEpoch: int32(o.LeaderEpoch),
+			Metadata: &offsets[i].Metadata, ErrorCode: answer.ErrorCode,
+		})
+	}
+	return answer
+}
+
+// distinct keeps the first item with each key, so that repeating a name cannot multiply a response.
+func distinct[T any, K comparable](items []T, key func(T) K) []T {
+	var kept []T
+	seen := make(map[K]bool)
+	for _, item := range items {
+		if k := key(item); !seen[k] {
+			seen[k] = true
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}

@@ -1,0 +1,48 @@
+package api
+
+// JoinGroup, v0 to v9.
+//
+// There is no static membership: a member with an instance id is treated as a dynamic one, so its
+// restart causes a rebalance and nothing fences a second member with the same id. A new group does
+// not wait for more members (Kafka's group.initial.rebalance.delay.ms is 0).
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/holdfast/holdfast/broker/internal/group"
+)
+
+func (s *Server) handleJoinGroup(ctx context.Context, c *call, req *kmsg.JoinGroupRequest) reply {
+	join := group.JoinRequest{
+		Group: req.Group, MemberID: req.MemberID, RequireMemberID: req.Version >= 4,
+		ClientID: c.clientID, ClientHost: "/" + c.conn.host, // as Java prints an address, which tools expect
+		SessionTimeout:   time.Duration(req.SessionTimeoutMillis) * time.Millisecond,
+		RebalanceTimeout: time.Duration(req.RebalanceTimeoutMillis) * time.Millisecond,
+		ProtocolType:     req.ProtocolType,
+	}
+	for _, p := range req.Protocols {
+		join.Protocols = append(join.Protocols, group.Protocol{Name: p.Name, Metadata: p.Metadata})
+	}
+	wait := s.cfg.Groups.Join(ctx, join)
+	return func() kmsg.Response {
+		joined, err := wait(ctx)
+		if err != nil {
+			resp := &kmsg.JoinGroupResponse{ErrorCode: errorCode(err), Generation: -1, MemberID: joined.MemberID}
+			if req.Version < 7 {
+				resp.Protocol = new("") // it cannot be null yet
+			}
+			return resp
+		}
+		resp := &kmsg.JoinGroupResponse{
+			Generation: joined.Generation, ProtocolType: &joined.ProtocolType, Protocol: &joined.Protocol,
+			LeaderID: joined.Leader, MemberID: joined.MemberID,
+		}
+		for _, m := range joined.Members {
+			resp.Members = append(resp.Members, kmsg.JoinGroupResponseMember{MemberID: m.MemberID, ProtocolMetadata: m.Metadata})
+		}
+		return resp
+	}
+}

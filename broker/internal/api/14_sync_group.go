@@ -1,0 +1,34 @@
+package api
+
+// SyncGroup, v0 to v5.
+//
+// Members get their assignments once the generation's record may be acknowledged. An instance id is
+// ignored: a static member is treated as a dynamic one.
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/holdfast/holdfast/broker/internal/group"
+)
+
+func (s *Server) handleSyncGroup(ctx context.Context, _ *call, req *kmsg.SyncGroupRequest) reply {
+	assignments := make(map[string][]byte)
+	for _, a := range req.GroupAssignment {
+		assignments[a.MemberID] = a.MemberAssignment
+	}
+	wait := s.cfg.Groups.Sync(ctx, group.SyncRequest{
+		Group: req.Group, MemberID: req.MemberID, Generation: req.Generation,
+		ProtocolType: req.ProtocolType, Protocol: req.Protocol, Assignments: assignments,
+	})
+	return func() kmsg.Response {
+		synced, err := wait(ctx)
+		if err != nil {
+			return &kmsg.SyncGroupResponse{ErrorCode: errorCode(err)}
+		}
+		return &kmsg.SyncGroupResponse{
+			ProtocolType: &synced.ProtocolType, Protocol: &synced.Protocol, MemberAssignment: synced.Assignment,
+		}
+	}
+}

@@ -1,0 +1,35 @@
+package api
+
+// DescribeGroups, v0 to v5.
+//
+// A group that does not exist is Dead, and one that is named twice is answered once. Members have no
+// instance ids, and authorized operations are never reported.
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+func (s *Server) handleDescribeGroups(ctx context.Context, c *call, req *kmsg.DescribeGroupsRequest) reply {
+	if c.tooManyNames(len(req.Groups)) {
+		return nil
+	}
+	return func() kmsg.Response {
+		resp := kmsg.NewPtrDescribeGroupsResponse()
+		for _, id := range distinct(req.Groups, func(id string) string { return id }) {
+			d, err := s.cfg.Groups.Describe(ctx, id)
+			answer := kmsg.NewDescribeGroupsResponseGroup()
+			answer.Group, answer.ErrorCode = id, errorCode(err)
+			answer.State, answer.ProtocolType, answer.Protocol = string(d.State), d.ProtocolType, d.Protocol
+			for _, m := range d.Members {
+				answer.Members = append(answer.Members, kmsg.DescribeGroupsResponseGroupMember{
+					MemberID: m.ID, ClientID: m.ClientID, ClientHost: m.ClientHost,
+					ProtocolMetadata: m.Metadata, MemberAssignment: m.Assignment,
+				})
+			}
+			resp.Groups = append(resp.Groups, answer)
+		}
+		return resp
+	}
+}

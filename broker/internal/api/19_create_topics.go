@@ -1,0 +1,147 @@
+package api
+
+// CreateTopics, v0 to v7.
+//
+// Every broker serves it. The replication factor counts the replicas in each cluster, and Holdfast
+// places them itself. The answer waits, within the timeout, for every partition to have a leader.
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/metadata"
+)
+
+// minChangeWait is the time that a change of topics gets in etcd even if its client asks for less.
+// A timeout of 0 means not to wait for the change's effects, rather than not to make it.
+const minChangeWait = 5 * time.Second
+
+// changeContext bounds the etcd writes of a request.
+func (c *call) changeContext(ctx context.Context, timeoutMillis int32) (context.Context, context.CancelFunc) {
+	return context.WithDeadline(ctx, c.deadline(max(timeoutMillis, int32(minChangeWait.Milliseconds()))))
+}
+
+func (s *Server) handleCreateTopics(ctx context.Context, c *call, req *kmsg.CreateTopicsRequest) reply {
+	if c.tooManyNames(len(req.Topics)) {
+		return nil
+	}
+	named := make(map[string]int)
+	for _, t := range req.Topics {
+		named[t.Topic]++
+	}
+	change, cancel := c.changeContext(ctx, req.TimeoutMillis)
+	defer cancel()
+	resp := &kmsg.CreateTopicsResponse{Topics: make([]kmsg.CreateTopicsResponseTopic, len(req.Topics))}
+	for i, t := range req.Topics {
+		answer := &resp.Topics[i]
+		answer.Default()
+		answer.Topic = t.Topic
+		topic, err := s.planTopic(t, named[t.Topic] > 1)
+		if err == nil && !req.ValidateOnly {
+			if err = s.createTopic(change, topic); err == nil {
+				answer.TopicID = topic.ID
+			}
+		}
+		if answer.ErrorCode, answer.ErrorMessage = errorCode(err), errorMessage(err); err == nil {
+			describeCreated(answer, &topic, s.cfg.Self.Region)
+		}
+	}
+	if req.ValidateOnly || req.TimeoutMillis <= 0 {
+		return ready(resp)
+	}
+	return func() kmsg.Response {
+		ctx, cancel := context.WithDeadline(ctx, c.deadline(req.TimeoutMillis))
+		defer cancel()
+		for i := range resp.Topics {
+			if answer := &resp.Topics[i]; answer.ErrorCode == 0 {
+				err := s.awaitLeaders(ctx, answer.TopicID)
+				answer.ErrorCode, answer.ErrorMessage = errorCode(err), errorMessage(err)
+			}
+		}
+		return resp
+	}
+}
+
+// planTopic makes every check that needs no write.
+func (s *Server) planTopic(t kmsg.CreateTopicsRequestTopic, repeated bool) (none metadata.Topic, _ error) {
+	switch {
+	case repeated:
+		return none, refuse(kerr.InvalidRequest, "the request names the topic more than once")
+	case s.cfg.Metadata.View().Topic(t.Topic) != nil:
+		return none, topicExists(t.Topic)
+	case isInternal(t.Topic):
+		return none, refuse(kerr.InvalidTopicException, "%s is internal, and Holdfast creates it", t.Topic)
+	case len(t.ReplicaAssignment) > 0:
+		return none, refuse(kerr.InvalidReplicaAssignment,
+			"Holdfast places replicas itself; give a partition count and a replication factor instead")
+	case t.NumPartitions == 0 || t.NumPartitions < -1:
+		return none, refuse(kerr.InvalidPartitions, "the partition count must be at least 1, or -1 for the default")
+	case t.ReplicationFactor == 0 || t.ReplicationFactor < -1:
+		return none, refuse(kerr.InvalidReplicationFactor, "the replication factor must be at least 1, or -1 for the default")
+	}
+	spec := metadata.TopicSpec{
+		Name:              t.Topic,
+		Partitions:        max(int(t.NumPartitions), 0),
+		ReplicationFactor: max(int(t.ReplicationFactor), 0),
+		Configs:           make(map[string]string),
+	}
+	for _, c := range t.Configs {
+		value, err := parseConfig(c.Name, c.Value)
+		if err != nil {
+			return none, err
+		}
+		spec.Configs[c.Name] = value
+	}
+	spec.MinInSync, _ = strconv.Atoi(spec.Configs[minInSyncConfig]) // Unset gives 0, which is the policy's.
+	return metadata.NewTopic(s.cfg.Topology, spec)
+}
+
+func (s *Server) createTopic(ctx context.Context, topic metadata.Topic) error {
+	switch err := s.cfg.Metadata.CreateTopic(ctx, topic); {
+	case err == nil:
+		s.cfg.Logger.Info("created a topic", "topic", topic.Name, "id", topic.ID, "partitions", topic.Partitions())
+		return nil
+	case errors.Is(err, metadata.ErrTopicExists):
+		return topicExists(topic.Name)
+	case errors.Is(err, metadata.ErrTooManyPartitions):
+		return refuse(kerr.InvalidPartitions, "%v", err)
+	default:
+		return refuse(kerr.RequestTimedOut, "etcd did not confirm the topic, which may or may not exist (%v)", err)
+	}
+}
+
+func topicExists(name string) error {
+	return refuse(kerr.TopicAlreadyExists, "topic %q already exists", name)
+}
+
+func describeCreated(answer *kmsg.CreateTopicsResponseTopic, topic *metadata.Topic, region string) {
+	answer.NumPartitions, answer.ReplicationFactor = int32(topic.Partitions()), int16(len(topic.Replicas[region][0]))
+	for _, c := range topicConfigs {
+		value, source := c.of(topic)
+		answer.Configs = append(answer.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: c.name, Value: &value, Source: int8(source)})
+	}
+}
+
+func (s *Server) awaitLeaders(ctx context.Context, id stream.TopicID) error {
+	led := 0 // The partitions below it have been seen with a leader.
+	_, err := s.cfg.Metadata.Wait(ctx, func(view *metadata.View) bool {
+		topic := view.TopicByID(id)
+		if topic == nil {
+			return true // It has been deleted since.
+		}
+		for led < topic.Partitions() && view.Route(topic, int32(led)).Leader != stream.NoBroker {
+			led++
+		}
+		return led == topic.Partitions()
+	})
+	if err != nil {
+		return refuse(kerr.RequestTimedOut, "the topic was created, but partition %d has no leader yet; see holdfast status", led)
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+package api
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/holdfast/holdfast/internal/batch"
+	"github.com/holdfast/holdfast/metadata"
+)
+
+const (
+	minInSyncConfig       = "min.insync.replicas"
+	maxMessageBytesConfig = "max.message.bytes"
+
+	// defaultMaxMessageBytes lets a value of 1 MiB pass, with a key and headers.
+	defaultMaxMessageBytes = 1<<20 + 64<<10
+	highestMaxMessageBytes = 16 << 20
+)
+
+// topicConfig is a setting that Holdfast honours. All others are refused, because a topic that
+// ignored its retention or compaction would mislead its owner.
+type topicConfig struct {
+	name string
+	kind kmsg.ConfigType
+	// Either only is set, and is the one value that is true of Holdfast, or the setting is a number
+	// from least to most that value reads from a topic.
+	only        string
+	least, most int
+	value       func(*metadata.Topic) int
+}
+
+var topicConfigs = []topicConfig{
+	{name: "cleanup.policy", kind: kmsg.ConfigTypeList, only: "delete"},
+	{name: "compression.type", kind: kmsg.ConfigTypeString, only: "producer"},
+	{name: "holdfast.protection", kind: kmsg.ConfigTypeString, only: "sync"},
+	{
+		name: maxMessageBytesConfig, kind: kmsg.ConfigTypeInt,
+		least: batch.HeaderSize, most: highestMaxMessageBytes, value: maxMessageBytes,
+	},
+	{name: "message.timestamp.type", kind: kmsg.ConfigTypeString, only: "CreateTime"},
+	{
+		name: minInSyncConfig, kind: kmsg.ConfigTypeInt,
+		least: 1, most: math.MaxInt16, value: func(t *metadata.Topic) int { return t.MinInSync },
+	},
+	{name: "retention.bytes", kind: kmsg.ConfigTypeLong, only: "-1"},
+	{name: "retention.ms", kind: kmsg.ConfigTypeLong, only: "-1"},
+	{name: "unclean.leader.election.enable", kind: kmsg.ConfigTypeBoolean, only: "false"},
+}
+
+// maxMessageBytes is the size of the largest batch that a topic takes, as sent.
+func maxMessageBytes(t *metadata.Topic) int {
+	if text, ok := t.Configs[maxMessageBytesConfig]; ok {
+		if n, err := strconv.Atoi(text); err == nil {
+			return n
+		}
+	}
+	return defaultMaxMessageBytes
+}
+
+// parseConfig checks a setting, and returns its value in the form that is stored.
+func parseConfig(name string, value *string) (string, error) {
+	i := slices.IndexFunc(topicConfigs, func(c topicConfig) bool { return c.name == name })
+	if i < 0 {
+		var names []string
+		for _, c := range topicConfigs {
+			names = append(names, c.name)
+		}
+		return "", refuse(kerr.InvalidConfig, "topic config %.100q is not supported; these are: %s", name, strings.Join(names, ", "))
+	}
+	if value == nil {
+		return "", refuse(kerr.InvalidConfig, "%s has no value; give one or leave it out", name)
+	}
+	c, text := topicConfigs[i], strings.TrimSpace(*value)
+	if c.only != "" {
+		if text != c.only {
+			return "", refuse(kerr.InvalidConfig, "%s=%.100q is not supported; it can only be %s", name, text, c.only)
+		}
+		return text, nil
+	}
+	n, err := strconv.Atoi(text)
+	if err != nil || n < c.least || n > c.most {
+		return "", refuse(kerr.InvalidConfig, "%s is %.100q, and must be a number from %d to %d", name, text, c.least, c.most)
+	}
+	return strconv.Itoa(n), nil
+}
+
+// of gives the setting's value for a topic, and says whether the topic's creator chose it.
+func (c topicConfig) of(t *metadata.Topic) (string, kmsg.ConfigSource) {
+	value, source := c.only, kmsg.ConfigSourceDefaultConfig
+	if c.value != nil {
+		value = strconv.Itoa(c.value(t))
+	}
+	if _, chosen := t.Configs[c.name]; chosen {
+		source = kmsg.ConfigSourceDynamicTopicConfig
+	}
+	return value, source
+}

@@ -1,0 +1,75 @@
+package api
+
+import (
+	"net"
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/holdfast/holdfast/broker/internal/replica"
+	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/regions"
+)
+
+// endpoint is a broker as clients see it.
+type endpoint struct {
+	id   stream.BrokerID
+	host string
+	port int32
+	rack string
+}
+
+func endpointsOf(t *regions.Topology) []endpoint {
+	var all []endpoint
+	for _, region := range t.Regions {
+		for _, b := range region.Brokers {
+			// The topology has been validated.
+			host, port, _ := net.SplitHostPort(b.Address)
+			number, _ := strconv.ParseUint(port, 10, 16)
+			all = append(all, endpoint{stream.BrokerID(b.ID), host, int32(number), b.Zone})
+		}
+	}
+	return all
+}
+
+// endpoint finds no broker for stream.NoBroker, nor for one that this broker's topology lacks.
+func (s *Server) endpoint(id stream.BrokerID) (endpoint, bool) {
+	for _, e := range s.endpoints {
+		if e.id == id {
+			return e, true
+		}
+	}
+	return endpoint{}, false
+}
+
+func (s *Server) self() stream.BrokerID { return stream.BrokerID(s.cfg.Self.ID) }
+
+// leader finds this broker's leadership of a partition. topic is nil if there is none of the name,
+// and current is the epoch that the client believes in, or negative if it does not say.
+func (s *Server) leader(topic *metadata.Topic, index int32, current stream.Epoch) (*replica.Leader, error) {
+	if topic == nil || index < 0 || int(index) >= topic.Partitions() {
+		return nil, kerr.UnknownTopicOrPartition
+	}
+	l, err := s.cfg.Replicas.Leader(stream.Partition{Topic: topic.ID, Index: index})
+	switch {
+	case err != nil:
+		return nil, err
+	case current >= 0 && current < l.Epoch():
+		return nil, kerr.FencedLeaderEpoch
+	case current > l.Epoch():
+		return nil, kerr.UnknownLeaderEpoch
+	}
+	return l, nil
+}
+
+func deposed(l *replica.Leader) bool {
+	select {
+	case <-l.Done():
+		return true
+	default:
+		return false
+	}
+}
+
+func isInternal(topic string) bool { return topic == metadata.OffsetsTopic }

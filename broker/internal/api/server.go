@@ -1,0 +1,139 @@
+// Package api serves Kafka's protocol to clients. Each request has a file, numbered by its key, and
+// a row in table.go.
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast/broker/internal/group"
+	"github.com/holdfast/holdfast/broker/internal/replica"
+	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/internal/wire"
+	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/regions"
+)
+
+const (
+	// maxConnections is how many clients a broker serves at once. More are closed on arrival.
+	maxConnections = 10_000
+	// maxInFlightBytes is the budget for the unanswered requests of all connections.
+	maxInFlightBytes = 256 << 20
+	// acceptPause is how long accepting rests after a failure, such as a lack of file descriptors.
+	acceptPause = 100 * time.Millisecond
+)
+
+// Config is what a Server serves from.
+type Config struct {
+	Topology *regions.Topology
+	Self     regions.Broker
+	// Session makes this process's producer ids unique.
+	Session  stream.Session
+	Metadata *metadata.Store
+	Replicas *replica.Manager
+	Groups   *group.Coordinator
+	// Logger defaults to slog's.
+	Logger *slog.Logger
+}
+
+// Server answers Kafka clients on behalf of one broker.
+type Server struct {
+	cfg       Config
+	routes    []route
+	endpoints []endpoint
+	budget    *wire.Budget
+	// producers counts the producer ids that this session has issued.
+	producers atomic.Int64
+
+	mu     sync.Mutex
+	cutOff bool
+	conns  map[*conn]struct{}
+}
+
+// New makes a server. It starts nothing.
+func New(cfg Config) *Server {
+	if cfg.Logger == nil {
+		cfg.Logger = slog.Default()
+	}
+	return &Server{
+		cfg:       cfg,
+		routes:    table(),
+		endpoints: endpointsOf(cfg.Topology),
+		budget:    wire.NewBudget(maxInFlightBytes),
+		conns:     make(map[*conn]struct{}),
+	}
+}
+
+// Serve answers the clients of ln until ctx ends, and then returns nil. Before it returns it closes
+// ln and its connections, and waits for their handlers.
+func (s *Server) Serve(ctx context.Context, ln net.Listener) error {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	wg.Go(func() {
+		<-ctx.Done()
+		_ = ln.Close() // Accept reports it.
+	})
+
+	for {
+		socket, err := ln.Accept()
+		switch {
+		case err == nil:
+			c := newConn(ctx, s, socket)
+			if !s.admit(c) {
+				c.close()
+				continue
+			}
+			wg.Go(func() {
+				defer s.forget(c)
+				c.serve()
+			})
+		case ctx.Err() != nil:
+			return nil
+		case errors.Is(err, net.ErrClosed):
+			return fmt.Errorf("accept Kafka clients on %s: %w", ln.Addr(), err)
+		default:
+			s.cfg.Logger.Warn("cannot accept a client; trying again", "error", err)
+			time.Sleep(acceptPause)
+		}
+	}
+}
+
+// SetCutOff(true) closes every client connection, and each new one until SetCutOff(false). Clients
+// prefer a connection that is open, so a broker with stale metadata would otherwise trap them.
+func (s *Server) SetCutOff(cutOff bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cutOff = cutOff
+	if cutOff {
+		for c := range s.conns {
+			c.close()
+		}
+	}
+}
+
+func (s *Server) admit(c *conn) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.cutOff || len(s.conns) == maxConnections {
+		return false
+	}
+	s.conns[c] = struct{}{}
+	if len(s.conns) == maxConnections {
+		s.cfg.Logger.Warn("refusing new clients until some disconnect", "connections", maxConnections)
+	}
+	return true
+}
+
+func (s *Server) forget(c *conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.conns, c)
+}

@@ -1,0 +1,114 @@
+package history
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Kind is a way in which a history can break a promise.
+type Kind string
+
+// The kinds of anomaly.
+const (
+	Lost       Kind = "lost"
+	Duplicated Kind = "duplicated"
+	Reordered  Kind = "reordered"
+	Conflict   Kind = "two_values"
+	Gone       Kind = "read_then_gone"
+	Skipped    Kind = "skipped"
+	Unseen     Kind = "unseen"
+	Phantom    Kind = "phantom"
+	Unreadable Kind = "unreadable"
+
+	CommitLost       Kind = "commit_lost"
+	CommitUnreadable Kind = "commit_unreadable"
+)
+
+var meanings = map[Kind]string{
+	Lost:             "acknowledged, but not at that offset in the final log",
+	Duplicated:       "a second copy of a record in the final log",
+	Reordered:        "in the final log after a record of the same key that was sent later",
+	Conflict:         "two values were seen at one offset",
+	Gone:             "read by the group, but not at that offset in the final log",
+	Skipped:          "in the final log, but the group passed over it",
+	Unseen:           "acknowledged, but the group never got that far",
+	Phantom:          "served, but no producer sent it",
+	Unreadable:       "acknowledged, but the final read could not get that far",
+	CommitLost:       "the group's final offset is not its last acknowledged commit",
+	CommitUnreadable: "a commit was acknowledged, but the group's offset could not be read",
+}
+
+// maxPlacesShown bounds an anomaly's text. Its fields name every place.
+const maxPlacesShown = 24
+
+// Anomaly is every case of one Kind in a history.
+type Anomaly struct {
+	Kind  Kind `json:"kind"`
+	Count int  `json:"count"`
+	// Ranges names the records concerned, and Slots the commits.
+	Ranges []Range     `json:"ranges,omitempty"`
+	Slots  []WrongSlot `json:"slots,omitempty"`
+}
+
+// Range is the offsets First to Last, inclusive, of one partition.
+type Range struct {
+	Partition int32 `json:"partition"`
+	First     int64 `json:"first"`
+	Last      int64 `json:"last"`
+}
+
+// WrongSlot is a slot that was not found to hold its last acknowledged commit.
+type WrongSlot struct {
+	Slot
+	Acked int64 `json:"acked"`
+	Found int64 `json:"found"`
+}
+
+// String says what went wrong, and where.
+func (a Anomaly) String() string {
+	var places []string
+	for _, r := range a.Ranges {
+		if r.First == r.Last {
+			places = append(places, fmt.Sprintf("partition %d offset %d", r.Partition, r.First))
+		} else {
+			places = append(places, fmt.Sprintf("partition %d offsets %d-%d", r.Partition, r.First, r.Last))
+		}
+	}
+	for _, s := range a.Slots {
+		found := "none"
+		if s.Found != NoOffset {
+			found = fmt.Sprint(s.Found)
+		}
+		places = append(places, fmt.Sprintf("group %s partition %d (acknowledged %d, found %s)", s.Group, s.Partition, s.Acked, found))
+	}
+	if more := len(places) - maxPlacesShown; more > 0 {
+		places = append(places[:maxPlacesShown], fmt.Sprintf("and %d more", more))
+	}
+	return fmt.Sprintf("%d %s (%s): %s", a.Count, a.Kind, meanings[a.Kind], strings.Join(places, ", "))
+}
+
+// atPositions gathers positions, in any order and with repeats, into one anomaly.
+func atPositions(kind Kind, positions []Position) Anomaly {
+	slices.SortFunc(positions, func(a, b Position) int {
+		return cmp.Or(cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.Offset, b.Offset))
+	})
+	positions = slices.Compact(positions)
+	a := Anomaly{Kind: kind, Count: len(positions)}
+	for _, p := range positions {
+		if n := len(a.Ranges) - 1; n >= 0 && a.Ranges[n].Partition == p.Partition && a.Ranges[n].Last+1 == p.Offset {
+			a.Ranges[n].Last = p.Offset
+		} else {
+			a.Ranges = append(a.Ranges, Range{Partition: p.Partition, First: p.Offset, Last: p.Offset})
+		}
+	}
+	return a
+}
+
+func atSlots(kind Kind, slots []WrongSlot) Anomaly {
+	slices.SortFunc(slots, func(a, b WrongSlot) int {
+		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Partition, b.Partition))
+	})
+	return Anomaly{Kind: kind, Count: len(slots), Slots: slots}
+}

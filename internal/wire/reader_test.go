@@ -1,0 +1,272 @@
+package wire
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
+	"reflect"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// recorded is a connection whose client has sent some bytes and left.
+type recorded struct {
+	net.Conn
+	sent io.Reader
+}
+
+func (r recorded) Read(b []byte) (int, error)    { return r.sent.Read(b) }
+func (recorded) SetReadDeadline(time.Time) error { return nil }
+
+func readerOf(b []byte, budget *Budget) *Reader {
+	return NewReader(recorded{sent: bytes.NewReader(b)}, budget)
+}
+
+func encode(req kmsg.Request) []byte {
+	return kmsg.NewRequestFormatter(kmsg.FormatterClientID("tester")).AppendRequest(nil, req, 7)
+}
+
+func produce(version int16, size int) *kmsg.ProduceRequest {
+	records := make([]byte, size)
+	for i := range records {
+		records[i] = byte(i % 251)
+	}
+	req := &kmsg.ProduceRequest{Version: version, Acks: -1, TimeoutMillis: 5, Topics: []kmsg.ProduceRequestTopic{
+		{Topic: "a", Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: 1, Records: records}, {Partition: 2}}},
+		{Topic: "b", TopicID: [16]byte{9}, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: []byte("x")}}},
+	}}
+	req.TransactionID = new("txn")
+	return req
+}
+
+// start is the first bytes of a request of the given size.
+func start(size int, key kmsg.Key) []byte {
+	b := binary.BigEndian.AppendUint32(nil, uint32(size))
+	return append(binary.BigEndian.AppendUint16(b, uint16(key)), 0, 3, 0, 0, 0, 1)
+}
+
+func TestRequestsSurviveFraming(t *testing.T) {
+	requests := []kmsg.Request{
+		&kmsg.MetadataRequest{Version: 1, Topics: []kmsg.MetadataRequestTopic{{Topic: new("a")}}},
+		&kmsg.MetadataRequest{Version: 12, Topics: []kmsg.MetadataRequestTopic{{Topic: new("a")}}},
+	}
+	for version := range kmsg.NewPtrProduceRequest().MaxVersion() + 1 {
+		requests = append(requests, produce(min(version, 13), 10))
+	}
+	for _, size := range []int{SmallBytes - 100, SmallBytes, 200 << 10, 1 << 20, 9 << 20, 150 << 10} {
+		requests = append(requests, produce(9, size))
+	}
+	var sent []byte
+	for _, req := range requests {
+		sent = append(sent, encode(req)...)
+	}
+	budget := NewBudget(1 << 20)
+	r := readerOf(sent, budget)
+	for i, want := range requests {
+		f, err := r.Next(t.Context())
+		if err != nil {
+			t.Fatalf("request %d: %v", i, err)
+		}
+		got, client, err := f.Decode()
+		if err != nil || client != "tester" || f.Header != (Header{want.Key(), want.GetVersion(), 7}) ||
+			!bytes.Equal(encode(got), encode(want)) {
+			t.Fatalf("request %d: header %+v, client %q, %v", i, f.Header, client, err)
+		}
+		f.Release()
+	}
+	if _, err := r.Next(t.Context()); !errors.Is(err, io.EOF) {
+		t.Errorf("the end gives %v", err)
+	}
+	if budget.free != 1<<20 || budget.overdrawn {
+		t.Errorf("the budget is left at %+v", budget)
+	}
+}
+
+func TestProduceSkipsUnknownTags(t *testing.T) {
+	tagged := produce(9, 10)
+	tagged.UnknownTags.Set(5, []byte("x"))
+	tagged.Topics[0].UnknownTags.Set(6, []byte("yy"))
+	tagged.Topics[0].Partitions[0].UnknownTags.Set(7, []byte("zzz"))
+	if got, err := decode(encode(tagged)); err != nil || !bytes.Equal(encode(got), encode(produce(9, 10))) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func decode(b []byte) (kmsg.Request, error) {
+	f, err := readerOf(b, NewBudget(0)).Next(context.Background())
+	if err != nil {
+		return nil, err
+	}
+	req, _, err := f.Decode()
+	return req, err
+}
+
+func cutShort(b []byte) []byte {
+	b = b[:len(b)-3]
+	binary.BigEndian.PutUint32(b, uint32(len(b)-4))
+	return b
+}
+
+func badRequests() map[string][]byte {
+	return map[string][]byte{
+		"negative size":      start(-1, kmsg.Produce),
+		"no room for header": start(headerSize-1, kmsg.Produce),
+		"oversized produce":  start(MaxProduceBytes+1, kmsg.Produce),
+		"oversized metadata": start(MaxRequestBytes+1, kmsg.Metadata),
+		"http":               []byte("GET / HTTP/1.1\r\n\r\n"),
+		"unknown key":        start(headerSize, 9999),
+		"unknown version":    encode(&kmsg.MetadataRequest{Version: 99}),
+		"no client id":       start(headerSize, kmsg.ApiVersions),
+		"short produce":      cutShort(encode(produce(3, 10))),
+		"short metadata":     cutShort(encode(&kmsg.MetadataRequest{Version: 12})),
+	}
+}
+
+func TestBadRequestsAreRefused(t *testing.T) {
+	cases := badRequests()
+	cases["too many partitions"] = encode(&kmsg.ProduceRequest{Version: 3, Topics: []kmsg.ProduceRequestTopic{
+		{Partitions: make([]kmsg.ProduceRequestTopicPartition, MaxProduceEntries)},
+	}})
+	for name, b := range cases {
+		if _, err := decode(b); !errors.Is(err, ErrProtocol) {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
+// pipe starts reading one request, and returns the client's end and where the outcome will be.
+func pipe(ctx context.Context, t *testing.T, budget *Budget) (net.Conn, <-chan *Frame) {
+	client, server := net.Pipe()
+	t.Cleanup(func() { _ = client.Close() })
+	read := make(chan *Frame, 1)
+	go func() {
+		f, _ := NewReader(server, budget).Next(ctx)
+		read <- f
+	}()
+	return client, read
+}
+
+// send returns once nothing more can happen without the passing of time.
+func send(conn net.Conn, b []byte) {
+	go func() { _, _ = conn.Write(b) }()
+	synctest.Wait()
+}
+
+func TestMemoryFollowsArrivalAndAStalledFrameTimesOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		budget := NewBudget(MaxProduceBytes)
+		charged := func() int {
+			budget.mu.Lock()
+			defer budget.mu.Unlock()
+			return MaxProduceBytes - budget.free
+		}
+		client, read := pipe(t.Context(), t, budget)
+		time.Sleep(time.Hour) // Between requests there is no deadline.
+		send(client, start(MaxProduceBytes, kmsg.Produce))
+		if n := charged(); n != 0 || len(read) != 0 {
+			t.Fatalf("a header earned %d bytes, or ended the read", n)
+		}
+		send(client, make([]byte, SmallBytes))
+		if n := charged(); n != growth*SmallBytes {
+			t.Fatalf("%d bytes earned %d", SmallBytes, n)
+		}
+		if f := <-read; f != nil || charged() != 0 {
+			t.Errorf("a stalled frame gives %v, and keeps %d bytes", f, charged())
+		}
+	})
+}
+
+func TestASpentBudgetHoldsBackLargeRequestsOnly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		budget := NewBudget(128 << 10)
+		try := func(ctx context.Context, size int) <-chan *Frame {
+			client, read := pipe(ctx, t, budget)
+			send(client, encode(produce(9, size)))
+			return read
+		}
+		within, overdrawing := <-try(t.Context(), 100<<10), <-try(t.Context(), 1<<20)
+		ctx, cancel := context.WithCancel(t.Context())
+		held, abandoned := try(t.Context(), 100<<10), try(ctx, 100<<10)
+		if within == nil || overdrawing == nil || len(held)+len(abandoned) > 0 {
+			t.Fatal("the budget should pass two requests and hold the others")
+		}
+		if <-try(t.Context(), 100) == nil {
+			t.Error("a small request failed")
+		}
+		if cancel(); <-abandoned != nil {
+			t.Error("a cancelled read succeeded")
+		}
+		time.Sleep(2 * strideTimeout) // Being held back is not the client's fault.
+		if within.Release(); <-held == nil {
+			t.Error("the held request failed")
+		}
+	})
+}
+
+func TestHalfReadFramesCannotDeadlock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		budget, request := NewBudget(256<<10), encode(produce(9, 1<<20))
+		var clients []net.Conn
+		done := make(chan bool)
+		for range 5 {
+			client, read := pipe(t.Context(), t, budget)
+			send(client, request[:SmallBytes+12])
+			clients = append(clients, client)
+			go func() {
+				f := <-read
+				if f != nil {
+					f.Release()
+				}
+				done <- f != nil
+			}()
+		}
+		for _, client := range clients {
+			send(client, request[SmallBytes+12:])
+		}
+		for range clients {
+			if !<-done {
+				t.Error("a request failed")
+			}
+		}
+	})
+}
+
+// No input may crash the reader or leak its budget, and Produce must decode as kmsg has it.
+func FuzzReader(f *testing.F) {
+	f.Add(slices.Concat(encode(produce(3, 10)), encode(produce(11, 10)), encode(&kmsg.FetchRequest{Version: 12})))
+	for _, b := range badRequests() {
+		f.Add(b)
+	}
+	f.Fuzz(func(t *testing.T, b []byte) {
+		budget := NewBudget(1 << 20)
+		for r := readerOf(b, budget); ; {
+			frame, err := r.Next(t.Context())
+			if err != nil {
+				break
+			}
+			req, _, err := frame.Decode()
+			if err != nil && !errors.Is(err, ErrProtocol) {
+				t.Fatalf("%v is not marked as the client's fault", err)
+			}
+			if got, ok := req.(*kmsg.ProduceRequest); ok {
+				again, err := decode(encode(got))
+				theirs := &kmsg.ProduceRequest{Version: got.Version}
+				if err != nil || !reflect.DeepEqual(again, req) ||
+					theirs.ReadFrom(got.AppendTo(nil)) != nil || !bytes.Equal(encode(theirs), encode(got)) {
+					t.Fatalf("%+v does not survive encoding: %v", got, err)
+				}
+			}
+			frame.Release()
+		}
+		if budget.free != 1<<20 || budget.overdrawn {
+			t.Fatalf("the budget is left at %+v", budget)
+		}
+	})
+}

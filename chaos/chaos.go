@@ -1,0 +1,94 @@
+// Package chaos runs a deployment on one machine, and drills: scripted failures under the load of real
+// Kafka clients, judged only by what those clients saw.
+package chaos
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/chaos/internal/deploy"
+	"github.com/holdfast/holdfast/failover"
+)
+
+const (
+	// DefaultBasePort is the first port of a deployment that was given none.
+	DefaultBasePort = deploy.DefaultBasePort
+	// ConfigFile and ProcessesFile are what Up writes in its folder.
+	ConfigFile    = deploy.ConfigFile
+	ProcessesFile = deploy.ProcessesFile
+	// ErrorPrefix is what the executable must print before the error that ends it, so that Up can
+	// tell a server's error from its log.
+	ErrorPrefix = deploy.ErrorPrefix
+
+	watchInterval = 500 * time.Millisecond
+)
+
+// UpConfig describes a local deployment.
+type UpConfig struct {
+	// Dir holds the configuration, the data and the logs.
+	Dir string
+	// Executable is the holdfast binary.
+	Executable string
+	// BasePort is the first of 200 ports. Zero means the folder's old ones, or DefaultBasePort.
+	BasePort int
+	// Detach lets the processes outlive this program.
+	Detach bool
+}
+
+// Local is a deployment as Up left it.
+type Local struct {
+	// Config is the path of its configuration.
+	Config string
+	// Started counts the processes that Up had to start, out of Processes.
+	Started, Processes int
+	Status             failover.Status
+}
+
+// Up starts whichever of the folder's processes are not running, on their old data and ports, and
+// returns once the deployment serves. If one of them ends before that, Up stops the others that it
+// started, and returns that process's own error.
+func Up(ctx context.Context, c UpConfig) (Local, error) {
+	d, err := deploy.Up(ctx, deploy.Options{Dir: c.Dir, Executable: c.Executable, BasePort: c.BasePort, Tied: !c.Detach})
+	if err != nil {
+		return Local{}, err
+	}
+	defer d.Close()
+	return Local{
+		Config:  filepath.Join(d.Dir, ConfigFile),
+		Started: len(d.Started), Processes: len(d.Processes), Status: d.StatusAtStart,
+	}, nil
+}
+
+// Watch calls ended for each process that ends, and returns when none is left or ctx is done. It
+// restarts nothing.
+func (l Local) Watch(ctx context.Context, ended func(name, logFile string)) error {
+	var before deploy.Processes
+	for {
+		now, err := deploy.Running(filepath.Dir(l.Config))
+		if err != nil {
+			return err
+		}
+		for _, p := range before {
+			if !slices.ContainsFunc(now, func(q *deploy.Process) bool { return q.PID == p.PID }) {
+				ended(p.Name, p.LogFile())
+			}
+		}
+		if before = now; len(now) == 0 {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(watchInterval):
+		}
+	}
+}
+
+// Down stops the folder's processes, controllers first so that nothing fails over, and keeps their
+// data. It returns how many were running.
+func Down(ctx context.Context, dir string) (int, error) {
+	stopped, err := deploy.Down(ctx, dir)
+	return len(stopped), err
+}

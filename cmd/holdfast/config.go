@@ -1,0 +1,50 @@
+package main
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast/holdfast/chaos"
+	"github.com/holdfast/holdfast/regions"
+)
+
+const (
+	configVariable = "HOLDFAST_CONFIG"
+	defaultDir     = ".holdfast"
+	defaultConfig  = defaultDir + "/" + chaos.ConfigFile
+)
+
+func configPath(cmd *cobra.Command) string {
+	return cmp.Or(cmd.Flag("config").Value.String(), os.Getenv(configVariable), defaultConfig)
+}
+
+func loadTopology(cmd *cobra.Command) (*regions.Topology, error) {
+	return regions.Load(configPath(cmd))
+}
+
+func addDirFlag(cmd *cobra.Command) {
+	cmd.Flags().String("dir", "", "the deployment's `folder` (default that of --config, or "+defaultDir+")")
+}
+
+// deploymentDir is the folder that up and down work in. The configuration chooses it only if up wrote
+// that configuration: one for production must not be started on this machine by accident.
+func deploymentDir(cmd *cobra.Command) (string, error) {
+	if dir := cmd.Flag("dir"); dir.Changed {
+		if dir.Value.String() == "" {
+			return "", usagef("--dir is empty; name a folder")
+		}
+		return dir.Value.String(), nil
+	}
+	config := configPath(cmd)
+	dir := filepath.Dir(config)
+	if _, err := os.Stat(filepath.Join(dir, chaos.ProcessesFile)); err == nil && filepath.Base(config) == chaos.ConfigFile {
+		return dir, nil
+	}
+	if cmd.Flag("config").Changed {
+		return "", usagef("%s was not written by `holdfast up`; name the deployment's folder with --dir", config)
+	}
+	return defaultDir, nil
+}

@@ -1,0 +1,94 @@
+// Holdfast keeps Kafka-protocol streams alive through the loss of a zone or a region. This one binary
+// is every server, and the tools that run, use and test them.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast/holdfast/chaos"
+	"github.com/holdfast/holdfast/regions"
+)
+
+// Exit statuses.
+const (
+	exitOK     = 0
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// usageError is a mistake on the command line that only the command itself can find.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func main() { os.Exit(run()) }
+
+func run() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// A second signal ends the program at once.
+	context.AfterFunc(ctx, stop)
+
+	// Whatever cobra refuses before a command begins is bad usage.
+	begun := false
+	root := rootCommand()
+	root.PersistentPreRun = func(*cobra.Command, []string) { begun = true }
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return exitOK
+	}
+	fmt.Fprintf(os.Stderr, "%s%v\n", chaos.ErrorPrefix, err)
+	switch {
+	case !begun || errors.As(err, new(usageError)):
+		fmt.Fprintf(os.Stderr, "Run `%s --help` for usage.\n", cmd.CommandPath())
+		return exitUsage
+	case errors.Is(err, regions.ErrInvalid):
+		return exitUsage
+	}
+	return exitFailed
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "holdfast",
+		Short: "Kafka-protocol streams that survive the loss of a zone or a region",
+		Long: `Kafka-protocol streams that survive the loss of a zone or a region.
+
+Exit status: 0 done or healthy; 1 failed, refused or unhealthy; 2 bad usage or configuration.`,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.PersistentFlags().String("config", "", "configuration `file` (default $"+configVariable+", or "+defaultConfig+")")
+
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, c := range commands {
+			c.GroupID = title
+			root.AddCommand(c)
+		}
+	}
+	group("On this machine", upCommand(), downCommand(), drillCommand())
+	group("With a deployment", statusCommand(), topicCommand(), produceCommand(), consumeCommand())
+	group("Servers", serverCommands()...)
+	return root
+}
+
+// oneArgument is cobra.ExactArgs(1) with an error that says what the argument is.
+func oneArgument(what string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("give one %s, not %d", what, len(args))
+		}
+		if args[0] == "" {
+			return fmt.Errorf("the %s is empty", what)
+		}
+		return nil
+	}
+}

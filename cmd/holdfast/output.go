@@ -1,0 +1,66 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+)
+
+// format is the value of -o.
+type format string
+
+const (
+	formatText format = "text"
+	formatJSON format = "json"
+)
+
+func addOutputFlag(cmd *cobra.Command) *format {
+	f := formatText
+	cmd.Flags().VarP(&f, "output", "o", "text or json")
+	return &f
+}
+
+func (f *format) String() string { return string(*f) }
+func (f *format) Type() string   { return "format" }
+
+func (f *format) Set(value string) error {
+	if format(value) != formatText && format(value) != formatJSON {
+		return errors.New("choose text or json")
+	}
+	*f = format(value)
+	return nil
+}
+
+// print writes a report: the value as JSON, or what text makes of it.
+func (f *format) print(value any, text func(*page)) error {
+	if *f == formatJSON {
+		encoder := json.NewEncoder(os.Stdout)
+		encoder.SetIndent("", "  ")
+		encoder.SetEscapeHTML(false)
+		return encoder.Encode(value)
+	}
+	var p page
+	text(&p)
+	columns := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	_, err := columns.Write([]byte(p.text.String()))
+	return errors.Join(err, columns.Flush())
+}
+
+// page is a text report. Tabs align the columns of adjacent lines.
+type page struct{ text strings.Builder }
+
+func (p *page) line(format string, args ...any) { fmt.Fprintf(&p.text, format+"\n", args...) }
+
+// shellWord quotes a path for a command that the user may paste.
+func shellWord(s string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./"
+	if s != "" && strings.Trim(s, plain) == "" {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}

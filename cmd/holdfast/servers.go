@@ -1,0 +1,56 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast/holdfast/broker"
+	"github.com/holdfast/holdfast/failover"
+	"github.com/holdfast/holdfast/metadata/member"
+	"github.com/holdfast/holdfast/mirror"
+	"github.com/holdfast/holdfast/regions"
+)
+
+type server func(ctx context.Context, t *regions.Topology, name string, logger *slog.Logger) error
+
+func serverCommands() []*cobra.Command {
+	return []*cobra.Command{
+		serverCommand("broker", "Run a Kafka-protocol broker", func(ctx context.Context, t *regions.Topology, name string, logger *slog.Logger) error {
+			return broker.Run(ctx, broker.Config{Topology: t, Name: name, Logger: logger})
+		}),
+		serverCommand("mirror", "Run a mirror worker", func(ctx context.Context, t *regions.Topology, name string, logger *slog.Logger) error {
+			return mirror.Run(ctx, mirror.Config{Topology: t, Name: name, Logger: logger})
+		}),
+		serverCommand("controller", "Run a failover controller", func(ctx context.Context, t *regions.Topology, name string, logger *slog.Logger) error {
+			return failover.Run(ctx, failover.Config{Topology: t, Name: name, Logger: logger})
+		}),
+		serverCommand("etcd", "Run a member of the embedded etcd", func(ctx context.Context, t *regions.Topology, name string, logger *slog.Logger) error {
+			return member.Run(ctx, member.Config{Topology: t, Name: name, Logger: logger})
+		}),
+	}
+}
+
+func serverCommand(role, short string, serve server) *cobra.Command {
+	var name string
+	cmd := &cobra.Command{
+		Use:   role + " --name NAME",
+		Short: short,
+		Long:  short + ", until SIGINT or SIGTERM. It logs to standard error.",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if name == "" {
+				return usagef("say which %s of the configuration this is with --name", role)
+			}
+			topology, err := loadTopology(cmd)
+			if err != nil {
+				return err
+			}
+			return serve(cmd.Context(), topology, name, slog.New(slog.NewTextHandler(os.Stderr, nil)))
+		},
+	}
+	cmd.Flags().StringVar(&name, "name", "", "this server's name in the configuration")
+	return cmd
+}

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast/holdfast/chaos"
+)
+
+func upCommand() *cobra.Command {
+	var config chaos.UpConfig
+	cmd := &cobra.Command{
+		Use:   "up",
+		Short: "Run two regions and a witness on this machine",
+		Long: `Run regions east and west and site witness as separate processes on loopback.
+
+The folder gets holdfast.yaml, processes.json, logs/ and data/. Run again on the same folder, up starts
+whichever processes are not running, on their old data and ports. Nothing else restarts one that dies.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if config.Dir, err = deploymentDir(cmd); err != nil {
+				return err
+			}
+			if config.Executable, err = os.Executable(); err != nil {
+				return err
+			}
+			return up(cmd.Context(), config)
+		},
+	}
+	addDirFlag(cmd)
+	cmd.Flags().IntVar(&config.BasePort, "base-port", 0, fmt.Sprintf("the first of 200 ports (default %d, or the folder's old ones)", chaos.DefaultBasePort))
+	cmd.Flags().BoolVar(&config.Detach, "detach", false, "return once the deployment serves, and leave it running")
+	return cmd
+}
+
+func up(ctx context.Context, config chaos.UpConfig) error {
+	local, err := chaos.Up(ctx, config)
+	if err != nil {
+		return err
+	}
+	if local.Started == 0 {
+		fmt.Printf("All %d processes were already running.\n", local.Processes)
+	} else {
+		fmt.Printf("Started %d of %d processes.\n", local.Started, local.Processes)
+	}
+	fmt.Printf("%s\n\nbootstrap  %s\nconfig     %s\n\n", headline(local.Status), local.Status.Bootstrap, local.Config)
+
+	if config.Detach {
+		down := "holdfast down"
+		if config.Dir != defaultDir {
+			down += " --dir " + shellWord(config.Dir)
+		}
+		fmt.Println("Stop it with:", down)
+		return nil
+	}
+	fmt.Println("Press Ctrl-C to stop it.")
+	err = local.Watch(ctx, func(name, logFile string) { fmt.Printf("%s ended; its log is %s\n", name, logFile) })
+	if err == nil && ctx.Err() == nil {
+		fmt.Println("Every process has ended.")
+		return nil
+	}
+	return errors.Join(err, down(context.WithoutCancel(ctx), config.Dir))
+}

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestBadUsageExitsWithTwo(t *testing.T) {
+	for args, message := range map[string]string{
+		"stats":                              "status",
+		"status --wat":                       "--wat",
+		"status -o yaml":                     "text or json",
+		"status now":                         "now",
+		"status":                             defaultConfig,
+		"up --base-port 80":                  "out of range",
+		"up --base-port 65500":               "out of range",
+		"up --config elsewhere.yaml":         "--dir",
+		"down --dir=":                        "--dir is empty",
+		"drill":                              "drill name",
+		"drill meteor":                       "zone-loss",
+		"drill zone-loss --leaders near":     "in-zone",
+		"drill zone-loss --max-rto -1s":      "negative",
+		"drill zone-loss --standby-lag 1h":   "out of range",
+		"topic":                              "create",
+		"topic make":                         "make",
+		"topic create":                       "topic name",
+		"topic create t --partitions 0":      "at least 1",
+		"topic create t --set retention":     "key=value",
+		"produce":                            "topic name",
+		"produce t --timeout 1ms":            "at least 1s",
+		"consume t --max -1":                 "negative",
+		"broker":                             "--name",
+		"etcd --name e --config absent.yaml": "absent.yaml",
+	} {
+		t.Run(args, func(t *testing.T) {
+			u := newUser(t)
+			u.expect(exitUsage, strings.Fields(args)...).mentions(message)
+			if left, err := os.ReadDir(u.home); err != nil || len(left) > 0 {
+				t.Errorf("left %v behind (%v)", left, err)
+			}
+		})
+	}
+}
+
+func TestHelpListsTheCommands(t *testing.T) {
+	newUser(t).expect(exitOK, "--help").mentions("up", "down", "drill", "status", "topic", "produce", "consume", "broker", "mirror", "controller", "etcd")
+}
+
+func TestTheFlagOutranksTheEnvironment(t *testing.T) {
+	u := newUser(t)
+	u.env = []string{configVariable + "=from-environment.yaml"}
+	u.expect(exitUsage, "status").mentions("from-environment.yaml")
+	u.expect(exitUsage, "status", "--config", "from-flag.yaml").mentions("from-flag.yaml")
+}
+
+func TestStatusPrintsJSONEvenForABadConfiguration(t *testing.T) {
+	u := newUser(t)
+	if err := os.WriteFile(filepath.Join(u.home, "bad.yaml"), []byte("version: 1\nregoins: []\n"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	var s status
+	r := u.expect(exitUsage, "status", "--config", "bad.yaml", "-o", "json")
+	r.mentions("bad.yaml:2")
+	if r.decode(&s); s.Protected {
+		t.Error("protected")
+	}
+}
+
+func TestDownNeedsADeployment(t *testing.T) {
+	newUser(t).expect(exitFailed, "down", "--dir", "nowhere").mentions("no deployment in nowhere")
+}

@@ -2,6 +2,7 @@ package metadata
 
 import (
 	"context"
+	"net"
 	"sync"
 )
 
@@ -20,6 +21,12 @@ func (s *Store) Members(ctx context.Context) []MemberHealth {
 	for i, member := range s.etcd.all {
 		members[i].Endpoint = member.address
 		asking.Go(func() {
+			// etcd's client waits out its deadline even on a port that refuses it.
+			socket, err := new(net.Dialer).DialContext(ctx, "tcp", member.address)
+			if err != nil {
+				return
+			}
+			socket.Close()
 			if _, err := member.Get(ctx, s.root); err != nil {
 				return
 			}

@@ -32,7 +32,7 @@ type Controller struct {
 }
 
 // Watch notes which clusters serve. Every controller calls it, elected or not.
-func (c *Controller) Watch(v View, s Sightings) {
+func (c *Controller) Watch(v View, s Reports) {
 	if c.seenServing == nil {
 		c.seenServing = make(map[string]bool)
 	}
@@ -45,7 +45,7 @@ func (c *Controller) Watch(v View, s Sightings) {
 
 // Plan returns the next writes, which touch different keys and may land in any order or not at
 // all. The error, if any, says why a lost active cluster is not being replaced.
-func (c *Controller) Plan(v View, s Sightings, now time.Time) ([]Write, error) {
+func (c *Controller) Plan(v View, s Reports, now time.Time) ([]Write, error) {
 	var writes []Write
 	for _, cluster := range c.Clusters {
 		for _, id := range cluster.Brokers {
@@ -92,14 +92,14 @@ func (c *Controller) Plan(v View, s Sightings, now time.Time) ([]Write, error) {
 	return writes, nil
 }
 
-func (c *Controller) lost(v View, s Sightings, region string, now time.Time) bool {
+func (c *Controller) lost(v View, s Reports, region string, now time.Time) bool {
 	if !c.seenServing[region] && now.Sub(c.Started) < startUpGrace {
 		return false
 	}
 	return Lost(v, region, c.Replicas, s.Possibly(v))
 }
 
-func (c *Controller) failOver(v View, s Sightings, now time.Time) (Write, error) {
+func (c *Controller) failOver(v View, s Reports, now time.Time) (Write, error) {
 	reign := v.Reign()
 	var regions []string
 	var dead bool

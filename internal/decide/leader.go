@@ -47,11 +47,6 @@ func NewLeader(v View, c Copy, durable, end stream.Offset, standbyTimeout time.D
 	return l
 }
 
-// Continues reports whether a later view still shows this leadership.
-func (l *Leader) Continues(v View, c Copy) bool {
-	return v.Reign().Term == l.reign.Term && c.Fence == l.copy.Fence
-}
-
 // Observe takes a later view, in which the leadership continues.
 func (l *Leader) Observe(v View, c Copy, now Tick) {
 	rewritten := c.Revision != l.copy.Revision
@@ -120,6 +115,9 @@ func (l *Leader) advance(now Tick) {
 	l.visible = max(l.visible, visible)
 }
 
+// End is the offset of the next record.
+func (l *Leader) End() stream.Offset { return l.end }
+
 // Committed is the offset below which the whole ISR has synced the log.
 func (l *Leader) Committed() stream.Offset { return l.committed }
 
@@ -168,4 +166,22 @@ func (l *Leader) Quiet() bool {
 		}
 	}
 	return true
+}
+
+// Followers lists the brokers that are to be sent the whole log.
+func (l *Leader) Followers() []stream.BrokerID {
+	ids := make([]stream.BrokerID, len(l.followers))
+	for i, f := range l.followers {
+		ids[i] = f.id
+	}
+	return ids
+}
+
+// Standbys lists the regions that are to be sent what is committed. A standby's leader has none.
+func (l *Leader) Standbys() []string {
+	regions := make([]string, len(l.standbys))
+	for i, s := range l.standbys {
+		regions[i] = s.region
+	}
+	return regions
 }

@@ -6,20 +6,37 @@ import (
 	"github.com/holdfast/holdfast/internal/stream"
 )
 
-// Sighting is what one site's probes say of the brokers. One that is in neither list is unknown.
-// It names sessions, so that what was seen of a dead process is not held against its successor.
-type Sighting struct {
-	Up   []Member `json:"up"`
-	Down []Member `json:"down"`
+// Report is what one site's controller sees.
+type Report struct {
+	// Up and Down name sessions, so that what was seen of a dead broker is not held against its
+	// successor. One that is in neither list is unknown.
+	Up              []Member `json:"up"`
+	Down            []Member `json:"down"`
+	DownControllers []string `json:"down_controllers"`
+	ReachesEtcd     bool     `json:"reaches_etcd"`
 }
 
-// Sightings has one Sighting from each site whose controller answers.
-type Sightings []Sighting
+// Reports has a Report from each controller that answers, by its name.
+type Reports map[string]Report
+
+// Deserted reports whether a controller can no longer act: it says so, or most sites find it down.
+func (s Reports) Deserted(controller string) bool {
+	if own, answers := s[controller]; answers {
+		return !own.ReachesEtcd
+	}
+	down := 0
+	for _, site := range s {
+		if slices.Contains(site.DownControllers, controller) {
+			down++
+		}
+	}
+	return 2*down > len(s)
+}
 
 // sitesToAgree is how many sites must find a broker dead before that counts against its cluster.
 const sitesToAgree = 2
 
-func (s Sightings) count(v View, id stream.BrokerID) (up, down int) {
+func (s Reports) count(v View, id stream.BrokerID) (up, down int) {
 	m := Member{Broker: id, Session: v.Broker(id).Session}
 	for _, site := range s {
 		if slices.Contains(site.Up, m) {
@@ -32,7 +49,7 @@ func (s Sightings) count(v View, id stream.BrokerID) (up, down int) {
 }
 
 // Surely counts a broker alive only if it is live and some site reaches it now.
-func (s Sightings) Surely(v View) Alive {
+func (s Reports) Surely(v View) Alive {
 	return remembered(func(id stream.BrokerID) bool {
 		up, _ := s.count(v, id)
 		return v.Live(id) && up > 0
@@ -40,7 +57,7 @@ func (s Sightings) Surely(v View) Alive {
 }
 
 // Possibly counts a broker alive unless it is not live and several sites fail to reach it now.
-func (s Sightings) Possibly(v View) Alive {
+func (s Reports) Possibly(v View) Alive {
 	return remembered(func(id stream.BrokerID) bool {
 		_, down := s.count(v, id)
 		return v.Live(id) || down < sitesToAgree
@@ -60,7 +77,7 @@ func remembered(alive Alive) Alive {
 }
 
 // Liveness returns the write that brings a broker's record into line with most sites' probes.
-func Liveness(v View, s Sightings, id stream.BrokerID) (Write, bool) {
+func Liveness(v View, s Reports, id stream.BrokerID) (Write, bool) {
 	b := v.Broker(id)
 	up, down := s.count(v, id)
 	var w Write

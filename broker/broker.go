@@ -1,0 +1,193 @@
+// Package broker is a Kafka-protocol broker. It owns its disk, replicates within its cluster, and
+// acknowledges a record only once the whole ISR and every in-sync standby have synced it.
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/holdfast/holdfast/broker/internal/api"
+	"github.com/holdfast/holdfast/broker/internal/group"
+	"github.com/holdfast/holdfast/broker/internal/log"
+	"github.com/holdfast/holdfast/broker/internal/replica"
+	"github.com/holdfast/holdfast/internal/datadir"
+	"github.com/holdfast/holdfast/internal/link"
+	"github.com/holdfast/holdfast/internal/serve"
+	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/internal/vfs"
+	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/regions"
+)
+
+// Config says which broker of a topology to run.
+type Config struct {
+	Topology *regions.Topology
+	Name     string
+	Logger   *slog.Logger
+}
+
+type broker struct {
+	Config
+	self                  regions.Broker
+	clients, links, admin net.Listener
+	dir                   *datadir.Dir
+	logs                  *log.Store
+	metadata              *metadata.Store
+	// replicas is set once the broker has registered.
+	replicas atomic.Pointer[replica.Manager]
+}
+
+// Run serves until ctx ends, and then returns nil. It waits for etcd as long as it must. It fails
+// if a port or the data folder is taken, or if the disk fails a sync: what the disk holds is then
+// unknown, and only recovery at the next start can say.
+func Run(ctx context.Context, cfg Config) (err error) {
+	b := &broker{Config: cfg}
+	if b.self, err = cfg.Topology.Broker(cfg.Name); err != nil {
+		return err
+	}
+	if b.dir, err = datadir.Open(b.self.DataDir, cfg.Topology.Group, cfg.Name); err != nil {
+		return err
+	}
+	defer b.dir.Close()
+	if b.clients, err = serve.Listen(cfg.Name+"'s Kafka address", b.self.Address); err != nil {
+		return err
+	}
+	defer b.clients.Close()
+	if b.links, err = serve.Listen(cfg.Name+"'s link address", b.self.Link); err != nil {
+		return err
+	}
+	defer b.links.Close()
+	if b.admin, err = serve.Listen(cfg.Name+"'s HTTP address", b.self.HTTP); err != nil {
+		return err
+	}
+	defer b.admin.Close()
+
+	diskFailed := make(chan error, 1)
+	b.logs, err = log.Open(vfs.OS(), filepath.Join(b.self.DataDir, "log"), log.Options{
+		Logger:    cfg.Logger,
+		OnFailure: func(err error) { diskFailed <- err },
+		OnDurable: func(p stream.Partition) {
+			if replicas := b.replicas.Load(); replicas != nil {
+				replicas.Synced(p)
+			}
+		},
+	})
+	if err != nil {
+		return fmt.Errorf("open the log in %s: %w", b.self.DataDir, err)
+	}
+	defer func() { err = errors.Join(err, b.logs.Close()) }()
+	if b.metadata, err = metadata.Open(cfg.Topology, cfg.Logger); err != nil {
+		return err
+	}
+	defer b.metadata.Close()
+
+	return serve.Together(ctx,
+		b.metadata.Run,
+		b.run,
+		func(ctx context.Context) error { return serve.HTTP(ctx, b.admin, nil) },
+		func(ctx context.Context) error {
+			select {
+			case err := <-diskFailed:
+				return fmt.Errorf("the disk under %s failed; check it, then start the broker again: %w", b.self.DataDir, err)
+			case <-ctx.Done():
+				return nil
+			}
+		})
+}
+
+func (b *broker) run(ctx context.Context) error {
+	hello, err := b.register(ctx)
+	if err != nil {
+		return err
+	}
+	replicas := replica.New(replica.Config{
+		Topology: b.Topology, Self: b.self, Hello: hello, Metadata: b.metadata, Logs: b.logs, Logger: b.Logger,
+	})
+	b.replicas.Store(replicas)
+	groups := group.New(group.Config{Metadata: b.metadata, Replicas: replicas, Logger: b.Logger})
+	defer groups.Close()
+	server := api.New(api.Config{
+		Topology: b.Topology, Self: b.self, Session: hello.Session,
+		Metadata: b.metadata, Replicas: replicas, Groups: groups, Logger: b.Logger,
+	})
+	b.Logger.Info("serving", "address", b.self.Address, "session", hello.Session)
+
+	parts, ctx := errgroup.WithContext(ctx)
+	parts.Go(func() error { replicas.Run(ctx); return nil })
+	parts.Go(func() error {
+		link.Serve(ctx, b.links, hello, b.Logger, func(conn *link.Conn) {
+			if conn.Peer.Role == link.Probe {
+				conn.Beat(ctx)
+			} else {
+				replicas.Serve(conn)
+			}
+		})
+		return nil
+	})
+	parts.Go(func() error { return server.Serve(ctx, b.clients) })
+	parts.Go(func() error { b.watchCutOff(ctx, replicas, server); return nil })
+	parts.Go(func() error { return b.watchSession(ctx, hello) })
+	return parts.Wait()
+}
+
+// register tells etcd what this disk has lost, before the broker leads or follows anything.
+func (b *broker) register(ctx context.Context) (link.Hello, error) {
+	v, err := b.metadata.Founded(ctx)
+	if err != nil {
+		return link.Hello{}, err
+	}
+	if err := b.dir.BindCluster(v.ClusterID()); err != nil {
+		return link.Hello{}, err
+	}
+	hello := link.Hello{Cluster: v.ClusterID(), From: b.Name, Broker: stream.BrokerID(b.self.ID)}
+	damaged := b.logs.Damaged()
+	if hello.Session, err = b.metadata.Register(ctx, hello.Broker, b.logs.ID(), damaged); err != nil {
+		return link.Hello{}, err
+	}
+	for _, p := range damaged {
+		if err := b.logs.ClearDamage(p); err != nil {
+			return link.Hello{}, err
+		}
+	}
+	return hello, nil
+}
+
+// watchSession fails if another process registers as this broker.
+func (b *broker) watchSession(ctx context.Context, hello link.Hello) error {
+	if _, err := b.metadata.Wait(ctx, func(v *metadata.View) bool { return v.Broker(hello.Broker).Session != hello.Session }); err != nil {
+		return err
+	}
+	return fmt.Errorf("another process has registered as broker %d; run each broker once, with an id of its own", hello.Broker)
+}
+
+// watchCutOff turns clients away while the broker reaches neither etcd nor another region. That
+// region may have been promoted, and clients prefer an open connection, whose stale metadata would
+// keep them here (invariant 8).
+func (b *broker) watchCutOff(ctx context.Context, replicas *replica.Manager, server *api.Server) {
+	if len(b.Topology.Clusters()) == 1 {
+		return
+	}
+	for was := false; ; {
+		select {
+		case <-time.After(link.NextBeat()):
+		case <-ctx.Done():
+			return
+		}
+		if cutOff := !b.metadata.Reachable() && !replicas.Bridged(); cutOff != was {
+			server.SetCutOff(cutOff)
+			if was = cutOff; cutOff {
+				b.Logger.Warn("cut off from etcd and from the other region: turning clients away")
+			} else {
+				b.Logger.Info("no longer cut off: serving clients")
+			}
+		}
+	}
+}

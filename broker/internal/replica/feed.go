@@ -1,0 +1,212 @@
+package replica
+
+import (
+	"time"
+
+	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/link"
+	"github.com/holdfast/holdfast/internal/stream"
+)
+
+const (
+	// frameBytes is how much one partition sends before the others on its link get a turn.
+	frameBytes = 1 << 20
+	// feedWindow is how many unacknowledged bytes one partition may have on a link: enough for
+	// 160 MB/s at a round trip of 100 ms.
+	feedWindow = 16 << 20
+
+	// Most refusals mean that the sink's view is a moment behind, so the first retry is quick.
+	firstReoffer = 5 * time.Millisecond
+	lastReoffer  = 500 * time.Millisecond
+)
+
+// feed sends a leader's log to one follower, or what it has committed to one standby. All of it is
+// guarded by the replica's mutex.
+type feed struct {
+	leader   *Leader
+	follower stream.BrokerID
+	standby  string // empty for a follower
+
+	// The present stream. It has no link while the peer is unreachable or has just refused.
+	link    *outbound
+	stream  int64
+	offered bool
+	open    bool
+	next    stream.Offset
+	flight  []frame
+	inBytes int
+	queued  bool
+
+	reoffer *time.Timer
+	pause   time.Duration
+}
+
+// frame is an Append that has not been acknowledged.
+type frame struct {
+	end   stream.Offset
+	bytes int
+}
+
+// routeLocked moves the feed onto the link that it should use now.
+func (f *feed) routeLocked() {
+	r := f.leader.r
+	sink := f.follower
+	if f.standby != "" {
+		sink = stream.NoBroker
+		if c := r.view.Copy(f.standby, r.copy.Topic, r.id.Index); c.Revision != 0 {
+			sink = c.Leader.Broker
+		}
+	}
+	if to := r.m.peers.pick(sink, r.id); to != f.link && f.reoffer == nil {
+		f.closeLocked()
+		f.link, f.stream = to, r.m.streams.Add(1)
+	}
+}
+
+func (f *feed) closeLocked() {
+	if f.link == nil {
+		return
+	}
+	f.link.release(f.inBytes)
+	*f = feed{leader: f.leader, follower: f.follower, standby: f.standby, pause: f.pause}
+	switch l := f.leader; {
+	case l.ended:
+	case f.standby != "":
+		l.state.StandbyGone(f.standby, l.r.m.now())
+	default:
+		l.state.FollowerGone(f.follower, l.r.m.now())
+	}
+}
+
+// retryLocked closes a stream that failed, and offers a new one after a pause.
+func (f *feed) retryLocked() {
+	f.closeLocked()
+	f.pause = min(max(2*f.pause, firstReoffer), lastReoffer)
+	f.reoffer = time.AfterFunc(f.pause, func() {
+		l := f.leader
+		l.r.mu.Lock()
+		defer l.r.mu.Unlock()
+		if f.reoffer = nil; !l.ended {
+			l.routeLocked()
+		}
+	})
+}
+
+// limitLocked is the end of what may be sent. Followers are sent records that the leader has yet
+// to sync; a standby only what is committed, so that it never has to take any back.
+func (f *feed) limitLocked() stream.Offset {
+	if f.standby != "" {
+		return f.leader.state.Committed()
+	}
+	return f.leader.state.End()
+}
+
+func (f *feed) dueLocked() bool {
+	return f.link != nil && (!f.offered || (f.open && f.next < f.limitLocked() && f.inBytes < feedWindow))
+}
+
+func (f *feed) scheduleLocked() {
+	if !f.queued && f.dueLocked() {
+		f.queued = true
+		f.link.enqueue(f)
+	}
+}
+
+// send writes the feed's next frame. It runs on the goroutine of the link's pump.
+func (f *feed) send(p *pump) error {
+	r := f.leader.r
+	r.mu.Lock()
+	out := f.link
+	if out == nil || out.pump != p {
+		r.mu.Unlock()
+		return nil
+	}
+	m := link.Message{Kind: link.Append, Partition: r.id, Stream: f.stream}
+	from, limit := f.next, f.limitLocked()
+	switch f.queued = false; {
+	case !f.dueLocked():
+		r.mu.Unlock()
+		return nil
+	case !f.offered:
+		f.offered = true
+		m.Kind, m.Term, m.Fence, m.History = link.Offer, r.view.Term(), r.copy.Fence, r.log.History()
+		r.mu.Unlock()
+		return p.conn.Send(m)
+	case out.parkIfFull(f):
+		f.queued = true
+		r.mu.Unlock()
+		return nil
+	}
+	r.mu.Unlock()
+
+	// The log is cut only after its streams are closed, so if this one is still open, the read was good.
+	batches, err := r.log.Read(from, limit, frameBytes)
+	defer batches.Close()
+	if !f.sending(m.Stream, frame{end: batches.End(), bytes: batches.Len()}, err) {
+		return nil
+	}
+	return p.conn.SendFrom(m, batches)
+}
+
+// sending books a frame that was read for a stream, and reports whether to send it.
+func (f *feed) sending(id int64, next frame, readErr error) bool {
+	l := f.leader
+	l.r.mu.Lock()
+	defer l.r.mu.Unlock()
+	if f.stream != id {
+		return false
+	}
+	if readErr != nil || next.bytes == 0 {
+		l.r.m.cfg.Logger.Error("cannot read the log for a peer", "partition", l.r.id, "offset", f.next, "error", readErr)
+		f.retryLocked()
+		l.stepLocked()
+		return false
+	}
+	f.next, f.inBytes, f.flight = next.end, f.inBytes+next.bytes, append(f.flight, next)
+	f.link.reserve(next.bytes)
+	f.scheduleLocked()
+	return true
+}
+
+// answered takes a sink's Accept, Ack or End.
+func (r *replica) answered(from *outbound, m link.Message) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.leader == nil {
+		return
+	}
+	for _, f := range r.leader.feeds {
+		if f.link != from || f.stream != m.Stream {
+			continue
+		}
+		switch {
+		case m.Kind == link.Accept && !f.open && m.Offset <= r.log.End():
+			f.open, f.next = true, m.Offset
+		case m.Kind == link.Ack && f.open && m.Offset <= f.next:
+			f.ackedLocked(m)
+		default:
+			f.retryLocked()
+		}
+		r.leader.stepLocked()
+	}
+}
+
+func (f *feed) ackedLocked(m link.Message) {
+	freed := 0
+	for len(f.flight) > 0 && f.flight[0].end <= m.Offset {
+		freed += f.flight[0].bytes
+		f.flight = f.flight[1:]
+	}
+	f.inBytes -= freed
+	f.link.release(freed)
+	if freed > 0 || m.Offset >= f.limitLocked() {
+		f.pause = 0
+	}
+
+	l, now := f.leader, f.leader.r.m.now()
+	if f.standby != "" {
+		l.state.StandbyAt(f.standby, m.Incarnation, m.Offset, now)
+	} else {
+		l.state.FollowerAt(decide.Member{Broker: f.follower, Session: f.link.conn.Peer.Session}, m.Offset, now)
+	}
+}

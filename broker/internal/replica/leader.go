@@ -1,0 +1,174 @@
+package replica
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/holdfast/holdfast/broker/internal/log"
+	"github.com/holdfast/holdfast/internal/batch"
+	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/stream"
+)
+
+// Leader is one leadership of one partition. Once it has ended, its methods return
+// NotLeaderForPartition, even if this broker leads again.
+type Leader struct {
+	r      *replica
+	epoch  stream.Epoch
+	active bool
+	done   chan struct{}
+
+	// The rest is guarded by r.mu.
+	state *decide.Leader
+	feeds []*feed
+	ended bool
+	// announced is the visible offset that waiters and watchers have been told of.
+	announced stream.Offset
+	waiters   []waiter // by end
+	watchers  map[chan<- struct{}]int
+	// restless is set while the leader is listed for the next round of proposals.
+	restless bool
+}
+
+type waiter struct {
+	end     stream.Offset
+	reached chan struct{}
+}
+
+func newLeader(r *replica) *Leader {
+	timeout := r.m.cfg.Topology.Policy.Standby.Timeout
+	l := &Leader{
+		r:      r,
+		epoch:  r.copy.Epoch(r.view.Term()),
+		active: r.copy.Region == r.view.Active(),
+		done:   make(chan struct{}),
+		state:  decide.NewLeader(r.view.View, r.copy, r.log.Durable(), r.log.End(), timeout, r.m.now()),
+	}
+	for _, id := range l.state.Followers() {
+		l.feeds = append(l.feeds, &feed{leader: l, follower: id})
+	}
+	for _, region := range l.state.Standbys() {
+		l.feeds = append(l.feeds, &feed{leader: l, standby: region})
+	}
+	return l
+}
+
+// Epoch is stamped on every batch that this leader appends.
+func (l *Leader) Epoch() stream.Epoch { return l.epoch }
+
+// Done is closed when the leadership ends.
+func (l *Leader) Done() <-chan struct{} { return l.done }
+
+// Append stamps one validated batch in place and appends it, without waiting for any sync or peer.
+// A batch that its producer has sent before gets the span of the original, to Await like any other.
+func (l *Leader) Append(b []byte) (log.Span, error) {
+	h, err := batch.ParseHeader(b)
+	if err != nil {
+		return log.Span{}, err
+	}
+	r := l.r
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if l.ended {
+		return log.Span{}, kerr.NotLeaderForPartition
+	}
+	if original, duplicate, err := r.log.CheckSequence(h); duplicate || err != nil {
+		return original, err
+	}
+	if !l.state.Writable(r.m.now()) {
+		return log.Span{}, kerr.NotEnoughReplicas
+	}
+	base := r.log.End()
+	batch.Stamp(b, base, l.epoch)
+	if err := l.appendLocked(b); err != nil {
+		return log.Span{}, storageError(err)
+	}
+	return log.Span{Base: base, End: r.log.End()}, nil
+}
+
+func (l *Leader) appendLocked(batches []byte) error {
+	if err := l.r.log.Append(batches); err != nil {
+		return err
+	}
+	l.state.Appended(l.r.log.End(), l.r.m.now())
+	l.stepLocked()
+	return nil
+}
+
+// Await returns nil once every record below end may be acknowledged. After an error they may be
+// kept or not.
+func (l *Leader) Await(ctx context.Context, end stream.Offset) error {
+	w := waiter{end: end}
+	l.r.mu.Lock()
+	if l.announced >= end {
+		l.r.mu.Unlock()
+		return nil
+	}
+	w.reached = make(chan struct{})
+	l.waiters = slices.Insert(l.waiters, l.waitersUpTo(end), w)
+	l.r.mu.Unlock()
+
+	var err error
+	select {
+	case <-w.reached:
+		return nil
+	case <-l.done:
+		err = kerr.NotLeaderForPartition
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	l.r.mu.Lock()
+	defer l.r.mu.Unlock()
+	if l.announced >= end {
+		return nil
+	}
+	l.waiters = slices.DeleteFunc(l.waiters, func(other waiter) bool { return other == w })
+	return err
+}
+
+func (l *Leader) waitersUpTo(end stream.Offset) int {
+	n, _ := slices.BinarySearchFunc(l.waiters, end+1, func(w waiter, o stream.Offset) int { return cmp.Compare(w.end, o) })
+	return n
+}
+
+// stepLocked carries out whatever the state now allows. It follows every event.
+func (l *Leader) stepLocked() {
+	if visible := l.state.Visible(); l.active && visible > l.announced {
+		l.announced = visible
+		reached := l.waitersUpTo(visible)
+		for _, w := range l.waiters[:reached] {
+			close(w.reached)
+		}
+		l.waiters = slices.Delete(l.waiters, 0, reached)
+		l.wakeWatchersLocked()
+	}
+	for _, f := range l.feeds {
+		f.scheduleLocked()
+	}
+	if l.r.intake != nil {
+		l.r.intake.scheduleLocked()
+	}
+	if !l.restless && !l.state.Quiet() {
+		l.restless = true
+		l.r.m.proposals.add(l)
+	}
+}
+
+func (l *Leader) routeLocked() {
+	for _, f := range l.feeds {
+		f.routeLocked()
+	}
+	l.stepLocked()
+}
+
+func (l *Leader) endLocked() {
+	l.ended = true
+	for _, f := range l.feeds {
+		f.closeLocked()
+	}
+	close(l.done)
+	l.wakeWatchersLocked()
+}

@@ -1,0 +1,191 @@
+// Package replica runs a broker's replicas: it leads or follows each as the view of etcd says,
+// streams logs to followers and standbys, and tells the API what may be acknowledged.
+//
+// The decisions are package decide's; this package feeds them events and carries them out. One
+// mutex guards each replica, with its leadership and its streams. The locks of the manager and of
+// the links are taken under it, never around it.
+//
+// A record's way: [Leader.Append] (leader.go), a feed to each follower (feed.go), their intake
+// (intake.go), their acks back to the feed; once committed, the same again to the standby's leader;
+// and when that has committed it too, [Leader.Await] returns.
+package replica
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/holdfast/holdfast/broker/internal/log"
+	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/link"
+	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/regions"
+)
+
+// Config is what a Manager works with.
+type Config struct {
+	Topology *regions.Topology
+	Self     regions.Broker
+	// Hello is this broker as its peers know it. The view must show its session.
+	Hello    link.Hello
+	Metadata *metadata.Store
+	Logs     *log.Store
+	Logger   *slog.Logger
+}
+
+// Manager holds all of one broker's replicas.
+type Manager struct {
+	cfg     Config
+	self    decide.Member
+	started time.Time
+
+	mu       sync.RWMutex
+	replicas map[stream.Partition]*replica
+
+	peers     peers
+	proposals proposals
+	streams   atomic.Int64
+	deleting  sync.WaitGroup
+}
+
+// New returns a Manager, which keeps up with etcd and its peers once Run is called.
+func New(cfg Config) *Manager {
+	return &Manager{
+		cfg:       cfg,
+		self:      decide.Member{Broker: cfg.Hello.Broker, Session: cfg.Hello.Session},
+		started:   time.Now(),
+		replicas:  make(map[stream.Partition]*replica),
+		peers:     peers{sinks: make(map[stream.BrokerID][]*outbound), changed: make(chan struct{}, 1)},
+		proposals: proposals{wake: make(chan struct{}, 1)},
+	}
+}
+
+// Run works until ctx ends, and then ends every leadership.
+func (m *Manager) Run(ctx context.Context) {
+	var workers sync.WaitGroup
+	workers.Go(func() { m.propose(ctx) })
+	for _, b := range m.cfg.Topology.Brokers() {
+		if b.Region == m.cfg.Self.Region && b.ID != m.cfg.Self.ID {
+			workers.Go(func() { m.keepLinkTo(ctx, b) })
+		}
+	}
+	m.deleteOrphans()
+
+	for ctx.Err() == nil {
+		v := m.cfg.Metadata.View()
+		for c := range v.Copies(m.cfg.Self.Region) {
+			if slices.Contains(c.Replicas, m.self.Broker) {
+				m.find(c.ID)
+			}
+		}
+		for _, r := range m.all() {
+			r.refresh()
+		}
+		select {
+		case <-v.Superseded():
+		case <-m.peers.changed:
+		case <-ctx.Done():
+		}
+	}
+
+	workers.Wait()
+	m.mu.Lock()
+	replicas := m.replicas
+	m.replicas = nil
+	m.mu.Unlock()
+	for _, r := range replicas {
+		r.mu.Lock()
+		r.retireLocked()
+		r.mu.Unlock()
+	}
+	m.deleting.Wait()
+}
+
+// Leader returns this broker's leadership of p in the active cluster, or NotLeaderForPartition.
+func (m *Manager) Leader(p stream.Partition) (*Leader, error) {
+	if r := m.find(p); r != nil {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		// Metadata answers come from the latest view, and a client may act on one at once.
+		if r.observeLocked(); r.leader != nil && r.leader.active {
+			return r.leader, nil
+		}
+	}
+	return nil, kerr.NotLeaderForPartition
+}
+
+// Synced is to be called when more of p's log has become durable.
+func (m *Manager) Synced(p stream.Partition) {
+	if r := m.existing(p); r != nil {
+		r.synced()
+	}
+}
+
+func (m *Manager) now() decide.Tick { return time.Since(m.started) }
+
+func (m *Manager) existing(p stream.Partition) *replica {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.replicas[p]
+}
+
+// find returns this broker's replica of p, making it on first use. It is nil if there is none.
+func (m *Manager) find(p stream.Partition) *replica {
+	if r := m.existing(p); r != nil {
+		return r
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	// The view is read under the lock, so that a replica that was just deleted is not made again.
+	if _, ours := m.copyIn(m.cfg.Metadata.View(), p); ours && m.replicas != nil && m.replicas[p] == nil {
+		m.replicas[p] = &replica{m: m, id: p, log: m.cfg.Logs.Log(p)}
+	}
+	return m.replicas[p]
+}
+
+func (m *Manager) all() []*replica {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return slices.Collect(maps.Values(m.replicas))
+}
+
+// copyIn finds this cluster's copy of p, and reports whether this broker has a replica of it.
+func (m *Manager) copyIn(v *metadata.View, p stream.Partition) (decide.Copy, bool) {
+	t := v.TopicByID(p.Topic)
+	if t == nil || p.Index < 0 || int(p.Index) >= t.Partitions() {
+		return decide.Copy{}, false
+	}
+	c := v.Copy(m.cfg.Self.Region, t, p.Index)
+	return c, slices.Contains(c.Replicas, m.self.Broker)
+}
+
+// deleteOrphans deletes the logs of topics that were deleted while this broker was down.
+func (m *Manager) deleteOrphans() {
+	for _, p := range m.cfg.Logs.Partitions() {
+		if m.cfg.Metadata.View().TopicByID(p.Topic) == nil {
+			m.delete(p)
+		}
+	}
+}
+
+// delete forgets a partition of a deleted topic. Its files go in the background.
+func (m *Manager) delete(p stream.Partition) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.replicas == nil {
+		return // The next start finds the orphan.
+	}
+	delete(m.replicas, p)
+	m.deleting.Go(func() {
+		if err := m.cfg.Logs.Delete(p); err != nil {
+			m.cfg.Logger.Warn("cannot delete the log of a deleted topic", "partition", p, "error", err)
+		}
+	})
+}

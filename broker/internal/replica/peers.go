@@ -1,0 +1,159 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/link"
+	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/regions"
+)
+
+// linkWindow is how many unacknowledged bytes all partitions together may have on one link.
+const linkWindow = 4 * feedWindow
+
+// peers knows the open links on which this broker is the source.
+type peers struct {
+	mu sync.RWMutex
+	// sinks has one link for a follower, and one through each live worker for a standby's broker.
+	sinks   map[stream.BrokerID][]*outbound
+	changed chan struct{}
+	// bridged is when a broker of another region last spoke, as a Tick. A link alone proves
+	// nothing: the worker at its other end may reach no further.
+	bridged atomic.Int64
+}
+
+// pick returns the link for a partition's stream to a broker, or nil. The links themselves say
+// which workers are live, so a handover needs no word from etcd.
+func (p *peers) pick(sink stream.BrokerID, id stream.Partition) *outbound {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	var best *outbound
+	var highest uint64
+	for _, out := range p.sinks[sink] {
+		// Of two links from one worker, the later is the one that it still uses.
+		if weight := decide.Rendezvous(out.conn.Peer.From, id); weight >= highest {
+			best, highest = out, weight
+		}
+	}
+	return best
+}
+
+func (p *peers) set(out *outbound, open bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	sink := out.conn.Peer.Broker
+	if open {
+		p.sinks[sink] = append(p.sinks[sink], out)
+	} else {
+		p.sinks[sink] = slices.DeleteFunc(p.sinks[sink], func(other *outbound) bool { return other == out })
+	}
+	signal(p.changed)
+}
+
+// outbound is a link on which this broker is the source, with its window.
+type outbound struct {
+	*pump
+	windowMu sync.Mutex
+	inBytes  int
+	parked   []*feed
+}
+
+// parkIfFull reports whether the window is full, and if so enqueues f again once it is not.
+func (o *outbound) parkIfFull(f *feed) bool {
+	o.windowMu.Lock()
+	defer o.windowMu.Unlock()
+	if o.inBytes < linkWindow {
+		return false
+	}
+	o.parked = append(o.parked, f)
+	return true
+}
+
+func (o *outbound) reserve(bytes int) { o.release(-bytes) }
+
+func (o *outbound) release(bytes int) {
+	o.windowMu.Lock()
+	defer o.windowMu.Unlock()
+	if o.inBytes -= bytes; o.inBytes < linkWindow {
+		for _, f := range o.parked {
+			o.enqueue(f)
+		}
+		o.parked = nil
+	}
+}
+
+// Bridged reports whether this broker is in touch with one of another region.
+func (m *Manager) Bridged() bool {
+	last := decide.Tick(m.peers.bridged.Load())
+	return last != 0 && m.now()-last < link.SilentLimit
+}
+
+// Serve runs a link that another process opened, until it breaks.
+func (m *Manager) Serve(conn *link.Conn) {
+	peer := conn.Peer
+	brokers := m.cfg.Topology.Brokers()
+	i := slices.IndexFunc(brokers, func(b regions.Broker) bool { return stream.BrokerID(b.ID) == peer.Broker })
+	bridge := i >= 0 && brokers[i].Region != m.cfg.Self.Region
+	p := newPump(conn)
+	if bridge {
+		p.heard = func() { m.peers.bridged.Store(int64(m.now())) }
+	}
+	// The dialling end opens a broken link again, so how it broke is of no use here.
+	switch {
+	case peer.Role == link.Source && i >= 0:
+		_ = m.beSink(p)
+	case peer.Role == link.Sink && bridge:
+		_ = m.beSource(p)
+	}
+}
+
+// keepLinkTo keeps a link open to another broker of this cluster, for all that it follows here.
+func (m *Manager) keepLinkTo(ctx context.Context, b regions.Broker) {
+	hello := m.cfg.Hello
+	hello.To, hello.Role = b.Name, link.Source
+	link.Keep(ctx, m.cfg.Logger, func() error {
+		conn, err := link.Dial(ctx, b.Link, hello)
+		if err != nil {
+			return err
+		}
+		defer context.AfterFunc(ctx, conn.Close)()
+		return m.beSource(newPump(conn))
+	})
+}
+
+func (m *Manager) beSource(p *pump) error {
+	out := &outbound{pump: p}
+	m.peers.set(out, true)
+	defer m.peers.set(out, false)
+	return out.run(func(answer link.Message) {
+		if r := m.existing(answer.Partition); r != nil {
+			r.answered(out, answer)
+		}
+	})
+}
+
+func (m *Manager) beSink(in *pump) error {
+	return in.run(func(message link.Message) {
+		switch r := m.find(message.Partition); {
+		case message.Kind == link.Append && r != nil:
+			r.appended(in, message)
+		case message.Kind == link.Offer:
+			err := errStale
+			if r != nil {
+				err = r.offered(in, message)
+			}
+			if err == nil {
+				return
+			}
+			if !errors.Is(err, errStale) {
+				m.cfg.Logger.Error("cannot take a stream", "partition", message.Partition, "source", in.conn.Peer.Broker, "error", err)
+			}
+			in.enqueue(refusal(message.Partition, message.Stream, err))
+		}
+	})
+}

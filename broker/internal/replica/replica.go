@@ -1,0 +1,94 @@
+package replica
+
+import (
+	"sync"
+
+	"github.com/holdfast/holdfast/broker/internal/log"
+	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/metadata"
+)
+
+// replica is this broker's log of one partition, and its present role. It has no goroutine.
+type replica struct {
+	m   *Manager
+	id  stream.Partition
+	log *log.Log
+
+	mu   sync.Mutex
+	view *metadata.View
+	copy decide.Copy
+	// retired is set once the topic is deleted or the broker stops.
+	retired bool
+
+	// An active leader has only leader, a follower only intake, and a standby's leader both.
+	leader *Leader
+	intake *intake
+}
+
+// refresh brings the replica up to the latest view, and its feeds onto the present links.
+func (r *replica) refresh() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.observeLocked() && r.leader != nil {
+		r.leader.routeLocked()
+	}
+}
+
+// observeLocked takes the role that the latest view gives, and reports whether that view was new.
+func (r *replica) observeLocked() bool {
+	v := r.m.cfg.Metadata.View()
+	if v == r.view || r.retired {
+		return false
+	}
+	c, ours := r.m.copyIn(v, r.id)
+	if !ours {
+		r.retireLocked()
+		r.m.delete(r.id)
+		return true
+	}
+	// This is the fence: from here on nothing of the former leader or term enters the log, and a
+	// new leader begins at the log's end as it stands (invariant 6).
+	if r.view != nil && (v.Term() != r.view.Term() || c.Fence != r.copy.Fence) {
+		r.resignLocked()
+	}
+	r.view, r.copy = v, c
+
+	switch {
+	case r.leader != nil:
+		r.leader.state.Observe(v.View, c, r.m.now())
+	case c.Leader == r.m.self:
+		r.leader = newLeader(r)
+	default:
+		return true
+	}
+	r.leader.routeLocked()
+	return true
+}
+
+func (r *replica) resignLocked() {
+	if r.leader != nil {
+		r.leader.endLocked()
+		r.leader = nil
+	}
+	if r.intake != nil {
+		r.intake.endLocked(errStale)
+		r.intake = nil
+	}
+}
+
+func (r *replica) retireLocked() {
+	r.resignLocked()
+	r.retired = true
+}
+
+func (r *replica) synced() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.leader != nil {
+		r.leader.state.Synced(r.log.Durable(), r.m.now())
+		r.leader.stepLocked()
+	} else if r.intake != nil {
+		r.intake.scheduleLocked()
+	}
+}

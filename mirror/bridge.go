@@ -1,0 +1,51 @@
+package mirror
+
+import (
+	"context"
+	"log/slog"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/holdfast/holdfast/internal/link"
+	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/regions"
+)
+
+// bridge joins one active broker to one of the standby's. Each pair has its own, so that a broker
+// that stalls holds up only its own partitions.
+type bridge struct {
+	worker, cluster string
+	source, sink    regions.Broker
+}
+
+func (b bridge) keep(ctx context.Context, logger *slog.Logger) {
+	link.Keep(ctx, logger, func() error { return b.run(ctx) })
+}
+
+// run opens both links and relays until either breaks. It then closes both, which is how each
+// broker learns that the other is gone.
+func (b bridge) run(ctx context.Context) error {
+	// The sink comes first: once the source has a link, it routes partitions onto it.
+	sink, err := b.dial(ctx, b.sink, link.Source, b.source)
+	if err != nil {
+		return err
+	}
+	defer sink.Close()
+	source, err := b.dial(ctx, b.source, link.Sink, b.sink)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+
+	both, ctx := errgroup.WithContext(ctx)
+	defer context.AfterFunc(ctx, func() { source.Close(); sink.Close() })()
+	both.Go(func() error { return source.Relay(sink) })
+	both.Go(func() error { return sink.Relay(source) })
+	return both.Wait()
+}
+
+func (b bridge) dial(ctx context.Context, to regions.Broker, role link.Role, speakingFor regions.Broker) (*link.Conn, error) {
+	return link.Dial(ctx, to.Link, link.Hello{
+		Cluster: b.cluster, From: b.worker, To: to.Name, Role: role, Broker: stream.BrokerID(speakingFor.ID),
+	})
+}

@@ -1,0 +1,74 @@
+// Package mirror is the mirror worker, which runs beside a standby and carries the active
+// cluster's committed log to it, and the standby's acks back.
+//
+// A worker keeps a bridge between each broker of the active cluster and each broker of its own. It
+// holds no state and changes no byte: each active leader spreads its partitions over the workers
+// whose bridges are open, and the standby's leader checks the term, the order and every CRC. So a
+// worker may die, freeze or wake at any moment, and acks only pause until another takes over.
+package mirror
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+
+	"github.com/holdfast/holdfast/internal/serve"
+	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/regions"
+)
+
+// Config says which worker of a topology to run.
+type Config struct {
+	Topology *regions.Topology
+	Name     string
+	Logger   *slog.Logger
+}
+
+// Run works until ctx ends, and then returns nil. It waits for etcd as long as it must.
+func Run(ctx context.Context, cfg Config) error {
+	self, err := cfg.Topology.Mirror(cfg.Name)
+	if err != nil {
+		return err
+	}
+	admin, err := serve.Listen(cfg.Name+"'s HTTP address", self.HTTP)
+	if err != nil {
+		return err
+	}
+	defer admin.Close()
+	store, err := metadata.Open(cfg.Topology, cfg.Logger)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+
+	return serve.Together(ctx,
+		store.Run,
+		func(ctx context.Context) error { return serve.HTTP(ctx, admin, nil) },
+		func(ctx context.Context) error {
+			v, err := store.Founded(ctx)
+			for err == nil {
+				v, err = workTerm(ctx, cfg, self.Region, store, v)
+			}
+			return err
+		})
+}
+
+// workTerm keeps the bridges of v's term open, and returns the first view of a later term.
+func workTerm(ctx context.Context, cfg Config, region string, store *metadata.Store, v *metadata.View) (*metadata.View, error) {
+	var bridges sync.WaitGroup
+	defer bridges.Wait()
+	term, end := context.WithCancel(ctx)
+	defer end()
+	if v.Active() != region {
+		cfg.Logger.Info("mirroring", "from", v.Active(), "to", region, "term", v.Term())
+		for _, source := range cfg.Topology.Brokers() {
+			for _, sink := range cfg.Topology.Brokers() {
+				if source.Region == v.Active() && sink.Region == region {
+					b := bridge{worker: cfg.Name, cluster: v.ClusterID(), source: source, sink: sink}
+					bridges.Go(func() { b.keep(term, cfg.Logger) })
+				}
+			}
+		}
+	}
+	return store.Wait(ctx, func(next *metadata.View) bool { return next.Term() != v.Term() })
+}

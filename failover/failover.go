@@ -1,0 +1,64 @@
+// Package failover keeps a cluster group in service: its controllers elect partitions' leaders,
+// detect the loss of a cluster, and promote the standby. Its Client reports the group's state.
+//
+// One controller runs at each site, and one of them is elected. None holds a lease or any state:
+// every step is a conditional write in etcd, so another may take over at any moment.
+package failover
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+
+	"github.com/holdfast/holdfast/failover/internal/detect"
+	"github.com/holdfast/holdfast/failover/internal/promote"
+	"github.com/holdfast/holdfast/internal/serve"
+	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/regions"
+)
+
+// Config says which controller of a topology to run.
+type Config struct {
+	Topology *regions.Topology
+	Name     string
+	Logger   *slog.Logger
+}
+
+// Run works until ctx ends, and then returns nil. It waits for etcd as long as it must.
+func Run(ctx context.Context, cfg Config) error {
+	self, err := cfg.Topology.Controller(cfg.Name)
+	if err != nil {
+		return err
+	}
+	links, err := serve.Listen(cfg.Name+"'s link address", self.Link)
+	if err != nil {
+		return err
+	}
+	defer links.Close()
+	admin, err := serve.Listen(cfg.Name+"'s HTTP address", self.HTTP)
+	if err != nil {
+		return err
+	}
+	defer admin.Close()
+	store, err := metadata.Open(cfg.Topology, cfg.Logger)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+
+	return serve.Together(ctx,
+		store.Run,
+		func(ctx context.Context) error { return serve.HTTP(ctx, admin, nil) },
+		func(ctx context.Context) error {
+			if err := promote.Found(ctx, cfg.Topology, store); err != nil {
+				return err
+			}
+			detector := detect.New(cfg.Topology, cfg.Name, store)
+			var detecting sync.WaitGroup
+			defer detecting.Wait()
+			detecting.Go(func() { detector.Run(ctx, links, cfg.Logger) })
+			controller := promote.Controller{Topology: cfg.Topology, Name: cfg.Name, Store: store, Detector: detector, Logger: cfg.Logger}
+			controller.Run(ctx)
+			return nil
+		})
+}

@@ -1,0 +1,180 @@
+// Package detect finds out who is alive. Each controller probes every broker and every other
+// controller, and tells those what it sees, so that no verdict rests on one site's network.
+package detect
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/link"
+	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/regions"
+)
+
+// Detector is one controller's eyes.
+type Detector struct {
+	topology *regions.Topology
+	store    *metadata.Store
+	hello    link.Hello
+
+	mu sync.Mutex
+	// brokers and controllers say whether each is up. One that is absent is unknown.
+	brokers     map[decide.Member]bool
+	controllers map[string]bool
+	reports     map[string]decide.Report
+	changed     chan struct{}
+}
+
+// New returns the named controller's detector. The store's view must show a founded group.
+func New(t *regions.Topology, name string, store *metadata.Store) *Detector {
+	return &Detector{
+		topology:    t,
+		store:       store,
+		hello:       link.Hello{Cluster: store.View().ClusterID(), From: name, Role: link.Probe, Broker: stream.NoBroker},
+		brokers:     make(map[decide.Member]bool),
+		controllers: make(map[string]bool),
+		reports:     make(map[string]decide.Report),
+		changed:     make(chan struct{}),
+	}
+}
+
+// Run probes, and answers the other controllers' probes on ln, until ctx ends.
+func (d *Detector) Run(ctx context.Context, ln net.Listener, logger *slog.Logger) {
+	var probes sync.WaitGroup
+	defer probes.Wait()
+	for _, b := range d.topology.Brokers() {
+		probes.Go(func() { d.watchBroker(ctx, b) })
+	}
+	for _, c := range d.topology.Controllers() {
+		if c.Name != d.hello.From {
+			probes.Go(func() { d.watchController(ctx, c) })
+		}
+	}
+	link.Serve(ctx, ln, d.hello, logger, func(conn *link.Conn) { d.report(ctx, conn) })
+}
+
+// Reports has this controller's report and that of each other that answers, by name. The channel
+// is closed when they change.
+func (d *Detector) Reports() (decide.Reports, <-chan struct{}) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	own := decide.Report{ReachesEtcd: d.store.Reachable()}
+	for broker, up := range d.brokers {
+		if up {
+			own.Up = append(own.Up, broker)
+		} else {
+			own.Down = append(own.Down, broker)
+		}
+	}
+	for name, up := range d.controllers {
+		if !up {
+			own.DownControllers = append(own.DownControllers, name)
+		}
+	}
+	// In a fixed order, so that a report that says the same reads the same.
+	byID := func(a, b decide.Member) int { return int(a.Broker - b.Broker) }
+	slices.SortFunc(own.Up, byID)
+	slices.SortFunc(own.Down, byID)
+	slices.Sort(own.DownControllers)
+
+	reports := maps.Clone(d.reports)
+	reports[d.hello.From] = own
+	return reports, d.changed
+}
+
+func (d *Detector) update(change func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	change()
+	close(d.changed)
+	d.changed = make(chan struct{})
+}
+
+// watchBroker probes each session of a broker afresh, as it appears in the view.
+func (d *Detector) watchBroker(ctx context.Context, b regions.Broker) {
+	hello := d.hello
+	hello.To = b.Name
+	for ctx.Err() == nil {
+		id := stream.BrokerID(b.ID)
+		m := decide.Member{Broker: id, Session: d.store.View().Broker(id).Session}
+		var known, wasUp bool
+		see := func(up bool) {
+			if !known || up != wasUp {
+				known, wasUp = true, up
+				d.update(func() { d.brokers[m] = up })
+			}
+		}
+		session, end := context.WithCancel(ctx)
+		var probing sync.WaitGroup
+		probing.Go(func() {
+			probe{
+				address: b.Link,
+				hello:   hello,
+				meant:   func(peer link.Hello) bool { return peer.Session == m.Session },
+				up:      func(link.Message) { see(true) },
+				down:    func() { see(false) },
+			}.run(session)
+		})
+		_, _ = d.store.Wait(ctx, func(v *metadata.View) bool { return v.Broker(id).Session != m.Session }) // The loop checks ctx.
+		end()
+		probing.Wait()
+		d.update(func() { delete(d.brokers, m) })
+	}
+}
+
+func (d *Detector) watchController(ctx context.Context, c regions.Controller) {
+	hello := d.hello
+	hello.To = c.Name
+	var down bool
+	probe{
+		address: c.Link,
+		hello:   hello,
+		up: func(m link.Message) {
+			var report decide.Report
+			if m.Kind == link.Report && json.Unmarshal(m.Data, &report) == nil {
+				down = false
+				d.update(func() { d.controllers[c.Name], d.reports[c.Name] = true, report })
+			}
+		},
+		down: func() {
+			if !down {
+				down = true
+				d.update(func() { d.controllers[c.Name] = false; delete(d.reports, c.Name) })
+			}
+		},
+	}.run(ctx)
+}
+
+// report sends this controller's report whenever it changes, and heartbeats in between.
+func (d *Detector) report(ctx context.Context, conn *link.Conn) {
+	var sent []byte
+	for beat := true; ctx.Err() == nil; {
+		reports, changed := d.Reports()
+		data, err := json.Marshal(reports[d.hello.From])
+		switch {
+		case err != nil:
+		case !slices.Equal(data, sent):
+			sent, err = data, conn.Tell(link.Message{Kind: link.Report, Data: data})
+		case beat:
+			err = conn.Tell(link.Message{Kind: link.Heartbeat})
+		}
+		if err != nil {
+			return
+		}
+		select {
+		case <-changed:
+			beat = false
+		case <-time.After(link.NextBeat()):
+			beat = true
+		case <-ctx.Done():
+		}
+	}
+}

@@ -1,0 +1,136 @@
+// Package promote is the controller's loop: it takes over when the elected controller is gone and,
+// while elected, writes what package decide plans, from elections up to the promotion of a region.
+package promote
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/failover/internal/detect"
+	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/regions"
+)
+
+const (
+	offsetsPartitions = 12
+	// The loop acts on every new view and report. These are for what only time changes.
+	troubledPause = time.Second
+	healthyPause  = 5 * time.Second
+	// takeOverPause slows two controllers that cannot see each other, and so keep taking over.
+	takeOverPause = 2 * time.Second
+)
+
+// Found begins term 1 if no controller has, and returns once the view shows a founded group.
+// The store must be running.
+func Found(ctx context.Context, t *regions.Topology, store *metadata.Store) error {
+	var id [16]byte
+	rand.Read(id[:])
+	w := decide.Found(base64.RawURLEncoding.EncodeToString(id[:]), t.Clusters()[0].Name)
+	v, err := store.Wait(ctx, func(v *metadata.View) bool { return v.Revision() > 0 })
+	for ; err == nil && v.Term() == 0; v, err = store.View(), ctx.Err() {
+		_ = store.Apply(ctx, w) // The view says whether it landed.
+		metadata.Pause(ctx, v, metadata.RetryAfter)
+	}
+	return err
+}
+
+// Controller is one site's controller.
+type Controller struct {
+	Topology *regions.Topology
+	Name     string
+	Store    *metadata.Store
+	Detector *detect.Detector
+	Logger   *slog.Logger
+
+	planner     decide.Controller
+	electedLast time.Time
+	// trouble is the last thing that was logged as wrong, so that it is said once.
+	trouble string
+}
+
+// Run works until ctx ends.
+func (c *Controller) Run(ctx context.Context) {
+	policy := c.Topology.Policy
+	c.planner = decide.Controller{Replicas: policy.Topics.ReplicationFactor, CoolDown: policy.Failover.CoolDown, Started: time.Now()}
+	for _, region := range c.Topology.Clusters() {
+		cluster := decide.Cluster{Region: region.Name}
+		for _, b := range region.Brokers {
+			cluster.Brokers = append(cluster.Brokers, stream.BrokerID(b.ID))
+		}
+		c.planner.Clusters = append(c.planner.Clusters, cluster)
+	}
+	for ctx.Err() == nil {
+		v := c.Store.View()
+		reports, changed := c.Detector.Reports()
+		pause := c.step(ctx, v, reports)
+		select {
+		case <-v.Superseded():
+		case <-changed:
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// step does what the view and the reports call for, and says how soon to look again regardless.
+func (c *Controller) step(ctx context.Context, v *metadata.View, reports decide.Reports) time.Duration {
+	c.planner.Watch(v.View, reports)
+	if elected := v.Elected(); elected != c.Name {
+		known := slices.ContainsFunc(c.Topology.Controllers(), func(other regions.Controller) bool { return other.Name == elected })
+		if known && !reports.Deserted(elected) {
+			return healthyPause
+		}
+		if time.Since(c.electedLast) >= takeOverPause {
+			c.note(ctx, c.Store.Apply(ctx, decide.TakeOver(v.View, c.Name)))
+			if c.Store.View().Elected() == c.Name {
+				c.electedLast = time.Now()
+			}
+		}
+		return metadata.RetryAfter
+	}
+	if v.Topic(metadata.OffsetsTopic) == nil {
+		c.note(ctx, c.createOffsetsTopic(ctx, v))
+		return metadata.RetryAfter
+	}
+
+	writes, stuck := c.planner.Plan(v.View, reports, time.Now())
+	if len(writes) == 0 {
+		c.note(ctx, stuck)
+		if stuck != nil || len(reports[c.Name].Down) > 0 {
+			return troubledPause
+		}
+		return healthyPause
+	}
+	// The writes are safe from any controller. This only keeps a deposed one's old probes from acting.
+	for i := range writes {
+		writes[i].Guards = append(writes[i].Guards, v.Same(decide.ElectedKey))
+	}
+	if err := c.Store.Apply(ctx, writes...); err != nil {
+		c.note(ctx, err)
+	}
+	return metadata.RetryAfter
+}
+
+func (c *Controller) createOffsetsTopic(ctx context.Context, v *metadata.View) error {
+	topic, err := metadata.NewTopic(c.Topology, metadata.TopicSpec{Name: metadata.OffsetsTopic, Partitions: offsetsPartitions})
+	if err != nil {
+		return err
+	}
+	return c.Store.Apply(ctx, decide.CreateTopic(v.View, &topic))
+}
+
+func (c *Controller) note(ctx context.Context, err error) {
+	switch {
+	case err == nil:
+		c.trouble = ""
+	case err.Error() != c.trouble && ctx.Err() == nil:
+		c.trouble = err.Error()
+		c.Logger.Error("the controller cannot act", "reason", err)
+	}
+}

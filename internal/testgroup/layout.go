@@ -1,0 +1,65 @@
+package testgroup
+
+import (
+	"bytes"
+	"fmt"
+	"net"
+	"testing"
+)
+
+// Ports come in blocks below the range that the kernel hands to outgoing connections, so that a
+// stopped server finds its port free again. Listening on a block's first port claims the block.
+const (
+	firstPort = 12000
+	blockSize = 64
+	blocks    = 64
+)
+
+func claimPorts(t testing.TB) (next func() string) {
+	for block := range blocks {
+		port := firstPort + block*blockSize
+		claim, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", port))
+		if err != nil {
+			continue
+		}
+		t.Cleanup(func() { claim.Close() })
+		return func() string {
+			port++
+			return fmt.Sprintf("127.0.0.1:%d", port)
+		}
+	}
+	t.Fatal("no block of ports is free")
+	return nil
+}
+
+func layout(t testing.TB, o Options) []byte {
+	address := claimPorts(t)
+	var file bytes.Buffer
+	line := func(format string, args ...any) { fmt.Fprintf(&file, format+"\n", args...) }
+	controller := func(site string) {
+		line("    controller: {name: %s-controller, link: %q, http: %q}", site, address(), address())
+	}
+	line("version: 1\ngroup: test\nregions:")
+	for r, region := range []string{"east", "west"}[:max(o.Regions, 1)] {
+		line("  - name: %s\n    brokers:", region)
+		for i := 1; i <= max(o.Brokers, 1); i++ {
+			line("      - {name: %s-broker-%d, id: %d, address: %q, link: %q, http: %q, data_dir: %[1]s-%[2]d}",
+				region, i, 10*r+i, address(), address(), address())
+		}
+		if o.Regions > 1 {
+			line("    mirrors:")
+			for i := 1; i <= 2; i++ {
+				line("      - {name: %s-mirror-%d, http: %q}", region, i, address())
+			}
+		}
+		controller(region)
+	}
+	line("  - name: witness\n    etcd: {name: etcd, client: %q, peer: %q, http: %q, data_dir: etcd}", address(), address(), address())
+	if o.Regions > 1 {
+		controller("witness")
+	}
+	if o.StandbyTimeout != 0 {
+		line("policy: {standby: {timeout: %s}}", o.StandbyTimeout)
+	}
+	return file.Bytes()
+}

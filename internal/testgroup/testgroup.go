@@ -1,0 +1,180 @@
+// Package testgroup runs a cluster group inside a test: real servers, sockets, disks and etcd,
+// each server stoppable by name. The drills in package chaos do the same with processes.
+package testgroup
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/holdfast/holdfast/broker"
+	"github.com/holdfast/holdfast/failover"
+	"github.com/holdfast/holdfast/metadata/member"
+	"github.com/holdfast/holdfast/mirror"
+	"github.com/holdfast/holdfast/regions"
+)
+
+// Patience bounds every wait. It is there to end a test that hangs, not to measure one.
+const Patience = time.Minute
+
+// Options shape a group. Its servers are named east-broker-1, east-mirror-1, east-controller and
+// so on, likewise for west, then witness-controller, and "etcd" for the one member.
+type Options struct {
+	// Regions is 1 (east) or 2 (east and west). With 0, only etcd is started.
+	Regions int
+	// Brokers is the size of each cluster.
+	Brokers int
+	// StandbyTimeout defaults to the policy's own default.
+	StandbyTimeout time.Duration
+}
+
+// Group is a running cluster group, which stops when its test ends.
+type Group struct {
+	Topology *regions.Topology
+
+	t       testing.TB
+	client  *failover.Client
+	servers map[string]server
+	running map[string]func()
+}
+
+type server struct {
+	run     func(context.Context, *slog.Logger) error
+	dataDir string
+}
+
+// Start returns once the group is healthy.
+func Start(t testing.TB, o Options) *Group {
+	t.Helper()
+	topology, err := regions.Parse(layout(t, o), filepath.Join(t.TempDir(), "holdfast.yaml"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	g := &Group{Topology: topology, t: t, servers: serversOf(topology), running: make(map[string]func())}
+	if g.client, err = failover.NewClient(topology); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		g.client.Close()
+		for _, c := range topology.Controllers() {
+			g.Stop(c.Name) // First, so that the end is not taken for a failure.
+		}
+		for name := range g.servers {
+			g.Stop(name)
+		}
+	})
+	g.Run("etcd")
+	if o.Regions > 0 {
+		for name := range g.servers {
+			g.Run(name)
+		}
+		g.AwaitHealth()
+	}
+	return g
+}
+
+func serversOf(t *regions.Topology) map[string]server {
+	servers := make(map[string]server)
+	for _, b := range t.Brokers() {
+		servers[b.Name] = server{dataDir: b.DataDir, run: func(ctx context.Context, logger *slog.Logger) error {
+			return broker.Run(ctx, broker.Config{Topology: t, Name: b.Name, Logger: logger})
+		}}
+	}
+	for _, m := range t.Mirrors() {
+		servers[m.Name] = server{run: func(ctx context.Context, logger *slog.Logger) error {
+			return mirror.Run(ctx, mirror.Config{Topology: t, Name: m.Name, Logger: logger})
+		}}
+	}
+	for _, c := range t.Controllers() {
+		servers[c.Name] = server{run: func(ctx context.Context, logger *slog.Logger) error {
+			return failover.Run(ctx, failover.Config{Topology: t, Name: c.Name, Logger: logger})
+		}}
+	}
+	for _, m := range t.EtcdMembers() {
+		servers[m.Name] = server{dataDir: m.DataDir, run: func(ctx context.Context, logger *slog.Logger) error {
+			return member.Run(ctx, member.Config{Topology: t, Name: m.Name, Logger: logger})
+		}}
+	}
+	return servers
+}
+
+// Bootstrap lists the Kafka addresses of all brokers, east's first.
+func (g *Group) Bootstrap() []string {
+	var addresses []string
+	for _, b := range g.Topology.Brokers() {
+		addresses = append(addresses, b.Address)
+	}
+	return addresses
+}
+
+// Run starts those of the servers that are not running. One that fails, fails the test.
+func (g *Group) Run(names ...string) {
+	for _, name := range names {
+		s := g.server(name)
+		if g.running[name] != nil {
+			continue
+		}
+		ctx, cancel := context.WithCancel(context.Background())
+		stopped := make(chan struct{})
+		g.running[name] = func() { cancel(); <-stopped }
+		go func() {
+			defer close(stopped)
+			if err := s.run(ctx, slog.New(slog.NewTextHandler(g.t.Output(), nil)).With("server", name)); err != nil {
+				g.t.Errorf("%s: %v", name, err)
+			}
+		}()
+	}
+}
+
+// Stop ends servers, one after another, and keeps their data.
+func (g *Group) Stop(names ...string) {
+	for _, name := range names {
+		g.server(name)
+		if stop := g.running[name]; stop != nil {
+			stop()
+			delete(g.running, name)
+		}
+	}
+}
+
+// Wipe stops servers and deletes their data.
+func (g *Group) Wipe(names ...string) {
+	g.Stop(names...)
+	for _, name := range names {
+		if err := os.RemoveAll(g.server(name).dataDir); err != nil {
+			g.t.Fatal(err)
+		}
+	}
+}
+
+func (g *Group) server(name string) server {
+	s, ok := g.servers[name]
+	if !ok {
+		panic(fmt.Sprintf("the group has no server named %q", name))
+	}
+	return s
+}
+
+// Await returns the first status that satisfies the condition.
+func (g *Group) Await(what string, condition func(failover.Status) bool) failover.Status {
+	g.t.Helper()
+	for deadline := time.Now().Add(Patience); ; time.Sleep(25 * time.Millisecond) {
+		status, _ := g.client.Status(context.Background()) // Its error is among the problems.
+		if condition(status) {
+			return status
+		}
+		if time.Now().After(deadline) {
+			g.t.Fatalf("gave up waiting for %s: %+v", what, status)
+		}
+	}
+}
+
+// AwaitHealth waits until every server is up, every ISR is full and any standby is in sync.
+func (g *Group) AwaitHealth() failover.Status {
+	g.t.Helper()
+	return g.Await("health", func(s failover.Status) bool { return s.Healthy })
+}

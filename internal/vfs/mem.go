@@ -65,7 +65,7 @@ type link struct {
 	fate *fate // shared by the two halves of a rename
 }
 
-type fate struct{ decided, survives bool }
+type fate struct{ synced bool }
 
 func (l link) apply(names map[string]*node) {
 	if l.node == nil {
@@ -240,7 +240,7 @@ func (m *Mem) SyncDir(dir string) error {
 		}
 		for _, l := range n.links {
 			l.apply(n.durableNames)
-			*l.fate = fate{decided: true, survives: true}
+			l.fate.synced = true
 		}
 		n.links = nil
 		return nil

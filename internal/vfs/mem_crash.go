@@ -27,18 +27,32 @@ func (m *Mem) Crash(seed uint64) *Mem {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.dead = true
-	c := crash{random: rand.New(rand.NewPCG(seed, 0)), copies: map[*node]*node{}}
-	if seed != 0 {
-		c.odds = []float64{0.1, 0.5, 0.9}[c.random.IntN(3)]
-	}
-	return &Mem{mu: new(sync.Mutex), root: c.survivor(m.root)}
+	return newCrash(seed).disk(m.root)
+}
+
+// Snapshot returns what Crash(0) would, and leaves m running.
+func (m *Mem) Snapshot() *Mem {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return newCrash(0).disk(m.root)
 }
 
 type crash struct {
 	random *rand.Rand
 	odds   float64 // that an unsynced change survives
 	copies map[*node]*node
+	fates  map[*fate]bool // of the names that it has decided
 }
+
+func newCrash(seed uint64) *crash {
+	c := &crash{random: rand.New(rand.NewPCG(seed, 0)), copies: map[*node]*node{}, fates: map[*fate]bool{}}
+	if seed != 0 {
+		c.odds = []float64{0.1, 0.5, 0.9}[c.random.IntN(3)]
+	}
+	return c
+}
+
+func (c *crash) disk(root *node) *Mem { return &Mem{mu: new(sync.Mutex), root: c.survivor(root)} }
 
 func (c *crash) survives() bool { return c.random.Float64() < c.odds }
 
@@ -56,10 +70,10 @@ func (c *crash) survivor(n *node) *node {
 func (c *crash) folder(n *node) *node {
 	names := maps.Clone(n.durableNames)
 	for _, l := range n.links {
-		if !l.fate.decided {
-			*l.fate = fate{decided: true, survives: c.survives()}
+		if _, decided := c.fates[l.fate]; !decided {
+			c.fates[l.fate] = l.fate.synced || c.survives()
 		}
-		if l.fate.survives {
+		if c.fates[l.fate] {
 			l.apply(names)
 		}
 	}

@@ -2,6 +2,7 @@ package log
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"path/filepath"
@@ -100,7 +101,7 @@ func readAt(f vfs.File, b []byte, at int64) error {
 	case n == len(b):
 		return nil
 	case errors.Is(err, io.EOF):
-		return errors.Join(ErrCorrupt, io.ErrUnexpectedEOF)
+		return fmt.Errorf("%w: the file ends at byte %d, short of %d", ErrCorrupt, at+int64(n), at+int64(len(b)))
 	}
 	return err
 }

@@ -115,11 +115,20 @@ func (c *fileCache) drop(f *segmentFile) {
 	}
 }
 
-func (c *fileCache) close() {
+// closeIdle closes the files that nobody pins.
+func (c *fileCache) closeIdle() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.closed, c.limit = true, 0
-	c.trimLocked()
+	for c.idle.Len() > 0 {
+		c.closeLocked(c.idle.Front().Value.(*segmentFile))
+	}
+}
+
+func (c *fileCache) close() {
+	c.mu.Lock()
+	c.closed = true
+	c.mu.Unlock()
+	c.closeIdle()
 }
 
 func (c *fileCache) trimLocked() {

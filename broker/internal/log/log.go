@@ -81,7 +81,7 @@ func (l *Log) Append(batches []byte) error {
 			seg = l.newSegment(l.state.history.End)
 		}
 		if err := l.write(seg, batches); err != nil {
-			return l.undo(seg, err)
+			return err
 		}
 		if err := l.publish(seg, headers, batches); err != nil {
 			return l.undo(seg, err)
@@ -126,7 +126,7 @@ func (l *Log) parse(batches []byte, headers []batch.Header) ([]batch.Header, err
 	}
 }
 
-// write puts batches after seg's end, where no reader looks yet.
+// write puts batches after seg's end, where no reader looks yet. If it fails, it leaves nothing.
 func (l *Log) write(seg *segment, batches []byte) error {
 	s := l.store
 	if len(l.segments) == 0 {
@@ -141,11 +141,14 @@ func (l *Log) write(seg *segment, batches []byte) error {
 	}
 	f, err := open(seg.file)
 	if err != nil {
+		if len(l.segments) == 0 {
+			_ = s.fs.Remove(l.dir()) // If the empty folder stays, the next Open removes it.
+		}
 		return err
 	}
 	defer s.files.unpin(seg.file)
 	if _, err = f.WriteAt(batches, seg.end.position); vfs.IsFull(err) {
-		return err
+		return l.undo(seg, err)
 	}
 	return s.failOn(err)
 }

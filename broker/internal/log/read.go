@@ -145,7 +145,10 @@ func (v view) lastEntry(passes func(indexEntry) bool) indexEntry {
 }
 
 func (v view) scan(from boundary, visit func(*scanner) (bool, error)) error {
-	return v.check(v.end, scan(v.open, from, v.end.position, visit))
+	if err := scan(v.open, from, v.end.position, visit); err != nil {
+		return v.check(v.end, err)
+	}
+	return nil
 }
 
 // Read returns whole batches, beginning with the one that holds from. None ends above limit. They

@@ -94,5 +94,6 @@ func (s *scanner) corrupt(cause error) error {
 	if cause == nil {
 		return nil
 	}
-	return fmt.Errorf("%w at offset %d, byte %d of its segment: %w", ErrCorrupt, s.from.offset, s.from.position, cause)
+	// The cause is not wrapped, because its protocol code would blame the client.
+	return fmt.Errorf("%w at offset %d, byte %d of its segment: %s", ErrCorrupt, s.from.offset, s.from.position, cause.Error())
 }

@@ -88,6 +88,7 @@ func Open(fs vfs.FS, dir string, o Options) (*Store, error) {
 		s.files.close()
 		return nil, fmt.Errorf("open the logs in %s: %w", dir, err)
 	}
+	s.files.closeIdle()
 	s.opened.Store(true)
 	s.workers.Go(s.commitLoop)
 	s.workers.Go(s.syncLoop)

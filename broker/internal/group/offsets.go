@@ -25,9 +25,6 @@ type Position struct {
 	Metadata    string
 }
 
-// NoPosition is what the protocol shows where nothing was committed.
-func NoPosition() Position { return Position{Offset: -1, LeaderEpoch: stream.NoEpoch} }
-
 // Offset is a group's position in one partition.
 type Offset struct {
 	TopicPartition
@@ -113,22 +110,23 @@ func (p *partition) awaitCommit(ctx context.Context, w *write, deadline time.Tim
 	return err
 }
 
-// Fetch returns the group's acknowledged position in each partition, or NoPosition.
-func (c *Coordinator) Fetch(ctx context.Context, groupID string, partitions []TopicPartition) (positions []Position, err error) {
-	err = c.with(ctx, groupID, func(p *partition) error {
-		offsets, resolve := p.findLocked(groupID).offsets, c.resolver()
-		positions = make([]Position, len(partitions))
+// Fetch returns the group's acknowledged position in each partition. The offset is -1 where nothing
+// was committed, and everywhere if there is an error.
+func (c *Coordinator) Fetch(ctx context.Context, groupID string, partitions []TopicPartition) ([]Offset, error) {
+	offsets := make([]Offset, len(partitions))
+	for i, tp := range partitions {
+		offsets[i] = Offset{tp, Position{Offset: -1, LeaderEpoch: stream.NoEpoch}}
+	}
+	return offsets, c.with(ctx, groupID, func(p *partition) error {
+		committed, resolve := p.findLocked(groupID).offsets, c.resolver()
 		for i, tp := range partitions {
 			id, exists := resolve(tp)
-			position, committed := offsets[id]
-			if !exists || !committed {
-				position = NoPosition()
+			if position, ok := committed[id]; ok && exists {
+				offsets[i].Position = position
 			}
-			positions[i] = position
 		}
 		return nil
 	})
-	return positions, err
 }
 
 // FetchAll returns the group's acknowledged positions in all topics that exist, by topic and partition.

@@ -9,6 +9,10 @@ import (
 	"go.uber.org/zap/zapcore"
 )
 
+// tooEarly is what a healthy new member logs if it looks at its database before the first commit.
+// It tries again by itself.
+const tooEarly = "failed to update storage version"
+
 // errorCore passes etcd's errors to slog, and drops the rest. It also drops those of a stop that
 // was asked for, when etcd reports every listener that closes.
 type errorCore struct {
@@ -26,7 +30,7 @@ func (c errorCore) With(fields []zapcore.Field) zapcore.Core {
 }
 
 func (c errorCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
-	if c.Enabled(entry.Level) {
+	if c.Enabled(entry.Level) && entry.Message != tooEarly {
 		return checked.AddCore(entry, c)
 	}
 	return checked

@@ -18,6 +18,9 @@ const (
 	electionTimeout = time.Second
 	// history is how far back a watch can resume. One that is further behind has to read afresh.
 	history = 5 * time.Minute
+	// commitInterval is how often etcd writes its database. Durability comes from the write-ahead
+	// log, so a long interval only saves wake-ups and syncs.
+	commitInterval = time.Second
 	// handOverTimeout is how long a leader that stops tries to spare the others an election.
 	handOverTimeout = 500 * time.Millisecond
 )
@@ -51,6 +54,7 @@ func (m *member) start(peers []string, token string) (*server, error) {
 	c.ElectionMs = uint(electionTimeout.Milliseconds())
 	c.PreVote = true
 	c.AutoCompactionMode, c.AutoCompactionRetention = embed.CompactorModePeriodic, history.String()
+	c.BackendBatchInterval = commitInterval
 	c.EnableGRPCGateway = false
 	c.ServiceRegister = s.grpc.Store
 	c.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(errorCore{log: m.log, stopping: &s.stopping}))

@@ -74,7 +74,7 @@ func TestDocumentedExample(t *testing.T) {
 	if bare, _, _ := strings.Cut(text, "policy:"); parse(t, bare).Policy != topology.Policy {
 		t.Error("the example's policy is not the default")
 	}
-	_, err := Parse([]byte(strings.NewReplacer("east-b, address", "east-b, adress", "id: 12", "id: 1").Replace(text)), "holdfast.yaml")
+	_, err := Parse([]byte(strings.NewReplacer("east-b, address", "east-b, addr", "id: 12", "id: 1").Replace(text)), "holdfast.yaml")
 	if err == nil || err.Error()+"\n" != documented(t, "text") {
 		t.Errorf("the documented errors differ from:\n%v", err)
 	}

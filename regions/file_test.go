@@ -195,6 +195,7 @@ policy:`
 		{strings.Replace(documented(t, "yaml"), "policy:", third, 1), `32: region "north" would be cluster 3`, `34: replication_factor 3 needs as many brokers in each cluster, and region "north" has 1`},
 		{smallest + "policy: {topics: {partitions: 0, min_insync_replicas: 2}}", "14: partitions 0 is too low", "14: min_insync_replicas 2 is above"},
 		{smallest + "policy: {standby: {timeout: 999ms}, failover: {cool_down: 0s}}", "14: standby.timeout 999ms", "14: failover.cool_down 0s"},
+		{smallest + "policy: {topics: {partitions: 10001}}", "14: partitions 10001 is more"},
 		{smallest + "policy: {standby: {timeout: 10}}", `14: timeout "10" is not a duration`},
 	} {
 		text, want := c[0], c[1:]

@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// MaxPartitions is the most that one topic may have.
+const MaxPartitions = 10_000
+
 const (
 	fileVersion  = 1
 	maxBrokerID  = 9999
@@ -175,6 +178,9 @@ func (v *validator) etcd(t *Topology) {
 func (v *validator) topics(t *Topology) {
 	p := &t.Policy.Topics
 	v.count(&p.Partitions, defaultPartitions)
+	if p.Partitions > MaxPartitions {
+		v.report(&p.Partitions, "partitions %d is more than a topic may have; use at most %d", p.Partitions, MaxPartitions)
+	}
 
 	replicas := defaultReplicationFactor
 	for _, r := range t.Clusters() {

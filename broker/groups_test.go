@@ -91,7 +91,7 @@ func TestGroupOutlivesItsCoordinators(t *testing.T) {
 	for _, b := range deployment.Topology.Brokers() {
 		listed, err := kmsg.NewPtrListGroupsRequest().RequestWith(g.ctx, client.Broker(int(b.ID)))
 		g.check(err)
-		if int32(b.ID) == coordinator.NodeID {
+		if b.ID == coordinator.NodeID {
 			first = b.Name
 		}
 		g.equal(b.Name+" lists the group", len(listed.Groups) == 1, b.Name == first)

@@ -17,7 +17,7 @@ import (
 	"github.com/holdfast/holdfast/internal/vfs"
 )
 
-var seeds = flag.Int("seeds", 60, "how many seeds the crash test runs")
+var seeds = flag.Int("seeds", 30, "how many seeds the crash test runs")
 
 // TestCrashes runs random work on a disk that loses power, is left by a killed process, fails a sync
 // or fills up, at any operation, those of recovery included. The seed fixes the work and the

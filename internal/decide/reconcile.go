@@ -1,12 +1,34 @@
 package decide
 
 import (
+	"cmp"
 	"errors"
+	"slices"
 
 	"github.com/holdfast/holdfast/internal/stream"
 )
 
-// Cut is what a replica does to its log before it takes a leader's stream.
+// Seat names one leadership of a copy. When a replica's view shows another, it ends its streams and
+// any leadership of its own before it does anything else. That is the fence: nothing of the former
+// leader or term enters the log afterwards, and a new leader begins at its end (invariant 6).
+type Seat struct {
+	Term  stream.Term
+	Fence stream.Fence
+}
+
+// Seat is the copy's present leadership.
+func (v View) Seat(c Copy) Seat { return Seat{Term: v.Reign().Term, Fence: c.Fence} }
+
+// Offer is a leader's proposal to stream its log to a replica.
+type Offer struct {
+	Source stream.BrokerID
+	Seat   Seat
+	// Stream rises with each offer of one process.
+	Stream  int64
+	History stream.History
+}
+
+// Cut is what a replica does to its log before it takes a stream.
 type Cut struct {
 	To stream.Offset
 	// SetAside is set if the tail is of an earlier term. It may then hold acknowledged records
@@ -14,21 +36,39 @@ type Cut struct {
 	SetAside bool
 }
 
-// ErrActiveBehind means that the active leader lacks records that it had committed.
-var ErrActiveBehind = errors.New("the active leader's log lacks records that this standby took from it")
+// The refusals of an offer.
+var (
+	// ErrStale is routine: the two ends' views differ, or a later offer came first.
+	ErrStale        = errors.New("not the stream that this replica follows now")
+	ErrActiveBehind = errors.New("the active leader's log lacks records that this standby took from it")
+)
 
-// Follow reconciles a follower's log with its leader's, by epoch.
-func Follow(own, leader stream.History, term stream.Term) Cut {
-	to := own.Shared(leader)
-	return Cut{To: to, SetAside: to < own.End && own.At(to).Term() < term}
-}
+// Reconcile decides whether a replica takes an offer, and where its log diverges from the source's.
+// last is the offer that it took before under the same seat, or zero.
+func Reconcile(v View, c Copy, self Member, own stream.History, last, offer Offer) (Cut, error) {
+	reign := v.Reign()
+	// An offer that was overtaken describes a shorter log than the one since taken from its source.
+	overtaken := cmp.Or(cmp.Compare(offer.Seat.Fence, last.Seat.Fence), cmp.Compare(offer.Stream, last.Stream)) <= 0
+	if overtaken || offer.Seat.Term != reign.Term {
+		return Cut{}, ErrStale
+	}
+	cut := Cut{To: own.Shared(offer.History)}
+	diverges := cut.To < own.End
+	cut.SetAside = diverges && own.At(cut.To).Term() < reign.Term
 
-// Mirror reconciles the log of a standby's leader with the active leader's. A standby holds only
-// what the active had committed, so it gives up a tail only if that is left from an earlier term
-// and it has not been in sync since (invariant 4).
-func Mirror(own, active stream.History, term stream.Term, outOfSync bool) (Cut, error) {
-	cut := Follow(own, active, term)
-	if cut.To < own.End && (!outOfSync || own.Last().Term() >= term) {
+	if c.Leader != self {
+		if offer.Source != c.Leader.Broker || offer.Seat.Fence != c.Fence {
+			return Cut{}, ErrStale
+		}
+		return cut, nil
+	}
+	// A standby's leader takes any active leader of this term, even a deposed one, for each sends
+	// only what was committed. So it gives up a tail only if that is left from an earlier term, and
+	// it has not been in sync since (invariant 4).
+	if c.Region == reign.Active || !slices.Contains(c.Topic.Replicas[reign.Active][c.ID.Index], offer.Source) {
+		return Cut{}, ErrStale
+	}
+	if diverges && (!v.OutOfSync(c.Region, c.ID) || own.Last().Term() >= reign.Term) {
 		return Cut{}, ErrActiveBehind
 	}
 	return cut, nil

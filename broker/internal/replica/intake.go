@@ -1,10 +1,7 @@
 package replica
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/decide"
@@ -12,16 +9,13 @@ import (
 	"github.com/holdfast/holdfast/internal/stream"
 )
 
-// errStale is the routine refusal: the two ends' views differ, or a later stream has replaced this.
-var errStale = errors.New("not the stream that this replica follows now")
-
 // intake is the one stream that a replica takes: a follower's from its leader, or a standby
 // leader's from the active leader. All of it is guarded by the replica's mutex.
 type intake struct {
-	r      *replica
-	link   *pump
-	fence  stream.Fence
-	stream int64
+	r    *replica
+	link *pump
+	// offer is kept without its history.
+	offer decide.Offer
 	// An intake that has ended stays in place, so that an older offer is still refused.
 	ended  bool
 	acked  stream.Offset // -1 before the first
@@ -29,43 +23,32 @@ type intake struct {
 }
 
 // offered answers an Offer: it cuts what diverges from the source's log, and accepts the stream.
-func (r *replica) offered(from *pump, offer link.Message) error {
+func (r *replica) offered(from *pump, m link.Message) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.observeLocked()
-	cut, err := r.reconcileLocked(from.conn.Peer.Broker, offer)
+	if r.observeLocked(); r.retired {
+		return decide.ErrStale
+	}
+	var last decide.Offer
+	if r.intake != nil {
+		last = r.intake.offer
+	}
+	offer := decide.Offer{Source: from.conn.Peer.Broker, Seat: decide.Seat{Term: m.Term, Fence: m.Fence}, Stream: m.Stream, History: m.History}
+	cut, err := decide.Reconcile(r.view.View, r.copy, r.m.self, r.log.History(), last, offer)
 	if err != nil {
 		return err
 	}
 	if r.intake != nil {
-		r.intake.endLocked(errStale)
+		r.intake.endLocked(decide.ErrStale)
 	}
 	if err := r.cutLocked(cut); err != nil {
 		return err
 	}
-	r.intake = &intake{r: r, link: from, fence: offer.Fence, stream: offer.Stream, acked: -1}
+	offer.History = stream.History{}
+	r.intake = &intake{r: r, link: from, offer: offer, acked: -1}
 	from.enqueue(note{Kind: link.Accept, Partition: r.id, Stream: offer.Stream, Offset: r.log.End()})
 	r.intake.scheduleLocked()
 	return nil
-}
-
-func (r *replica) reconcileLocked(source stream.BrokerID, offer link.Message) (decide.Cut, error) {
-	if r.retired || offer.Term != r.view.Term() {
-		return decide.Cut{}, errStale
-	}
-	// An offer that was overtaken describes a shorter log than the one since taken from its source.
-	if in := r.intake; in != nil && cmp.Or(cmp.Compare(offer.Fence, in.fence), cmp.Compare(offer.Stream, in.stream)) <= 0 {
-		return decide.Cut{}, errStale
-	}
-	active := r.view.Copy(r.view.Active(), r.copy.Topic, r.id.Index)
-	switch {
-	case r.leader == nil && source == r.copy.Leader.Broker && offer.Fence == r.copy.Fence:
-		return decide.Follow(r.log.History(), offer.History, offer.Term), nil
-	case r.leader != nil && !r.leader.active && slices.Contains(active.Replicas, source):
-		// Any leader of this term will do, even a deposed one: it sends only what was committed.
-		return decide.Mirror(r.log.History(), offer.History, offer.Term, r.view.OutOfSync(r.copy.Region, r.id))
-	}
-	return decide.Cut{}, errStale
 }
 
 func (r *replica) cutLocked(cut decide.Cut) error {
@@ -95,7 +78,7 @@ func (r *replica) appended(from *pump, m link.Message) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	in := r.intake
-	if in == nil || in.ended || in.link != from || in.stream != m.Stream {
+	if in == nil || in.ended || in.link != from || in.offer.Stream != m.Stream {
 		return
 	}
 	switch {
@@ -125,7 +108,7 @@ func checkBatches(b []byte) error {
 func (in *intake) endLocked(reason error) {
 	if !in.ended {
 		in.ended = true
-		in.link.enqueue(refusal(in.r.id, in.stream, reason))
+		in.link.enqueue(refusal(in.r.id, in.offer.Stream, reason))
 	}
 }
 
@@ -161,7 +144,7 @@ func (in *intake) send(p *pump) error {
 		return nil
 	}
 	in.acked = at
-	ack := link.Message{Kind: link.Ack, Partition: r.id, Stream: in.stream, Offset: at, Incarnation: r.copy.Incarnation}
+	ack := link.Message{Kind: link.Ack, Partition: r.id, Stream: in.offer.Stream, Offset: at, Incarnation: r.copy.Incarnation}
 	r.mu.Unlock()
 	return p.conn.Send(ack)
 }

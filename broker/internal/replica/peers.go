@@ -143,14 +143,14 @@ func (m *Manager) beSink(in *pump) error {
 		case message.Kind == link.Append && r != nil:
 			r.appended(in, message)
 		case message.Kind == link.Offer:
-			err := errStale
+			err := decide.ErrStale
 			if r != nil {
 				err = r.offered(in, message)
 			}
 			if err == nil {
 				return
 			}
-			if !errors.Is(err, errStale) {
+			if !errors.Is(err, decide.ErrStale) {
 				m.cfg.Logger.Error("cannot take a stream", "partition", message.Partition, "source", in.conn.Peer.Broker, "error", err)
 			}
 			in.enqueue(refusal(message.Partition, message.Stream, err))

@@ -47,10 +47,8 @@ func (r *replica) observeLocked() bool {
 		r.m.delete(r.id)
 		return true
 	}
-	// This is the fence: from here on nothing of the former leader or term enters the log, and a
-	// new leader begins at the log's end as it stands (invariant 6).
-	if r.view != nil && (v.Term() != r.view.Term() || c.Fence != r.copy.Fence) {
-		r.resignLocked()
+	if r.view != nil && v.Seat(c) != r.view.Seat(r.copy) {
+		r.resignLocked() // This is the fence.
 	}
 	r.view, r.copy = v, c
 
@@ -72,7 +70,7 @@ func (r *replica) resignLocked() {
 		r.leader = nil
 	}
 	if r.intake != nil {
-		r.intake.endLocked(errStale)
+		r.intake.endLocked(decide.ErrStale)
 		r.intake = nil
 	}
 }

@@ -1,0 +1,119 @@
+package simulation
+
+import (
+	"time"
+
+	"github.com/holdfast/holdfast/internal/decide"
+)
+
+// controller runs the real planner on probes that lag, and sometimes lie.
+type controller struct {
+	watcher
+	w       *world
+	planner decide.Controller
+	awake   bool
+}
+
+func (c *controller) wake() { c.wakeIn(c.w.upTo(200 * time.Millisecond)) }
+
+func (c *controller) wakeIn(d time.Duration) {
+	if !c.awake {
+		c.awake = true
+		c.w.after(d, c.step)
+	}
+}
+
+func (c *controller) step() {
+	w, v := c.w, c.view
+	if c.awake = false; v.Revision() == 0 {
+		return
+	}
+	var seen decide.Report
+	for _, b := range w.brokers {
+		m := decide.Member{Broker: b.id, Session: v.Broker(b.id).Session}
+		if b.session != 0 && b.session == m.Session && w.now >= max(b.isolatedUntil, b.slanderedUntil) {
+			seen.Up = append(seen.Up, m)
+		} else {
+			seen.Down = append(seen.Down, m)
+		}
+	}
+	reports := decide.Reports{"one site": seen, "another": seen}
+	c.planner.Watch(v, reports)
+	writes, stuck := c.planner.Plan(v, reports, w.clock())
+	for _, write := range writes {
+		w.submit(&c.watcher, write)
+	}
+	if len(writes) > 0 || stuck != nil || w.now < 20*time.Second {
+		c.wakeIn(w.upTo(2 * time.Second))
+	}
+}
+
+// faults each last until the given time, or are undone then.
+var faults = []struct {
+	name string
+	do   func(w *world, victims []*broker, until decide.Tick)
+}{
+	{"crash", each(func(b *broker, until decide.Tick) { b.crash(); b.w.at(until, b.start) })},
+	{"wipe", each(func(b *broker, until decide.Tick) { b.wipe(); b.w.at(until, b.start) })},
+	{"damage", each(func(b *broker, until decide.Tick) {
+		if len(b.replicas) > 0 {
+			b.damage(b.replicas[0].copy.ID)
+			b.w.at(until, b.start)
+		}
+	})},
+	{"isolate", each(func(b *broker, until decide.Tick) { b.isolatedUntil = until })},
+	{"blind", each(func(b *broker, until decide.Tick) { b.blindUntil = until })},
+	{"slander", each(func(b *broker, until decide.Tick) { b.slanderedUntil = until })},
+	{"depose unawares", each(func(b *broker, until decide.Tick) { b.slanderedUntil, b.blindUntil = until, until })},
+	{"cut the WAN", func(w *world, _ []*broker, until decide.Tick) { w.wanCutUntil = until }},
+	{"stop etcd", func(w *world, _ []*broker, until decide.Tick) { w.etcdAwayUntil = until }},
+	{"delay a controller", func(w *world, _ []*broker, until decide.Tick) { w.controllers[0].blindUntil = until }},
+	{"create a topic", func(w *world, _ []*broker, _ decide.Tick) {
+		if len(w.ledgers) < 2 {
+			w.createTopic()
+		}
+	}},
+}
+
+func each(do func(*broker, decide.Tick)) func(*world, []*broker, decide.Tick) {
+	return func(_ *world, victims []*broker, until decide.Tick) {
+		for _, b := range victims {
+			do(b, until)
+		}
+	}
+}
+
+// plan schedules this run's faults, drawn from some of the kinds, and its producers.
+func (w *world) plan() {
+	kinds := w.rng.Perm(len(faults))[:2+w.rng.IntN(len(faults)-1)]
+	for range 3 + w.rng.IntN(20) {
+		w.at(time.Duration(w.rng.Int64N(int64(storm))), func() {
+			fault, victims, until := faults[kinds[w.rng.IntN(len(kinds))]], []*broker{w.anyBroker()}, w.now+w.upTo(16*time.Second)
+			if w.chance(0.35) {
+				victims = w.anyRegion()
+			}
+			w.trace("fault:", fault.name, len(victims), "from broker", victims[0].id, "until", until)
+			w.counts.faults++
+			w.produce() // So that something is in flight.
+			w.after(w.upTo(60*time.Millisecond), func() {
+				fault.do(w, victims, max(until, w.now))
+				w.linksChanged()
+				w.at(max(until, w.now), w.linksChanged)
+			})
+		})
+	}
+	for range 80 {
+		w.at(time.Duration(w.rng.Int64N(int64(storm))), w.produce)
+	}
+}
+
+// produce writes to every broker that believes it leads: some client may believe so too.
+func (w *world) produce() {
+	for _, b := range w.brokers {
+		for _, r := range b.replicas {
+			if r.leader != nil && r.active && r.leader.Writable(w.now) {
+				r.append(record{epoch: r.epoch(), value: w.next()})
+			}
+		}
+	}
+}

@@ -15,8 +15,9 @@ import (
 const (
 	// DefaultBasePort is the first port of a deployment that was given none.
 	DefaultBasePort = deploy.DefaultBasePort
-	// ConfigFile and ProcessesFile are what Up writes in its folder.
-	ConfigFile    = deploy.ConfigFile
+	// ConfigFile is the configuration that Up writes in its folder.
+	ConfigFile = deploy.ConfigFile
+	// ProcessesFile is where Up lists the processes.
 	ProcessesFile = deploy.ProcessesFile
 	// ErrorPrefix is what the executable must print before the error that ends it, so that Up can
 	// tell a server's error from its log.

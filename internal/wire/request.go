@@ -16,6 +16,11 @@ var ErrProtocol = errors.New("bad request")
 // MaxProduceEntries is the most topics and partitions, counted together, in one Produce request.
 const MaxProduceEntries = 1 << 17
 
+var (
+	errMalformed      = errors.New("its fields do not fit in its frame")
+	errTooManyEntries = fmt.Errorf("it names more than %d topics and partitions; split it", MaxProduceEntries)
+)
+
 // Header is the part of a request's header that every version of every request has.
 type Header struct {
 	Key, Version  int16
@@ -59,6 +64,9 @@ func (f *Frame) Decode() (req kmsg.Request, clientID string, err error) {
 		err = req.ReadFrom(r.Src)
 	}
 	if err != nil {
+		if !errors.Is(err, errTooManyEntries) {
+			err = errMalformed // kmsg's own words are about responses.
+		}
 		return nil, "", fmt.Errorf("%w: %s v%d: %w", ErrProtocol, kmsg.NameForKey(f.Key), f.Version, err)
 	}
 	return req, clientID, nil
@@ -113,7 +121,7 @@ func decodeProduce(r *kbin.Reader, req *kmsg.ProduceRequest) error {
 	}
 	endStruct()
 	if entries > MaxProduceEntries {
-		return fmt.Errorf("it names more than %d topics and partitions", MaxProduceEntries)
+		return errTooManyEntries
 	}
 	return r.Complete()
 }

@@ -24,16 +24,8 @@ func (s *Server) handleMetadata(_ context.Context, _ *call, req *kmsg.MetadataRe
 		// Any broker does a controller's work for clients, and this one is surely alive.
 		resp.ControllerID = s.cfg.Self.ID
 		resp.Topics = describeTopics(view, req)
-
-		// A healthy broker can lose its lease for a moment. While it still leads, clients need its address.
-		needed := map[int32]bool{s.cfg.Self.ID: true}
-		for _, t := range resp.Topics {
-			for i := range t.Partitions {
-				needed[t.Partitions[i].Leader] = true
-			}
-		}
 		for _, e := range s.endpoints {
-			if view.Live(e.id) || needed[int32(e.id)] {
+			if view.Live(e.id) || e.id == s.self() {
 				resp.Brokers = append(resp.Brokers,
 					kmsg.MetadataResponseBroker{NodeID: int32(e.id), Host: e.host, Port: e.port, Rack: &e.rack})
 			}

@@ -43,7 +43,13 @@ func (s *Server) handleCreateTopics(ctx context.Context, c *call, req *kmsg.Crea
 		answer.Default()
 		answer.Topic = t.Topic
 		topic, err := s.planTopic(t, named[t.Topic] > 1)
-		if err == nil && !req.ValidateOnly {
+		switch {
+		case err != nil:
+		case req.ValidateOnly:
+			if s.cfg.Metadata.View().Topic(t.Topic) != nil {
+				err = topicExists(t.Topic)
+			}
+		default:
 			if err = s.createTopic(change, topic); err == nil {
 				answer.TopicID = topic.ID
 			}
@@ -68,13 +74,11 @@ func (s *Server) handleCreateTopics(ctx context.Context, c *call, req *kmsg.Crea
 	}
 }
 
-// planTopic makes every check that needs no write.
+// planTopic makes the checks that do not depend on which topics exist.
 func (s *Server) planTopic(t kmsg.CreateTopicsRequestTopic, repeated bool) (none metadata.Topic, _ error) {
 	switch {
 	case repeated:
 		return none, refuse(kerr.InvalidRequest, "the request names the topic more than once")
-	case s.cfg.Metadata.View().Topic(t.Topic) != nil:
-		return none, topicExists(t.Topic)
 	case isInternal(t.Topic):
 		return none, refuse(kerr.InvalidTopicException, "%s is internal, and Holdfast creates it", t.Topic)
 	case len(t.ReplicaAssignment) > 0:
@@ -105,7 +109,6 @@ func (s *Server) planTopic(t kmsg.CreateTopicsRequestTopic, repeated bool) (none
 func (s *Server) createTopic(ctx context.Context, topic metadata.Topic) error {
 	switch err := s.cfg.Metadata.CreateTopic(ctx, topic); {
 	case err == nil:
-		s.cfg.Logger.Info("created a topic", "topic", topic.Name, "id", topic.ID, "partitions", topic.Partitions())
 		return nil
 	case errors.Is(err, metadata.ErrTopicExists):
 		return topicExists(topic.Name)

@@ -29,13 +29,9 @@ func (s *Server) handleDeleteTopics(ctx context.Context, c *call, req *kmsg.Dele
 	resp := kmsg.NewPtrDeleteTopicsResponse()
 	for _, t := range topics {
 		answer := kmsg.DeleteTopicsResponseTopic{Topic: t.Topic, TopicID: t.TopicID}
-		topic, err := findTopic(s.cfg.Metadata.View(), t.Topic, t.TopicID)
-		if t.Topic != nil && t.TopicID != (stream.TopicID{}) {
-			err = refuse(kerr.InvalidRequest, "give the topic's name or its id, but not both")
-		}
-		if err == nil {
+		topic, err := s.deleteTopic(ctx, t)
+		if topic != nil {
 			answer.Topic, answer.TopicID = &topic.Name, topic.ID
-			err = s.deleteTopic(ctx, topic)
 		}
 		answer.ErrorCode, answer.ErrorMessage = errorCode(err), errorMessage(err)
 		resp.Topics = append(resp.Topics, answer)
@@ -43,17 +39,31 @@ func (s *Server) handleDeleteTopics(ctx context.Context, c *call, req *kmsg.Dele
 	return ready(resp)
 }
 
-func (s *Server) deleteTopic(ctx context.Context, topic *metadata.Topic) error {
-	if isInternal(topic.Name) {
-		return refuse(kerr.InvalidTopicException, "%s is internal, and cannot be deleted", topic.Name)
+// deleteTopic returns the topic that it deleted.
+func (s *Server) deleteTopic(ctx context.Context, t kmsg.DeleteTopicsRequestTopic) (*metadata.Topic, error) {
+	if t.Topic != nil && t.TopicID != (stream.TopicID{}) {
+		return nil, refuse(kerr.InvalidRequest, "give the topic's name or its id, but not both")
 	}
-	switch err := s.cfg.Metadata.DeleteTopic(ctx, topic.ID); {
-	case err == nil:
-		s.cfg.Logger.Info("deleted a topic", "topic", topic.Name, "id", topic.ID)
-		return nil
-	case errors.Is(err, metadata.ErrNoTopic):
-		return kerr.UnknownTopicOrPartition
-	default:
-		return refuse(kerr.RequestTimedOut, "etcd did not confirm the deletion, which may or may not have happened (%v)", err)
+	// Another broker may have created the topic a moment ago. The store says ErrNoTopic only once its
+	// view is current, so a miss is put to the store, as the id that no topic has, and looked up again.
+	for current := false; ; current = true {
+		topic, missing := findTopic(s.cfg.Metadata.View(), t.Topic, t.TopicID)
+		var id stream.TopicID
+		switch {
+		case missing != nil && current:
+			return nil, missing
+		case missing != nil:
+		case isInternal(topic.Name):
+			return nil, refuse(kerr.InvalidTopicException, "%s is internal, and cannot be deleted", topic.Name)
+		default:
+			id = topic.ID
+		}
+		err := s.cfg.Metadata.DeleteTopic(ctx, id)
+		if err == nil && topic != nil {
+			return topic, nil
+		}
+		if !errors.Is(err, metadata.ErrNoTopic) {
+			return nil, refuse(kerr.RequestTimedOut, "etcd did not confirm the deletion, which may or may not have happened (%v)", err)
+		}
 	}
 }

@@ -1,0 +1,66 @@
+package broker_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/holdfast/holdfast/internal/testgroup"
+)
+
+func TestAStandbySendsClientsToTheActiveCluster(t *testing.T) {
+	t.Parallel()
+	clusters := testgroup.Start(t, testgroup.Options{Regions: 2, Brokers: 1}).Topology.Clusters()
+	leader, other := clusters[0].Brokers[0], clusters[1].Brokers[0]
+	active, standby := dial(t, leader.Address), dial(t, other.Address)
+	topic := standby.name()
+	wantCode(t, "create at the standby", standby.create(topicSpec(topic, 1)).ErrorCode, nil)
+	active.awaitLeader(topic, 0)
+
+	var clusterIDs []string
+	var producerIDs []int64
+	for _, s := range []*socket{active, standby} {
+		eventually(t, "both brokers to be listed", func() bool { return len(s.metadata(12, topic).Brokers) == 2 })
+		resp := s.metadata(12, topic)
+		if resp.Topics[0].Partitions[0].Leader != leader.ID || *resp.Brokers[0].Rack != leader.Zone || *resp.Brokers[1].Rack != other.Zone {
+			t.Errorf("%s gives %+v", s.address, resp)
+		}
+		clusterIDs = append(clusterIDs, *resp.ClusterID)
+		producerIDs = append(producerIDs, ask[*kmsg.InitProducerIDResponse](s, &kmsg.InitProducerIDRequest{}).ProducerID)
+
+		for version := range int16(5) {
+			eventually(t, "the active broker to be the coordinator", func() bool {
+				resp := ask[*kmsg.FindCoordinatorResponse](s,
+					&kmsg.FindCoordinatorRequest{Version: version, CoordinatorKey: "g", CoordinatorKeys: []string{"g"}})
+				if version == 4 {
+					return resp.Coordinators[0].ErrorCode == 0 && resp.Coordinators[0].NodeID == leader.ID
+				}
+				return resp.ErrorCode == 0 && resp.NodeID == leader.ID
+			})
+		}
+	}
+	if clusterIDs[0] != clusterIDs[1] || producerIDs[0] == producerIDs[1] || slices.Min(producerIDs) < 0 {
+		t.Errorf("the cluster ids are %q, and the producer ids %d", clusterIDs, producerIDs)
+	}
+
+	refusal := ask[*kmsg.ProduceResponse](standby, produceRequest(topic, batchOf("astray")))
+	p := refusal.Topics[0].Partitions[0]
+	wantCode(t, "produce at the standby", p.ErrorCode, kerr.NotLeaderForPartition)
+	if p.CurrentLeader.LeaderID != leader.ID || len(refusal.Brokers) != 1 {
+		t.Errorf("the hint is %+v", refusal)
+	}
+	wantCode(t, "fetch at the standby", standby.fetch(fetchRequest(topic, 0))[0].ErrorCode, kerr.NotLeaderForPartition)
+
+	active.wantWritten(produceRequest(topic, batchOf("a")), 0)
+	active.wantLog(topic, "a")
+
+	// Each broker acts on what the other did a moment ago.
+	for range 5 {
+		wantCode(t, "delete", standby.delete(6, topic), nil)
+		req := createRequest(topicSpec(topic, 1))
+		req.TimeoutMillis = 0
+		wantCode(t, "create", ask[*kmsg.CreateTopicsResponse](active, req).Topics[0].ErrorCode, nil)
+	}
+}

@@ -226,6 +226,9 @@ func issueProducerIDs(t *testing.T, s *socket) {
 }
 
 func produceInATransaction(t *testing.T, s *socket) {
+	old := ask[*kmsg.FindCoordinatorResponse](s, &kmsg.FindCoordinatorRequest{Version: 2, CoordinatorKey: "t", CoordinatorType: 1})
+	wantCode(t, "librdkafka's version", old.ErrorCode, kerr.TransactionalIDAuthorizationFailed)
+
 	ctx, client := s.franz(kgo.TransactionalID("t"))
 	if _, _, err := client.ProducerID(ctx); err == nil || !strings.Contains(err.Error(), kerr.UnsupportedVersion.Message) {
 		t.Errorf("got %v", err)

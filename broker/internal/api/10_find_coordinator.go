@@ -21,7 +21,7 @@ const (
 	transactionCoordinator = 1
 )
 
-var errNoTransactions = refuse(kerr.UnsupportedVersion, "Holdfast does not support transactions; unset transactional.id")
+const noTransactions = "Holdfast does not support transactions; unset transactional.id"
 
 func (s *Server) handleFindCoordinator(_ context.Context, c *call, req *kmsg.FindCoordinatorRequest) reply {
 	if c.tooManyNames(len(req.CoordinatorKeys)) {
@@ -30,7 +30,7 @@ func (s *Server) handleFindCoordinator(_ context.Context, c *call, req *kmsg.Fin
 	return func() kmsg.Response {
 		view := s.cfg.Metadata.View()
 		find := func(key string) kmsg.FindCoordinatorResponseCoordinator {
-			e, err := s.findCoordinator(view, req.CoordinatorType, key)
+			e, err := s.findCoordinator(view, req, key)
 			if err != nil {
 				e = endpoint{id: -1, port: -1}
 			}
@@ -53,11 +53,14 @@ func (s *Server) handleFindCoordinator(_ context.Context, c *call, req *kmsg.Fin
 	}
 }
 
-func (s *Server) findCoordinator(view *metadata.View, kind int8, key string) (endpoint, error) {
-	if kind == transactionCoordinator {
-		return endpoint{}, errNoTransactions
-	}
-	if kind != groupCoordinator {
+func (s *Server) findCoordinator(view *metadata.View, req *kmsg.FindCoordinatorRequest, key string) (endpoint, error) {
+	switch kind := req.CoordinatorType; {
+	case kind == transactionCoordinator && req.Version <= 2:
+		// librdkafka stops at v2, and retries every refusal but this. Java would hide its message.
+		return endpoint{}, refuse(kerr.TransactionalIDAuthorizationFailed, noTransactions)
+	case kind == transactionCoordinator:
+		return endpoint{}, refuse(kerr.UnsupportedVersion, noTransactions)
+	case kind != groupCoordinator:
 		return endpoint{}, refuse(kerr.InvalidRequest, "there is no coordinator of type %d", kind)
 	}
 	if offsets := view.Topic(metadata.OffsetsTopic); offsets != nil {

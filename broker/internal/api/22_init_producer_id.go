@@ -22,7 +22,7 @@ const (
 )
 
 func (s *Server) handleInitProducerID(_ context.Context, _ *call, req *kmsg.InitProducerIDRequest) reply {
-	id, err := int64(0), errNoTransactions
+	id, err := int64(0), refuse(kerr.UnsupportedVersion, noTransactions)
 	if req.TransactionalID == nil {
 		if id, err = producerID(s.cfg.Metadata.View().Term(), s.cfg.Session, s.producers.Add(1)-1); err != nil {
 			s.cfg.Logger.Error("cannot issue a producer id", "error", err)

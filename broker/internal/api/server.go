@@ -106,7 +106,7 @@ func (s *Server) Serve(ctx context.Context, ln net.Listener) error {
 	}
 }
 
-// SetCutOff(true) closes every client connection, and each new one until SetCutOff(false). Clients
+// SetCutOff says whether to turn clients away, by closing their connections, old and new. Clients
 // prefer a connection that is open, so a broker with stale metadata would otherwise trap them.
 func (s *Server) SetCutOff(cutOff bool) {
 	s.mu.Lock()

@@ -125,7 +125,7 @@ func (b *broker) run(ctx context.Context) error {
 	parts.Go(func() error {
 		link.Serve(ctx, b.links, hello, b.Logger, func(conn *link.Conn) {
 			if conn.Peer.Role == link.Probe {
-				conn.Beat(ctx)
+				conn.Beat(ctx, func() stream.Revision { return b.metadata.View().Revision() })
 			} else {
 				replicas.Serve(conn)
 			}

@@ -20,7 +20,7 @@ const OffsetsTopic = "__consumer_offsets"
 
 const (
 	// With these two, a topic's record stays under etcd's limit of 1.5 MiB a request.
-	maxTopicPartitions = 10_000
+	maxTopicPartitions = regions.MaxPartitions
 	maxReplicas        = 9
 	maxGroupPartitions = 50_000
 )

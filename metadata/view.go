@@ -23,6 +23,10 @@ func newView(s *snapshot) *View {
 // Superseded is closed once the store has a later view.
 func (v *View) Superseded() <-chan struct{} { return v.superseded }
 
+// Changed is a revision that every watching process reaches. Revision itself may be that of
+// someone else's write to a shared etcd, of which no watch tells.
+func (v *View) Changed() stream.Revision { return v.records.changed }
+
 // ClusterID is the one id that clients see in every region.
 func (v *View) ClusterID() string { return v.Reign().ClusterID }
 
@@ -88,6 +92,7 @@ func newRow(r decide.Record) *row {
 type snapshot struct {
 	db       *memdb.MemDB
 	revision stream.Revision
+	changed  stream.Revision
 }
 
 func emptySnapshot() *snapshot {
@@ -103,7 +108,9 @@ func emptySnapshot() *snapshot {
 func (s *snapshot) with(revision stream.Revision, records []decide.Record) *snapshot {
 	db := s.db.Snapshot()
 	txn := db.Txn(true)
+	changed := s.changed
 	for _, r := range records {
+		changed = max(changed, r.Revision)
 		if r.Value == nil {
 			must(txn.DeleteAll(table, byKey, string(r.Key)))
 		} else {
@@ -111,7 +118,7 @@ func (s *snapshot) with(revision stream.Revision, records []decide.Record) *snap
 		}
 	}
 	txn.Commit()
-	return &snapshot{db: db, revision: revision}
+	return &snapshot{db: db, revision: revision, changed: changed}
 }
 
 func (s *snapshot) Revision() stream.Revision { return s.revision }

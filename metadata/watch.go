@@ -1,6 +1,7 @@
 package metadata
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -21,6 +22,8 @@ const (
 	silentLimit = 6 * time.Second
 
 	rewatchAfter = 200 * time.Millisecond
+	// keysPerPage keeps each read of a large group well within a call's deadline.
+	keysPerPage = 500
 )
 
 // Run keeps the view current until ctx ends, through any outage of etcd. It fails only if etcd
@@ -68,22 +71,32 @@ func (s *Store) Reachable() bool { return time.Since(*s.heard.Load()) < silentLi
 
 // Refresh reads everything, with a quorum's confirmation, and moves the view up to it.
 func (s *Store) Refresh(ctx context.Context) error {
-	response, err := hedged(ctx, s.etcd, func(ctx context.Context, member *endpoint) (*clientv3.GetResponse, error) {
-		return member.Get(ctx, s.root, clientv3.WithPrefix())
-	})
-	if err != nil {
-		return err
-	}
-	records := make([]decide.Record, len(response.Kvs))
-	for i, kv := range response.Kvs {
-		if records[i], err = s.record(kv, false); err != nil {
+	var records []decide.Record
+	var revision stream.Revision // The first page fixes it for the others.
+	for from, more := s.root, true; more; {
+		options := []clientv3.OpOption{
+			clientv3.WithRange(clientv3.GetPrefixRangeEnd(s.root)), clientv3.WithLimit(keysPerPage), clientv3.WithRev(int64(revision)),
+		}
+		first := from // A hedged call may outlive this turn of the loop.
+		page, err := hedged(ctx, s.etcd, func(ctx context.Context, member *endpoint) (*clientv3.GetResponse, error) {
+			return member.Get(ctx, first, options...)
+		})
+		if err != nil {
 			return err
 		}
+		for _, kv := range page.Kvs {
+			r, err := s.record(kv, false)
+			if err != nil {
+				return err
+			}
+			records, from = append(records, r), string(kv.Key)+"\x00"
+		}
+		revision, more = cmp.Or(revision, stream.Revision(page.Header.Revision)), page.More
 	}
 	s.heard.Store(new(time.Now()))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if revision := stream.Revision(response.Header.Revision); revision > s.View().Revision() {
+	if revision > s.View().Revision() {
 		s.publishLocked(emptySnapshot().with(revision, records))
 	}
 	return nil

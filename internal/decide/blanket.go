@@ -3,7 +3,8 @@ package decide
 // Blanket drops a whole standby in one write, so that no partition waits out its own timeout.
 func Blanket(v View, region string) Write {
 	var w Write
-	w.guard(v.Same(ReignKey), Guard{Key: BlanketKey(region)})
+	w.once(v)
+	w.guard(Guard{Key: BlanketKey(region)})
 	w.put(BlanketKey(region), Exception{Reason: ReasonLost})
 	w.tell(EventDropped, "standby", region, "reason", ReasonLost)
 	return w

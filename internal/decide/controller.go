@@ -23,8 +23,7 @@ type Cluster struct {
 // any controller carries on where another stopped.
 type Controller struct {
 	Clusters []Cluster
-	// Replicas is the default replication factor. See [Lost].
-	Replicas int
+	Norm     Norm
 	CoolDown time.Duration
 	Started  time.Time
 
@@ -38,7 +37,7 @@ func (c *Controller) Watch(v View, s Reports) {
 	}
 	for _, cluster := range c.Clusters {
 		if !c.seenServing[cluster.Region] && len(v.Topics()) > 0 {
-			c.seenServing[cluster.Region] = !Lost(v, cluster.Region, c.Replicas, s.Surely(v))
+			c.seenServing[cluster.Region] = !Lost(v, cluster.Region, c.Norm, s.Surely(v))
 		}
 	}
 }
@@ -83,9 +82,9 @@ func (c *Controller) Plan(v View, s Reports, now time.Time) ([]Write, error) {
 	for _, cluster := range c.Clusters {
 		switch region := cluster.Region; {
 		case region == active:
-		case !v.Blanketed(region) && c.lost(v, s, region, now) && !Lost(v, active, c.Replicas, s.Surely(v)):
-			writes = append(writes, Blanket(v, region))
-		case v.Blanketed(region) && !Lost(v, region, c.Replicas, s.Surely(v)):
+		case !v.Blanketed(region) && c.lost(v, s, region, now) && !Lost(v, active, c.Norm, s.Surely(v)):
+			return []Write{Blanket(v, region)}, nil
+		case v.Blanketed(region) && !Lost(v, region, c.Norm, s.Surely(v)):
 			writes = append(writes, Itemize(v, region)...)
 		}
 	}
@@ -96,7 +95,7 @@ func (c *Controller) lost(v View, s Reports, region string, now time.Time) bool 
 	if !c.seenServing[region] && now.Sub(c.Started) < startUpGrace {
 		return false
 	}
-	return Lost(v, region, c.Replicas, s.Possibly(v))
+	return Lost(v, region, c.Norm, s.Possibly(v))
 }
 
 func (c *Controller) failOver(v View, s Reports, now time.Time) (Write, error) {
@@ -106,7 +105,7 @@ func (c *Controller) failOver(v View, s Reports, now time.Time) (Write, error) {
 	for _, cluster := range c.Clusters {
 		regions = append(regions, cluster.Region)
 		if cluster.Region == reign.Active {
-			dead = !slices.ContainsFunc(cluster.Brokers, s.Possibly(v)) || wiped(v, cluster.Region, c.Replicas)
+			dead = !slices.ContainsFunc(cluster.Brokers, s.Possibly(v)) || wiped(v, cluster.Region, c.Norm)
 		}
 	}
 	if until := reign.PromotedAt.Add(c.CoolDown); !dead && now.Before(until) {
@@ -127,7 +126,7 @@ func (c *Controller) failOver(v View, s Reports, now time.Time) (Write, error) {
 }
 
 // wiped reports whether a cluster has lost data for good, so that waiting would not bring it back.
-func wiped(v View, region string, replicas int) bool { return Lost(v, region, replicas, everyone) }
+func wiped(v View, region string, norm Norm) bool { return Lost(v, region, norm, everyone) }
 
 // TakeOver makes a controller the elected one, unless another has since been.
 func TakeOver(v View, name string) Write {

@@ -12,8 +12,7 @@ func Elect(v View, c Copy) (Write, bool) {
 		return Write{}, false
 	}
 	var w Write
-	reign, record := v.Reign(), c.Partition
-	active := c.Region == reign.Active
+	record, active := c.Partition, c.Region == v.Reign().Active
 	candidates := v.Intact(c, v.Live)
 	switch {
 	case len(candidates) > 0:
@@ -36,9 +35,14 @@ func Elect(v View, c Copy) (Write, bool) {
 		return Write{}, false
 	}
 
+	return seat(v, c, w, record, candidates)
+}
+
+// seat completes the write that makes one of the candidates the leader.
+func seat(v View, c Copy, w Write, record Partition, candidates []Member) (Write, bool) {
 	record.Leader = preferred(v, c, candidates)
 	record.Fence++
-	if active {
+	if reign := v.Reign(); c.Region == reign.Active {
 		if record.Term != reign.Term {
 			record.Term, record.Elections = reign.Term, 0
 		}

@@ -60,6 +60,9 @@ func (l *Leader) StandbyGone(region string, now Tick) {
 	l.advance(now)
 }
 
+// AwaitsStandby reports whether acks wait for the standby.
+func (l *Leader) AwaitsStandby(region string) bool { return l.standby(region).awaited() }
+
 // proposeStandby adds a drop or an admission to w, and reports whether it did.
 func (l *Leader) proposeStandby(w *Write, s *standby, now Tick) bool {
 	key := ExceptionKey(s.region, l.copy.ID)

@@ -71,6 +71,9 @@ func (l *Leader) FollowerGone(id stream.BrokerID, now Tick) {
 	l.advance(now)
 }
 
+// AwaitsFollower reports whether commits wait for the follower.
+func (l *Leader) AwaitsFollower(id stream.BrokerID) bool { return l.follower(id).awaited() }
+
 // Writable reports whether enough of the ISR is answering for an append to commit.
 func (l *Leader) Writable(now Tick) bool {
 	answering := 1

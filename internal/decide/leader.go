@@ -27,12 +27,14 @@ type Leader struct {
 
 	followers []*follower
 	standbys  []*standby
+	fitness
 }
 
 // NewLeader begins the leadership that v gives to c's leader, on a log with the given offsets.
 // It assumes nothing of its peers, so both watermarks start at 0 (invariant 2).
 func NewLeader(v View, c Copy, durable, end stream.Offset, standbyTimeout time.Duration, now Tick) *Leader {
 	l := &Leader{reign: v.Reign(), standbyTimeout: standbyTimeout, durable: durable, end: end, inherited: end}
+	l.fitness = fitness{syncedAt: now, writableAt: now}
 	for _, id := range c.Replicas {
 		if id != c.Leader.Broker {
 			l.followers = append(l.followers, &follower{id: id, peer: peer{since: now}})
@@ -65,19 +67,22 @@ func (l *Leader) Appended(end stream.Offset, now Tick) {
 	for _, f := range l.followers {
 		f.rest(l.end, now)
 	}
-	l.end = end
+	if l.durable == l.end {
+		l.syncedAt = now
+	}
+	l.end, l.refusing = end, false
 }
 
 // Synced takes the offset below which the leader's own log is on disk.
 func (l *Leader) Synced(durable stream.Offset, now Tick) {
-	l.durable = durable
+	l.durable, l.syncedAt = durable, now
 	l.advance(now)
 }
 
 // Rewind is for a standby's leader that has cut off a divergent tail. Its followers may still have
 // that tail, so their positions are forgotten (invariant 11).
 func (l *Leader) Rewind(durable, end stream.Offset, now Tick) {
-	l.visible, l.committed, l.durable, l.end, l.inherited = 0, 0, durable, end, end
+	l.visible, l.committed, l.durable, l.end, l.inherited, l.syncedAt = 0, 0, durable, end, end, now
 	for _, f := range l.followers {
 		f.unlink(end, now)
 		f.forget()
@@ -137,6 +142,9 @@ func (l *Leader) Confirmable() bool {
 // Propose returns the write that the leader wants now, if any. The caller tries it, and asks again
 // after a pause or a new view, until there is none.
 func (l *Leader) Propose(now Tick) (Write, bool) {
+	if w, ok := l.handOver(now); ok {
+		return w, true
+	}
 	var w Write
 	record := l.copy.Partition
 	changed := l.proposeISR(&w, &record, now)
@@ -155,6 +163,9 @@ func (l *Leader) Propose(now Tick) (Write, bool) {
 // Quiet reports whether Propose can return nothing until some other method is called, so that an
 // idle partition needs no timer.
 func (l *Leader) Quiet() bool {
+	if l.refusing || l.durable < l.end {
+		return false
+	}
 	for _, f := range l.followers {
 		if f.awaited() && !(f.intact && f.linked && f.at >= l.end) {
 			return false

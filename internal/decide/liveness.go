@@ -33,6 +33,12 @@ func (s Reports) Deserted(controller string) bool {
 	return 2*down > len(s)
 }
 
+// Isolated reports whether a controller hears no other and misses most brokers. The fault is then
+// more likely its own, and it had better leave everything alone.
+func (s Reports) Isolated(controller string) bool {
+	return len(s) == 1 && len(s[controller].Down) > len(s[controller].Up)
+}
+
 // sitesToAgree is how many sites must find a broker dead before that counts against its cluster.
 const sitesToAgree = 2
 
@@ -95,12 +101,15 @@ func Liveness(v View, s Reports, id stream.BrokerID) (Write, bool) {
 	return w, true
 }
 
-// Lost reports whether a cluster cannot commit writes, and no election would change that. Topics
-// with fewer than `replicas` replicas do not count: their owners chose not to survive a broker.
-// Waiting on a standby is no part of it (invariant 4).
-func Lost(v View, region string, replicas int, alive Alive) bool {
+// Norm is the replication that the policy gives a topic. One that survives fewer failures, by its
+// owner's choice, does not bring down its cluster.
+type Norm struct{ Replicas, MinInSync int }
+
+// Lost reports whether a cluster cannot commit writes, and no election would change that. Waiting
+// on a standby is no part of it (invariant 4).
+func Lost(v View, region string, norm Norm, alive Alive) bool {
 	for c := range v.Copies(region) {
-		if len(c.Replicas) < replicas {
+		if len(c.Replicas) < norm.Replicas {
 			continue
 		}
 		left := 0
@@ -109,7 +118,7 @@ func Lost(v View, region string, replicas int, alive Alive) bool {
 				left++
 			}
 		}
-		if left < c.Topic.MinInSync || (c.Revision != 0 && len(v.Intact(c, alive)) == 0) {
+		if left < min(c.Topic.MinInSync, norm.MinInSync) || (c.Revision != 0 && len(v.Intact(c, alive)) == 0) {
 			return true
 		}
 	}

@@ -4,8 +4,9 @@ package decide
 // exception, and it writes no key for them: their first elections do (invariant 12).
 func CreateTopic(v View, t *Topic) Write {
 	var w Write
-	// The second guard covers the name, and keeps the count of partitions that the caller checked.
-	w.guard(v.Same(ReignKey), Guard{Key: TopicsPrefix, Test: NoPutSince, Revision: v.Revision()})
+	w.once(v)
+	// This covers the name, and keeps the count of partitions that the caller checked.
+	w.guard(Guard{Key: TopicsPrefix, Test: NoPutSince, Revision: v.Revision()})
 	w.put(TopicKey(t.Name), t)
 	w.tell("topic created", "topic", t.Name, "partitions", t.Partitions())
 	return w

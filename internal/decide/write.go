@@ -46,3 +46,10 @@ func (w *Write) put(key Key, value any) {
 func (w *Write) delete(key Key) { w.Changes = append(w.Changes, Change{Key: key}) }
 
 func (w *Write) tell(event string, attrs ...any) { w.Event, w.Attrs = event, attrs }
+
+// once compares the term, and puts its record again unchanged. It is for a write that creates a
+// key: when that is deleted the write's other guards hold again, and a late copy would land.
+func (w *Write) once(v View) {
+	w.guard(v.Same(ReignKey))
+	w.put(ReignKey, v.Reign())
+}

@@ -8,6 +8,8 @@ import (
 	"io"
 	"net"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/stream"
 )
 
 const (
@@ -149,8 +151,8 @@ func (c *Conn) Tell(m Message) error {
 }
 
 // Beat answers a probe: it sends heartbeats until the link breaks or ctx ends.
-func (c *Conn) Beat(ctx context.Context) {
-	for ctx.Err() == nil && c.Tell(Message{Kind: Heartbeat}) == nil {
+func (c *Conn) Beat(ctx context.Context, revision func() stream.Revision) {
+	for ctx.Err() == nil && c.Tell(Message{Kind: Heartbeat, Revision: revision()}) == nil {
 		select {
 		case <-time.After(NextBeat()):
 		case <-ctx.Done():

@@ -25,11 +25,12 @@ import (
 // Kind is a frame's type.
 type Kind uint8
 
-// The kinds. Heartbeat and Report belong to no stream.
+// The kinds. Those before Offer belong to no stream.
 const (
 	hello Kind = iota + 1
 	Heartbeat
 	Report
+	Receipt
 	Offer
 	Accept
 	Append
@@ -43,6 +44,11 @@ type Message struct {
 	Partition stream.Partition
 	// Stream rises with each Offer of one source process, so that a late frame can be told apart.
 	Stream int64
+
+	// Revision is that of the sender's view, in a Heartbeat to a probe.
+	Revision stream.Revision
+	// Bytes is how much Append data the sink has read since its last Receipt.
+	Bytes int
 
 	Term    stream.Term    // Offer
 	Fence   stream.Fence   // Offer
@@ -60,13 +66,16 @@ var errMalformed = errors.New("malformed link frame")
 // appendFields encodes all but Data, which is the rest of the frame.
 func (m *Message) appendFields(b []byte) []byte {
 	b = append(b, byte(m.Kind))
-	if m.Kind < Offer {
-		return b
+	if m.Kind >= Offer {
+		b = kbin.AppendUuid(b, m.Partition.Topic)
+		b = kbin.AppendInt32(b, m.Partition.Index)
+		b = kbin.AppendInt64(b, m.Stream)
 	}
-	b = kbin.AppendUuid(b, m.Partition.Topic)
-	b = kbin.AppendInt32(b, m.Partition.Index)
-	b = kbin.AppendInt64(b, m.Stream)
 	switch m.Kind {
+	case Heartbeat:
+		b = kbin.AppendInt64(b, int64(m.Revision))
+	case Receipt:
+		b = kbin.AppendUint32(b, uint32(m.Bytes))
 	case Offer:
 		b = kbin.AppendInt32(b, int32(m.Term))
 		b = kbin.AppendInt64(b, int64(m.Fence))
@@ -95,6 +104,10 @@ func parse(frame []byte) (Message, error) {
 		m.Stream = r.Int64()
 	}
 	switch m.Kind {
+	case Heartbeat:
+		m.Revision = stream.Revision(r.Int64())
+	case Receipt:
+		m.Bytes = int(r.Uint32())
 	case Offer:
 		m.Term, m.Fence = stream.Term(r.Int32()), stream.Fence(r.Int64())
 		m.History.End = stream.Offset(r.Int64())

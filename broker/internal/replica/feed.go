@@ -27,7 +27,13 @@ type feed struct {
 	follower stream.BrokerID
 	standby  string // empty for a follower
 
-	// The present stream. It has no link while the peer is unreachable or has just refused.
+	outflow
+	reoffer *time.Timer
+	pause   time.Duration
+}
+
+// outflow is a feed's present stream. It has no link while the peer is unreachable or has just refused.
+type outflow struct {
 	link    *outbound
 	stream  int64
 	offered bool
@@ -36,9 +42,6 @@ type feed struct {
 	flight  []frame
 	inBytes int
 	queued  bool
-
-	reoffer *time.Timer
-	pause   time.Duration
 }
 
 // frame is an Append that has not been acknowledged.
@@ -67,8 +70,7 @@ func (f *feed) closeLocked() {
 	if f.link == nil {
 		return
 	}
-	f.link.release(f.inBytes)
-	*f = feed{leader: f.leader, follower: f.follower, standby: f.standby, pause: f.pause}
+	f.outflow = outflow{}
 	switch l := f.leader; {
 	case l.ended:
 	case f.standby != "":
@@ -101,6 +103,14 @@ func (f *feed) limitLocked() stream.Offset {
 	return f.leader.state.End()
 }
 
+// awaitedLocked reports whether acks wait for this peer. If not, it is catching up.
+func (f *feed) awaitedLocked() bool {
+	if f.standby != "" {
+		return f.leader.state.AwaitsStandby(f.standby)
+	}
+	return f.leader.state.AwaitsFollower(f.follower)
+}
+
 func (f *feed) dueLocked() bool {
 	return f.link != nil && (!f.offered || (f.open && f.next < f.limitLocked() && f.inBytes < feedWindow))
 }
@@ -122,7 +132,7 @@ func (f *feed) send(p *pump) error {
 		return nil
 	}
 	m := link.Message{Kind: link.Append, Partition: r.id, Stream: f.stream}
-	from, limit := f.next, f.limitLocked()
+	from, limit, room := f.next, f.limitLocked(), 0
 	switch f.queued = false; {
 	case !f.dueLocked():
 		r.mu.Unlock()
@@ -132,15 +142,17 @@ func (f *feed) send(p *pump) error {
 		m.Kind, m.Term, m.Fence, m.History = link.Offer, r.view.Term(), r.copy.Fence, r.log.History()
 		r.mu.Unlock()
 		return p.conn.Send(m)
-	case out.parkIfFull(f):
-		f.queued = true
-		r.mu.Unlock()
-		return nil
+	default:
+		room = out.roomFor(f, f.awaitedLocked())
+		f.queued = room == 0
 	}
 	r.mu.Unlock()
+	if room == 0 {
+		return nil
+	}
 
 	// The log is cut only after its streams are closed, so if this one is still open, the read was good.
-	batches, err := r.log.Read(from, limit, frameBytes)
+	batches, err := r.log.Read(from, limit, min(room, frameBytes))
 	defer batches.Close()
 	if !f.sending(m.Stream, frame{end: batches.End(), bytes: batches.Len()}, err) {
 		return nil
@@ -163,7 +175,7 @@ func (f *feed) sending(id int64, next frame, readErr error) bool {
 		return false
 	}
 	f.next, f.inBytes, f.flight = next.end, f.inBytes+next.bytes, append(f.flight, next)
-	f.link.reserve(next.bytes)
+	f.link.sent(next.bytes)
 	f.scheduleLocked()
 	return true
 }
@@ -198,7 +210,6 @@ func (f *feed) ackedLocked(m link.Message) {
 		f.flight = f.flight[1:]
 	}
 	f.inBytes -= freed
-	f.link.release(freed)
 	if freed > 0 || m.Offset >= f.limitLocked() {
 		f.pause = 0
 	}

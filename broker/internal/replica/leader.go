@@ -91,6 +91,8 @@ func (l *Leader) Append(b []byte) (log.Span, error) {
 
 func (l *Leader) appendLocked(batches []byte) error {
 	if err := l.r.log.Append(batches); err != nil {
+		l.state.AppendFailed(l.r.m.now())
+		l.stepLocked()
 		return err
 	}
 	l.state.Appended(l.r.log.End(), l.r.m.now())

@@ -13,9 +13,6 @@ import (
 	"github.com/holdfast/holdfast/regions"
 )
 
-// linkWindow is how many unacknowledged bytes all partitions together may have on one link.
-const linkWindow = 4 * feedWindow
-
 // peers knows the open links on which this broker is the source.
 type peers struct {
 	mu sync.RWMutex
@@ -53,38 +50,6 @@ func (p *peers) set(out *outbound, open bool) {
 		p.sinks[sink] = slices.DeleteFunc(p.sinks[sink], func(other *outbound) bool { return other == out })
 	}
 	signal(p.changed)
-}
-
-// outbound is a link on which this broker is the source, with its window.
-type outbound struct {
-	*pump
-	windowMu sync.Mutex
-	inBytes  int
-	parked   []*feed
-}
-
-// parkIfFull reports whether the window is full, and if so enqueues f again once it is not.
-func (o *outbound) parkIfFull(f *feed) bool {
-	o.windowMu.Lock()
-	defer o.windowMu.Unlock()
-	if o.inBytes < linkWindow {
-		return false
-	}
-	o.parked = append(o.parked, f)
-	return true
-}
-
-func (o *outbound) reserve(bytes int) { o.release(-bytes) }
-
-func (o *outbound) release(bytes int) {
-	o.windowMu.Lock()
-	defer o.windowMu.Unlock()
-	if o.inBytes -= bytes; o.inBytes < linkWindow {
-		for _, f := range o.parked {
-			o.enqueue(f)
-		}
-		o.parked = nil
-	}
 }
 
 // Bridged reports whether this broker is in touch with one of another region.
@@ -131,14 +96,21 @@ func (m *Manager) beSource(p *pump) error {
 	m.peers.set(out, true)
 	defer m.peers.set(out, false)
 	return out.run(func(answer link.Message) {
-		if r := m.existing(answer.Partition); r != nil {
+		if answer.Kind == link.Receipt {
+			out.received(answer.Bytes)
+		} else if r := m.existing(answer.Partition); r != nil {
 			r.answered(out, answer)
 		}
 	})
 }
 
 func (m *Manager) beSink(in *pump) error {
+	unreported := 0
 	return in.run(func(message link.Message) {
+		if unreported += len(message.Data); unreported >= receiptEvery {
+			in.enqueue(note{Kind: link.Receipt, Bytes: unreported})
+			unreported = 0
+		}
 		switch r := m.find(message.Partition); {
 		case message.Kind == link.Append && r != nil:
 			r.appended(in, message)

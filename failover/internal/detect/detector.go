@@ -112,6 +112,7 @@ func (d *Detector) watchBroker(ctx context.Context, b regions.Broker) {
 				d.update(func() { d.brokers[m] = up })
 			}
 		}
+		var lag viewLag
 		session, end := context.WithCancel(ctx)
 		var probing sync.WaitGroup
 		probing.Go(func() {
@@ -119,7 +120,7 @@ func (d *Detector) watchBroker(ctx context.Context, b regions.Broker) {
 				address: b.Link,
 				hello:   hello,
 				meant:   func(peer link.Hello) bool { return peer.Session == m.Session },
-				up:      func(link.Message) { see(true) },
+				up:      func(beat link.Message) { see(!lag.stuck(beat.Revision, d.store.View().Changed(), time.Now())) },
 				down:    func() { see(false) },
 			}.run(session)
 		})

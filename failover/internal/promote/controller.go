@@ -57,7 +57,10 @@ type Controller struct {
 // Run works until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
 	policy := c.Topology.Policy
-	c.planner = decide.Controller{Replicas: policy.Topics.ReplicationFactor, CoolDown: policy.Failover.CoolDown, Started: time.Now()}
+	c.planner = decide.Controller{
+		Norm:     decide.Norm{Replicas: policy.Topics.ReplicationFactor, MinInSync: policy.Topics.MinInSyncReplicas},
+		CoolDown: policy.Failover.CoolDown, Started: time.Now(),
+	}
 	for _, region := range c.Topology.Clusters() {
 		cluster := decide.Cluster{Region: region.Name}
 		for _, b := range region.Brokers {
@@ -81,6 +84,9 @@ func (c *Controller) Run(ctx context.Context) {
 // step does what the view and the reports call for, and says how soon to look again regardless.
 func (c *Controller) step(ctx context.Context, v *metadata.View, reports decide.Reports) time.Duration {
 	c.planner.Watch(v.View, reports)
+	if len(c.Topology.Controllers()) > 1 && reports.Isolated(c.Name) {
+		return healthyPause
+	}
 	if elected := v.Elected(); elected != c.Name {
 		known := slices.ContainsFunc(c.Topology.Controllers(), func(other regions.Controller) bool { return other.Name == elected })
 		if known && !reports.Deserted(elected) {

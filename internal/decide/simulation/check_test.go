@@ -91,7 +91,7 @@ func (w *world) checkRecovery() {
 	v := w.view()
 	active := v.Reign().Active
 	standby := regions[1-slices.Index(regions, active)]
-	if decide.Lost(v, active, 3, v.Live) && decide.Protects(v, standby, v.Live) != nil {
+	if decide.Lost(v, active, norm, v.Live) && decide.Protects(v, standby, v.Live) != nil {
 		w.counts.stuck++ // Both clusters lost data. That is for a person to settle.
 		return
 	}

@@ -17,7 +17,10 @@ const (
 	linkTimeout    = 2 * time.Second
 )
 
-var regions = []string{"east", "west"}
+var (
+	regions = []string{"east", "west"}
+	norm    = decide.Norm{Replicas: 3, MinInSync: 2}
+)
 
 // world is one run.
 type world struct {
@@ -67,7 +70,7 @@ func newWorld(seed uint64, log func(...any)) *world {
 	}
 	// Two controllers act at once, on different views: safety may not rest on there being one.
 	for range 1 + w.rng.IntN(2) {
-		c := &controller{w: w, planner: decide.Controller{Clusters: clusters, Replicas: 3, CoolDown: 2 * time.Second, Started: w.clock()}}
+		c := &controller{w: w, planner: decide.Controller{Clusters: clusters, Norm: norm, CoolDown: 2 * time.Second, Started: w.clock()}}
 		c.watcher = watcher{view: w.view(), seen: c.wake}
 		w.controllers, w.watchers = append(w.controllers, c), append(w.watchers, &c.watcher)
 	}

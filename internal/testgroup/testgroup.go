@@ -5,6 +5,7 @@ package testgroup
 import (
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -40,6 +41,7 @@ type Group struct {
 	client  *failover.Client
 	servers map[string]server
 	running map[string]func()
+	logs    logs
 }
 
 type server struct {
@@ -123,7 +125,7 @@ func (g *Group) Run(names ...string) {
 		g.running[name] = func() { cancel(); <-stopped }
 		go func() {
 			defer close(stopped)
-			if err := s.run(ctx, slog.New(slog.NewTextHandler(g.t.Output(), nil)).With("server", name)); err != nil {
+			if err := s.run(ctx, slog.New(slog.NewTextHandler(io.MultiWriter(&g.logs, g.t.Output()), nil)).With("server", name)); err != nil {
 				g.t.Errorf("%s: %v", name, err)
 			}
 		}()

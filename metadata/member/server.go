@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	heartbeat       = 100 * time.Millisecond
+	heartbeat       = 200 * time.Millisecond
 	electionTimeout = time.Second
 	// history is how far back a watch can resume. One that is further behind has to read afresh.
 	history = 5 * time.Minute

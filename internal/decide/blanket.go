@@ -30,6 +30,6 @@ func Itemize(v View, region string) []Write {
 	var w Write
 	w.guard(v.Same(blanket.Key), Guard{Key: TopicsPrefix, Test: NoPutSince, Revision: v.Revision()})
 	w.delete(blanket.Key)
-	w.tell("standby is catching up", "standby", region)
+	w.tell(EventItemized, "standby", region)
 	return []Write{w}
 }

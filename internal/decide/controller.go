@@ -133,6 +133,6 @@ func TakeOver(v View, name string) Write {
 	var w Write
 	w.guard(v.Same(ElectedKey))
 	w.put(ElectedKey, Elected{Name: name})
-	w.tell("controller elected", "controller", name)
+	w.tell(EventElected, "controller", name)
 	return w
 }

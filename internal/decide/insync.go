@@ -86,6 +86,3 @@ func (l *Leader) proposeStandby(w *Write, s *standby, now Tick) bool {
 	}
 	return true
 }
-
-// EventDropped is logged whenever acks begin to leave out a standby that had been in sync.
-const EventDropped = "standby dropped"

@@ -89,7 +89,7 @@ func Liveness(v View, s Reports, id stream.BrokerID) (Write, bool) {
 	var w Write
 	switch {
 	case b.Live && 2*down > len(s):
-		w.tell("broker is down", "broker", id, "sites", down)
+		w.tell(EventDown, "broker", id, "sites", down)
 	case !b.Live && b.Session != 0 && up > 0 && 2*up >= len(s):
 		w.tell("broker is back", "broker", id, "sites", up)
 	default:

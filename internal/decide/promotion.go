@@ -60,6 +60,6 @@ func Promote(v View, target string, clusters []string, alive Alive, now time.Tim
 			w.put(BlanketKey(region), Exception{Reason: ReasonDemoted})
 		}
 	}
-	w.tell("promoted", "active", target, "lost", old.Active, "term", old.Term+1)
+	w.tell(EventPromoted, "active", target, "lost", old.Active, "term", old.Term+1)
 	return w, nil
 }

@@ -11,6 +11,17 @@ type Write struct {
 	Attrs []any
 }
 
+// The events that others look for.
+const (
+	EventElected  = "controller elected"
+	EventDown     = "broker is down"
+	EventPromoted = "promoted"
+	// EventDropped is logged whenever acks begin to leave out a standby that had been in sync.
+	EventDropped = "standby dropped"
+	// EventItemized is the removal of a blanket.
+	EventItemized = "standby is catching up"
+)
+
 // Test is what a guard asks of its key.
 type Test uint8
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/holdfast/holdfast/failover/internal/detect"
 	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/failpoint"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
@@ -93,7 +94,7 @@ func (c *Controller) step(ctx context.Context, v *metadata.View, reports decide.
 			return healthyPause
 		}
 		if time.Since(c.electedLast) >= takeOverPause {
-			c.note(ctx, c.Store.Apply(ctx, decide.TakeOver(v.View, c.Name)))
+			c.note(ctx, c.apply(ctx, decide.TakeOver(v.View, c.Name)))
 			if c.Store.View().Elected() == c.Name {
 				c.electedLast = time.Now()
 			}
@@ -117,10 +118,25 @@ func (c *Controller) step(ctx context.Context, v *metadata.View, reports decide.
 	for i := range writes {
 		writes[i].Guards = append(writes[i].Guards, v.Same(decide.ElectedKey))
 	}
-	if err := c.Store.Apply(ctx, writes...); err != nil {
+	if err := c.apply(ctx, writes...); err != nil {
 		c.note(ctx, err)
 	}
 	return metadata.RetryAfter
+}
+
+// crashPoints has, by a write's event, the failpoints before and after it.
+var crashPoints = map[string]struct{ before, after string }{
+	decide.EventElected:  {after: failpoint.AfterTakeOver},
+	decide.EventDown:     {failpoint.BeforeMarkDown, failpoint.AfterMarkDown},
+	decide.EventPromoted: {failpoint.BeforePromotion, failpoint.AfterPromotion},
+	decide.EventItemized: {before: failpoint.WhileItemizing},
+}
+
+func (c *Controller) apply(ctx context.Context, writes ...decide.Write) error {
+	points := crashPoints[writes[0].Event]
+	failpoint.Crash(c.Name, points.before)
+	defer failpoint.Crash(c.Name, points.after)
+	return c.Store.Apply(ctx, writes...)
 }
 
 func (c *Controller) createOffsetsTopic(ctx context.Context, v *metadata.View) error {

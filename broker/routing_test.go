@@ -3,6 +3,7 @@ package broker_test
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -63,4 +64,16 @@ func TestAStandbySendsClientsToTheActiveCluster(t *testing.T) {
 		req.TimeoutMillis = 0
 		wantCode(t, "create", ask[*kmsg.CreateTopicsResponse](active, req).Topics[0].ErrorCode, nil)
 	}
+}
+
+func TestAConsumerIsSentForMetadataWhenARegionReturns(t *testing.T) {
+	g, east, topic := twoRegions(t, time.Hour)
+	listed := func(n int) func() bool { return func() bool { return len(east.metadata(12).Brokers) == n } }
+	g.Stop("west-broker-1")
+	eventually(t, "west to be left out", listed(1))
+	east.wantLog(topic, "first")
+	g.Run("west-broker-1")
+	eventually(t, "west to be listed", listed(2))
+	wantCode(t, "the next fetch", east.fetch(fetchRequest(topic, 0))[0].ErrorCode, kerr.NotLeaderForPartition)
+	east.wantLog(topic, "first")
 }

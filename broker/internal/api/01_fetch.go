@@ -4,6 +4,7 @@ package api
 //
 // It serves consumers only, and from the leader only: followers use the link. There are no sessions,
 // so the answer's session id is always 0. The last stable offset is the high watermark.
+// When a region returns, one fetch of each connection is refused: see conn.regionReturned.
 
 import (
 	"context"
@@ -52,8 +53,14 @@ func (s *Server) handleFetch(ctx context.Context, c *call, req *kmsg.FetchReques
 	if req.SessionID != 0 && req.SessionEpoch > 0 {
 		return ready(&kmsg.FetchResponse{ErrorCode: kerr.FetchSessionIDNotFound.Code})
 	}
+	outdated := c.conn.regionReturned()
 	return func() kmsg.Response {
 		resp, sources := s.planFetch(req)
+		for i := range sources {
+			if outdated && sources[i].err == nil {
+				sources[i].err = kerr.NotLeaderForPartition
+			}
+		}
 		deadline := c.deadline(req.MaxWaitMillis)
 		if s.gather(req, resp, sources) || !time.Now().Before(deadline) {
 			return resp

@@ -43,8 +43,9 @@ type conn struct {
 	unwatch func() bool
 
 	// These belong to the reader.
-	holds holds
-	fault error
+	holds         holds
+	regionMissing bool
+	fault         error
 }
 
 // pending is a request that has been handled, but not answered.
@@ -55,6 +56,7 @@ type pending struct {
 
 func newConn(ctx context.Context, s *Server, socket net.Conn) *conn {
 	c := &conn{server: s, socket: socket, room: semaphore.NewWeighted(maxPipelinedBytes)}
+	c.regionMissing = s.regionMissing()
 	c.host, _, _ = net.SplitHostPort(socket.RemoteAddr().String()) // Empty will do: it is only shown.
 	c.ctx, c.cancel = context.WithCancel(ctx)
 	c.unwatch = context.AfterFunc(ctx, c.abort)

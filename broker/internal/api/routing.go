@@ -2,6 +2,7 @@ package api
 
 import (
 	"net"
+	"slices"
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -61,6 +62,24 @@ func (s *Server) leader(topic *metadata.Topic, index int32, current stream.Epoch
 		return nil, kerr.UnknownLeaderEpoch
 	}
 	return l, nil
+}
+
+// regionMissing reports whether Metadata lists no broker of some cluster.
+func (s *Server) regionMissing() bool {
+	view := s.cfg.Metadata.View()
+	live := func(b regions.Broker) bool { return view.Live(stream.BrokerID(b.ID)) }
+	return slices.ContainsFunc(s.cfg.Topology.Regions, func(r regions.Region) bool {
+		return len(r.Brokers) > 0 && !slices.ContainsFunc(r.Brokers, live)
+	})
+}
+
+// regionReturned is true once after a missing region is back. Its client knows no broker there,
+// and would have nobody to ask if this region died before its next routine refresh, minutes away.
+// Java's consumer then returns to its bootstrap list only by chance. NOT_LEADER makes it refresh now.
+func (c *conn) regionReturned() bool {
+	was := c.regionMissing
+	c.regionMissing = c.server.regionMissing()
+	return was && !c.regionMissing
 }
 
 func deposed(l *replica.Leader) bool {

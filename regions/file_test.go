@@ -60,7 +60,7 @@ func TestDefaults(t *testing.T) {
 	if got, err := topology.Broker("b1"); err != nil || got != want {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	if want := (Policy{TopicPolicy{1, 1, 1}, StandbyPolicy{10 * time.Second}, FailoverPolicy{time.Minute}}); topology.Policy != want {
+	if want := (Policy{TopicPolicy{1, 1, 1}, StandbyPolicy{10 * time.Second}, FailoverPolicy{time.Minute}, StoragePolicy{24 * time.Hour}}); topology.Policy != want {
 		t.Errorf("got %+v", topology.Policy)
 	}
 }
@@ -173,6 +173,8 @@ policy:`
 		{edit("      - name: b1", "        name: b1"), "5: brokers must be a list"},
 		{edit("id: 0", "id: [0]"), "7: id must be a single value"},
 		{without("id"), "6: broker b1 has no id"},
+		{smallest + "policy: {storage: {scrub_every: 999ms}}", "14: storage.scrub_every 999ms would keep the disks busy"},
+		{edit(`peer: ":2380"`, `peer: ":2380", peer_listen: ":2379"`), "13: address 127.0.0.1:2379 is already used"},
 		{edit("id: 0", "id: 1.5"), `7: id "1.5" is not a whole number`},
 		{edit("id: 0", "id: -1"), "7: broker id -1 is out of range"},
 		{edit("id: 0", "id: 10000"), "7: broker id 10000 is out of range"},

@@ -71,6 +71,8 @@ type EtcdMember struct {
 	// Client and Peer are host:port.
 	Client string `yaml:"client"`
 	Peer   string `yaml:"peer"`
+	// PeerListen is where the member listens if Peer is a proxy's address. Empty means on Peer.
+	PeerListen string `yaml:"peer_listen,omitempty"`
 	// DataDir is read relative to the file, and is absolute once loaded.
 	DataDir string `yaml:"data_dir"`
 }
@@ -80,6 +82,7 @@ type Policy struct {
 	Topics   TopicPolicy    `yaml:"topics,omitempty"`
 	Standby  StandbyPolicy  `yaml:"standby,omitempty"`
 	Failover FailoverPolicy `yaml:"failover,omitempty"`
+	Storage  StoragePolicy  `yaml:"storage,omitempty"`
 }
 
 // TopicPolicy is what a new topic gets unless its creator says otherwise.
@@ -107,4 +110,11 @@ type FailoverPolicy struct {
 	// CoolDown is how long after a promotion the next one is held back, unless no broker of the
 	// active cluster is left. It defaults to 1m.
 	CoolDown time.Duration `yaml:"cool_down,omitempty"`
+}
+
+// StoragePolicy governs the brokers' disks.
+type StoragePolicy struct {
+	// ScrubEvery is how often a broker rereads its logs to find bytes that have rotted. It defaults
+	// to 24h.
+	ScrubEvery time.Duration `yaml:"scrub_every,omitempty"`
 }

@@ -21,6 +21,8 @@ const (
 	defaultStandbyTimeout    = 10 * time.Second
 	minStandbyTimeout        = time.Second
 	defaultCoolDown          = time.Minute
+	defaultScrubEvery        = 24 * time.Hour
+	minScrubEvery            = time.Second
 )
 
 // Names become parts of etcd keys, paths and command lines.
@@ -83,7 +85,11 @@ func (v *validator) region(r *Region) {
 	if m := r.Etcd; m != nil {
 		who := v.node(&m.Node, "etcd member", r)
 		v.address(&m.Client, who)
-		v.dataDir(&m.DataDir, who, v.address(&m.Peer, who))
+		host := v.address(&m.Peer, who)
+		if v.origins[&m.PeerListen].given {
+			host = v.address(&m.PeerListen, who)
+		}
+		v.dataDir(&m.DataDir, who, host)
 	}
 }
 
@@ -216,5 +222,10 @@ func (v *validator) timing(p *Policy) {
 		*at = defaultCoolDown
 	} else if *at <= 0 {
 		v.report(at, "failover.cool_down %v is too short; use a duration above zero, such as 1s", *at)
+	}
+	if at := &p.Storage.ScrubEvery; !v.origins[at].given {
+		*at = defaultScrubEvery
+	} else if *at < minScrubEvery {
+		v.report(at, "storage.scrub_every %v would keep the disks busy with rereading; use %v or more", *at, minScrubEvery)
 	}
 }

@@ -14,6 +14,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
@@ -46,7 +47,7 @@ type member struct {
 	others []regions.EtcdMember
 	log    *slog.Logger
 
-	// etcd listens only on IP addresses, so these are Client and Peer, resolved.
+	// etcd listens only on IP addresses, so these are Client and PeerListen (or Peer), resolved.
 	listenClient, listenPeer string
 
 	folder *folder
@@ -137,6 +138,6 @@ func (m *member) checkPorts() (err error) {
 	if m.listenClient, err = check("client", m.Client); err != nil {
 		return err
 	}
-	m.listenPeer, err = check("peer", m.Peer)
+	m.listenPeer, err = check("peer", cmp.Or(m.PeerListen, m.Peer))
 	return err
 }

@@ -4,12 +4,15 @@ package chaos
 
 import (
 	"context"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
+	"github.com/holdfast/holdfast/chaos/internal/wan"
 	"github.com/holdfast/holdfast/failover"
+	"github.com/holdfast/holdfast/regions"
 )
 
 const (
@@ -22,6 +25,8 @@ const (
 	// ErrorPrefix is what the executable must print before the error that ends it, so that Up can
 	// tell a server's error from its log.
 	ErrorPrefix = deploy.ErrorPrefix
+	// MaxRTT is the longest round trip between sites.
+	MaxRTT = wan.MaxRTT
 
 	watchInterval = 500 * time.Millisecond
 )
@@ -36,6 +41,9 @@ type UpConfig struct {
 	BasePort int
 	// Detach lets the processes outlive this program.
 	Detach bool
+	// RTT is the round trip between sites; above zero, a proxy carries all traffic between them. Nil
+	// means the folder's old one, or none.
+	RTT *time.Duration
 }
 
 // Local is a deployment as Up left it.
@@ -51,7 +59,11 @@ type Local struct {
 // returns once the deployment serves. If one of them ends before that, Up stops the others that it
 // started, and returns that process's own error.
 func Up(ctx context.Context, c UpConfig) (Local, error) {
-	d, err := deploy.Up(ctx, deploy.Options{Dir: c.Dir, Executable: c.Executable, BasePort: c.BasePort, Tied: !c.Detach})
+	o := deploy.Options{Dir: c.Dir, Executable: c.Executable, BasePort: c.BasePort, Tied: !c.Detach}
+	if c.RTT != nil {
+		o.RTT, o.RTTGiven = *c.RTT, true
+	}
+	d, err := deploy.Up(ctx, o)
 	if err != nil {
 		return Local{}, err
 	}
@@ -92,4 +104,14 @@ func (l Local) Watch(ctx context.Context, ended func(name, logFile string)) erro
 func Down(ctx context.Context, dir string) (int, error) {
 	stopped, err := deploy.Down(ctx, dir)
 	return len(stopped), err
+}
+
+// RunWAN is the proxy between a deployment's sites, on the file that Up wrote for it. It returns nil
+// when ctx ends.
+func RunWAN(ctx context.Context, path string) error {
+	c, err := wan.Load(path)
+	if err != nil {
+		return fmt.Errorf("%w: %w", regions.ErrInvalid, err)
+	}
+	return wan.Run(ctx, c)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast/holdfast/broker"
+	"github.com/holdfast/holdfast/chaos"
 	"github.com/holdfast/holdfast/failover"
 	"github.com/holdfast/holdfast/metadata/member"
 	"github.com/holdfast/holdfast/mirror"
@@ -30,7 +31,27 @@ func serverCommands() []*cobra.Command {
 		serverCommand("etcd", "Run a member of the embedded etcd", func(ctx context.Context, t *regions.Topology, name string, logger *slog.Logger) error {
 			return member.Run(ctx, member.Config{Topology: t, Name: name, Logger: logger})
 		}),
+		wanCommand(),
 	}
+}
+
+// wanCommand is hidden because only up has a use for it.
+func wanCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:    "wan --config FILE",
+		Short:  "Run the proxy between the sites of a local deployment",
+		Hidden: true,
+		Args:   cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			path := cmd.Flag("config").Value.String()
+			if path == "" {
+				return usagef("name the wan.json that `holdfast up --rtt` wrote with --config")
+			}
+			return chaos.RunWAN(cmd.Context(), path)
+		},
+	}
+	cmd.Flags().String("name", "", "a label by which up and down know this process")
+	return cmd
 }
 
 func serverCommand(role, short string, serve server) *cobra.Command {

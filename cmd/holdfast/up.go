@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -13,13 +14,17 @@ import (
 
 func upCommand() *cobra.Command {
 	var config chaos.UpConfig
+	var rtt time.Duration
 	cmd := &cobra.Command{
 		Use:   "up",
 		Short: "Run two regions and a witness on this machine",
 		Long: `Run regions east and west and site witness as separate processes on loopback.
 
 The folder gets holdfast.yaml, processes.json, logs/ and data/. Run again on the same folder, up starts
-whichever processes are not running, on their old data and ports. Nothing else restarts one that dies.`,
+whichever processes are not running, on their old data and ports. Nothing else restarts one that dies.
+
+With --rtt, one more process carries all traffic between the sites, and delays it. Clients still connect
+directly. A folder keeps the round trip that it began with.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if config.Dir, err = deploymentDir(cmd); err != nil {
@@ -28,11 +33,15 @@ whichever processes are not running, on their old data and ports. Nothing else r
 			if config.Executable, err = os.Executable(); err != nil {
 				return err
 			}
+			if cmd.Flags().Changed("rtt") {
+				config.RTT = &rtt
+			}
 			return up(cmd.Context(), config)
 		},
 	}
 	addDirFlag(cmd)
 	cmd.Flags().IntVar(&config.BasePort, "base-port", 0, fmt.Sprintf("the first of 200 ports (default %d, or the folder's old ones)", chaos.DefaultBasePort))
+	cmd.Flags().DurationVar(&rtt, "rtt", 0, fmt.Sprintf("the round trip between sites, up to %v (default none, or the folder's old one)", chaos.MaxRTT))
 	cmd.Flags().BoolVar(&config.Detach, "detach", false, "return once the deployment serves, and leave it running")
 	return cmd
 }

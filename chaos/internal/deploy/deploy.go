@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/holdfast/holdfast/failover"
 	"github.com/holdfast/holdfast/regions"
@@ -23,6 +24,21 @@ type Options struct {
 	BasePort int
 	// Tied makes the processes die with this program, however it ends.
 	Tied bool
+	// Failpoints lets Process.Arm reach the servers that this Deployment starts.
+	Failpoints bool
+
+	// The rest shapes a new folder. An old one keeps its shape: zero values accept it, and others are
+	// refused if they differ.
+
+	// RTT is the round trip between any two sites. Above zero, it implies WAN.
+	RTT time.Duration
+	// RTTGiven makes even an RTT of zero a demand.
+	RTTGiven bool
+	// WAN runs the proxy between the sites even with no delay.
+	WAN bool
+	// Stretched spreads east over zones east-a, east-b and east-c.
+	Stretched bool
+	Policy    regions.Policy
 }
 
 // Deployment is a folder and its processes. It is for one goroutine, except for Status.
@@ -35,14 +51,15 @@ type Deployment struct {
 	StatusAtStart failover.Status
 
 	options Options
+	policy  regions.Policy
 	client  *failover.Client
 }
 
 // Up starts the folder's processes that are not running, and returns once the deployment serves. A
 // folder with no configuration gets one. On failure, Up stops what it started.
 func Up(ctx context.Context, o Options) (*Deployment, error) {
-	if o.BasePort != 0 && (o.BasePort < 1024 || o.BasePort > 1<<16-Ports) {
-		return nil, fmt.Errorf("%w: base port %d is out of range; choose one from 1024 to %d", regions.ErrInvalid, o.BasePort, 1<<16-Ports)
+	if err := o.check(); err != nil {
+		return nil, err
 	}
 	if err := os.MkdirAll(filepath.Join(o.Dir, logFolder), 0o755); err != nil {
 		return nil, fmt.Errorf("%w; choose a folder that this user can write", err)
@@ -57,11 +74,14 @@ func Up(ctx context.Context, o Options) (*Deployment, error) {
 	}
 	defer lock.Close()
 
-	topology, err := configure(dir, o.BasePort)
+	topology, all, err := configure(dir, o)
 	if err != nil {
 		return nil, err
 	}
-	d := &Deployment{Dir: dir, Processes: describe(topology, dir), options: o}
+	for _, p := range all {
+		p.failpoints = o.Failpoints
+	}
+	d := &Deployment{Dir: dir, Processes: all, options: o, policy: topology.Policy}
 	if err := d.adopt(); err != nil {
 		return nil, err
 	}
@@ -75,40 +95,6 @@ func Up(ctx context.Context, o Options) (*Deployment, error) {
 	return d, nil
 }
 
-// configure loads the folder's configuration, writing it first if there is none.
-func configure(dir string, basePort int) (*regions.Topology, error) {
-	path := filepath.Join(dir, ConfigFile)
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		if basePort == 0 {
-			basePort = DefaultBasePort
-		}
-		if err := writeConfig(path, layout(basePort)); err != nil {
-			return nil, err
-		}
-	}
-	t, err := regions.Load(path)
-	if err != nil {
-		return nil, err
-	}
-	if first := t.Brokers()[0].Address; basePort != 0 && first != loopback(basePort+portKafka) {
-		return nil, fmt.Errorf("%w: %s has its first broker on %s, and a deployment keeps its ports; leave out --base-port, or choose another --dir",
-			regions.ErrInvalid, path, first)
-	}
-	return t, nil
-}
-
-func writeConfig(path string, t *regions.Topology) error {
-	// A folder keeps its ports, so it is not given ones that it cannot have.
-	if err := describe(t, "").checkPorts(); err != nil {
-		return fmt.Errorf("%w with --base-port", err)
-	}
-	data, err := t.Marshal()
-	if err != nil {
-		return err
-	}
-	return replaceFile(path, data)
-}
-
 // adopt takes the pids of an earlier Up.
 func (d *Deployment) adopt() error {
 	earlier, err := readProcesses(d.Dir)
@@ -116,10 +102,10 @@ func (d *Deployment) adopt() error {
 		return err
 	}
 	for _, old := range earlier {
-		if same := d.Processes.With(old.Role).Named(old.Name); len(same) > 0 {
+		if same := d.Processes.With(old.Role).Named(old.Name); len(same) > 0 && same[0].Config == old.Config {
 			same[0].PID = old.PID
 		} else if old.running() {
-			return fmt.Errorf("%s is running, but is no longer in %s; run `holdfast down` first", old.Name, filepath.Join(d.Dir, ConfigFile))
+			return fmt.Errorf("%s is running, but not as %s now describes it; run `holdfast down` first", old.Name, filepath.Join(d.Dir, ConfigFile))
 		}
 	}
 	return nil
@@ -135,26 +121,45 @@ func (d *Deployment) Restart(ctx context.Context) error {
 	return d.start(ctx)
 }
 
-func (d *Deployment) start(ctx context.Context) error {
-	d.Started = d.Processes.Where(func(p *Process) bool { return !p.running() })
-	d.Started.awaitGone(killWait) // if one lingers, checkPorts names it
-	if err := d.Started.checkPorts(); err != nil {
+// Spawn starts those of the processes that are not running, and does not wait for them to serve.
+func (d *Deployment) Spawn(ps Processes) error {
+	lock, err := lockFolder(context.Background(), d.Dir)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	stopped, err := ps.startable()
+	if err != nil {
+		return err
+	}
+	return d.spawnAll(stopped)
+}
+
+// startable selects the processes that are not running, and checks that their ports are free.
+func (ps Processes) startable() (Processes, error) {
+	stopped := ps.Where(func(p *Process) bool { return !p.running() })
+	stopped.awaitGone(killWait) // if one lingers, checkPorts names it
+	return stopped, stopped.checkPorts()
+}
+
+func (d *Deployment) start(ctx context.Context) (err error) {
+	if d.Started, err = d.Processes.startable(); err != nil {
 		return err
 	}
 	// What there is to wait for depends on the disks as they are before the start.
 	occasion := d.occasion()
-	err := d.spawnAll()
+	err = d.spawnAll(d.Started)
 	if err == nil {
 		err = d.awaitStart(ctx, occasion)
 	}
 	if err != nil {
-		return errors.Join(err, d.Started.stop())
+		return errors.Join(err, d.Started.Stop())
 	}
 	return nil
 }
 
-func (d *Deployment) spawnAll() error {
-	for _, p := range d.Started {
+func (d *Deployment) spawnAll(ps Processes) error {
+	for _, p := range ps {
 		if err := p.spawn(d.options.Executable, d.options.Tied); err != nil {
 			return err
 		}
@@ -199,7 +204,7 @@ func Down(ctx context.Context, dir string) (Processes, error) {
 		return nil, missing
 	}
 	running := all.Running()
-	if err := all.stop(); err != nil {
+	if err := all.Stop(); err != nil {
 		return nil, err
 	}
 	return running, nil

@@ -45,11 +45,11 @@ func (ps Processes) Wipe() error {
 	return nil
 }
 
-// stop ends the controllers first, so that nothing fails over, and etcd last, since the others use it
-// as they end.
-func (ps Processes) stop() error {
+// Stop sends SIGTERM, and SIGKILL to any that outstays it. It ends the controllers first, so that nothing
+// fails over, and etcd and the WAN last, since the others use them as they end.
+func (ps Processes) Stop() error {
 	var errs []error
-	for _, wave := range []Processes{ps.With(Controller), ps.With(Broker, Mirror), ps.With(Etcd)} {
+	for _, wave := range []Processes{ps.With(Controller), ps.With(Broker, Mirror), ps.With(Etcd), ps.With(WAN)} {
 		errs = append(errs, wave.signal(syscall.SIGTERM), wave.Thaw(), wave.awaitGone(stopGrace).Kill())
 	}
 	return errors.Join(errs...)

@@ -16,9 +16,13 @@ import (
 
 // What a deployment's folder holds, besides data/.
 const (
-	ConfigFile    = "holdfast.yaml"
-	ProcessesFile = "processes.json"
-	logFolder     = "logs"
+	ConfigFile      = "holdfast.yaml"
+	ProcessesFile   = "processes.json"
+	logFolder       = "logs"
+	failpointFolder = "failpoints"
+	// A folder has a WAN if it has wanFile. Its servers then run on the files in siteFolder.
+	wanFile    = "wan.json"
+	siteFolder = "sites"
 )
 
 // resolve gives a folder one spelling, since its path identifies its processes.
@@ -87,4 +91,12 @@ func replaceFile(path string, data []byte) error {
 		return err
 	}
 	return os.Rename(path+".new", path)
+}
+
+// removeFile accepts a file that is not there.
+func removeFile(path string) error {
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }

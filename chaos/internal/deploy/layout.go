@@ -51,7 +51,7 @@ func layout(basePort int) *regions.Topology {
 
 func site(name string, base, firstID, brokers, mirrors int) regions.Region {
 	node := func(suffix string, http int) regions.Node {
-		return regions.Node{Name: name + "-" + suffix, Zone: name, HTTP: loopback(base + http)}
+		return regions.Node{Name: name + "-" + suffix, Region: name, Zone: name, HTTP: loopback(base + http)}
 	}
 	etcd := node("etcd", portEtcdHTTP)
 	r := regions.Region{
@@ -73,6 +73,19 @@ func site(name string, base, firstID, brokers, mirrors int) regions.Region {
 		r.Mirrors = append(r.Mirrors, regions.Mirror{Node: node(fmt.Sprint("mirror-", i+1), portMirrorHTTP+i)})
 	}
 	return r
+}
+
+// stretch gives each of a region's brokers a zone of its own, and likewise its mirror workers. The rest
+// is in the first zone.
+func stretch(r *regions.Region) {
+	zone := func(i int) string { return fmt.Sprintf("%s-%c", r.Name, 'a'+i) }
+	for i := range r.Brokers {
+		r.Brokers[i].Zone = zone(i)
+	}
+	for i := range r.Mirrors {
+		r.Mirrors[i].Zone = zone(i)
+	}
+	r.Controller.Zone, r.Etcd.Zone = zone(0), zone(0)
 }
 
 func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
@@ -132,7 +145,9 @@ func ReservePorts() (basePort int, reservation io.Closer, err error) {
 		if err != nil {
 			continue
 		}
-		if describe(layout(base), "").checkPorts() == nil {
+		t := layout(base)
+		network, err := planWAN(t, loopback(base+portWAN), 0)
+		if err == nil && append(describe(t, ""), describeWAN(network, "")).checkPorts() == nil {
 			return base, ln, nil
 		}
 		if err := ln.Close(); err != nil {

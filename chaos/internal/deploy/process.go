@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -22,6 +23,8 @@ const (
 	Mirror     Role = "mirror"
 	Controller Role = "controller"
 	Etcd       Role = "etcd"
+	// WAN is the proxy between the sites. It is in no region or zone.
+	WAN Role = "wan"
 )
 
 // ErrorPrefix begins the last thing that a failed holdfast command prints.
@@ -39,13 +42,16 @@ type Process struct {
 	// PID is that of the latest start. The process may have ended since.
 	PID int `json:"pid"`
 	// Address is a broker's Kafka address, an etcd member's client address, a controller's link, or a
-	// mirror worker's HTTP address.
+	// mirror worker's or the WAN's HTTP address.
 	Address string `json:"address"`
 	HTTP    string `json:"http"`
 	DataDir string `json:"data_dir"`
+	// Config is the file that it runs on, relative to the folder. Empty means ConfigFile.
+	Config string `json:"config,omitempty"`
 
-	dir     string
-	listens []string
+	dir        string
+	listens    []string
+	failpoints bool
 	// child is nil unless this program started the process.
 	child *child
 }
@@ -72,9 +78,14 @@ func (ps Processes) In(zone string) Processes {
 	return ps.Where(func(p *Process) bool { return p.Zone == zone })
 }
 
+// InRegion selects the processes of a site, whatever their zones.
+func (ps Processes) InRegion(name string) Processes {
+	return ps.Where(func(p *Process) bool { return p.Region == name })
+}
+
 // Outside selects the processes of all other zones.
 func (ps Processes) Outside(zone string) Processes {
-	return ps.Where(func(p *Process) bool { return p.Zone != zone })
+	return ps.Where(func(p *Process) bool { return p.Zone != zone && p.Role != WAN })
 }
 
 // With selects the processes that have one of the roles.
@@ -111,9 +122,21 @@ func (ps Processes) String() string {
 // LogFile is where the process's output goes, over all its starts.
 func (p *Process) LogFile() string { return filepath.Join(p.dir, logFolder, p.Name+".log") }
 
+// Logged counts the lines of the process's log that contain the text.
+func (p *Process) Logged(text string) (int, error) {
+	log, err := os.ReadFile(p.LogFile())
+	count := 0
+	for line := range strings.Lines(string(log)) {
+		if strings.Contains(line, text) {
+			count++
+		}
+	}
+	return count, err
+}
+
 // arguments also identify the process: nothing else has this name and this absolute path.
 func (p *Process) arguments() []string {
-	return []string{string(p.Role), "--name", p.Name, "--config", filepath.Join(p.dir, ConfigFile)}
+	return []string{string(p.Role), "--name", p.Name, "--config", filepath.Join(p.dir, cmp.Or(p.Config, ConfigFile))}
 }
 
 // spawn starts the process in a session of its own, out of reach of the terminal's signals. A tied
@@ -130,7 +153,7 @@ func (p *Process) spawn(executable string, tied bool) error {
 	}
 
 	cmd := exec.Command(executable, p.arguments()...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = p.dir, log, log
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = p.dir, p.environment(), log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if tied {
 		dieWithParent(cmd.SysProcAttr)

@@ -1,0 +1,127 @@
+package deploy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/holdfast/holdfast/chaos/internal/wan"
+	"github.com/holdfast/holdfast/regions"
+)
+
+// check refuses bad options before they leave anything on disk.
+func (o Options) check() error {
+	if o.BasePort != 0 && (o.BasePort < 1024 || o.BasePort > 1<<16-Ports) {
+		return fmt.Errorf("%w: base port %d is out of range; choose one from 1024 to %d", regions.ErrInvalid, o.BasePort, 1<<16-Ports)
+	}
+	if err := wan.CheckRTT(o.RTT); err != nil {
+		return fmt.Errorf("%w: %w", regions.ErrInvalid, err)
+	}
+	_, err := o.filledPolicy()
+	return err
+}
+
+func (o Options) basePort() int { return cmp.Or(o.BasePort, DefaultBasePort) }
+
+func (o Options) wantsWAN() bool { return o.WAN || o.RTT > 0 }
+
+// topology is what a new folder gets.
+func (o Options) topology() *regions.Topology {
+	t := layout(o.basePort())
+	t.Policy = o.Policy
+	if o.Stretched {
+		stretch(&t.Regions[0])
+	}
+	return t
+}
+
+// filledPolicy is the policy as a server would read it.
+func (o Options) filledPolicy() (regions.Policy, error) {
+	data, err := o.topology().Marshal()
+	if err != nil {
+		return regions.Policy{}, err
+	}
+	t, err := regions.Parse(data, ConfigFile)
+	if err != nil {
+		return regions.Policy{}, err
+	}
+	return t.Policy, nil
+}
+
+// configure loads the folder's configuration, writing it first if there is none, and lists its processes.
+func configure(dir string, o Options) (*regions.Topology, Processes, error) {
+	path := filepath.Join(dir, ConfigFile)
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		if err := create(dir, o); err != nil {
+			return nil, nil, err
+		}
+	}
+	t, err := regions.Load(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	network, err := wan.Load(filepath.Join(dir, wanFile))
+	hasWAN := !errors.Is(err, fs.ErrNotExist)
+	if hasWAN && err != nil {
+		return nil, nil, fmt.Errorf("%w: %w", regions.ErrInvalid, err)
+	}
+	policy, err := o.filledPolicy()
+	if err != nil {
+		return nil, nil, err
+	}
+
+	var conflict string
+	switch first := t.Brokers()[0]; {
+	case o.BasePort != 0 && first.Address != loopback(o.BasePort+portKafka):
+		conflict = fmt.Sprintf("has its first broker on %s, and a deployment keeps its ports; leave out --base-port", first.Address)
+	case o.wantsWAN() && !hasWAN:
+		conflict = "has no WAN, and a deployment keeps its network; leave out --rtt"
+	case (o.RTT != 0 || o.RTTGiven) && o.RTT != network.RTT:
+		conflict = fmt.Sprintf("has a round trip of %v, and a deployment keeps its network; leave out --rtt", network.RTT)
+	case o.Stretched && first.Zone == first.Region:
+		conflict = "is not stretched over zones; edit it"
+	case o.Policy != regions.Policy{} && policy != t.Policy:
+		conflict = "has another policy; edit it"
+	}
+	if conflict != "" {
+		return nil, nil, fmt.Errorf("%w: %s %s, or choose another --dir", regions.ErrInvalid, path, conflict)
+	}
+	if !hasWAN {
+		return t, describe(t, dir), nil
+	}
+	all, err := routeThrough(network, t, dir)
+	return t, all, err
+}
+
+// create writes the configuration last, so that a folder which has one also has the WAN it was meant to.
+func create(dir string, o Options) error {
+	t := o.topology()
+	data, err := t.Marshal()
+	if err != nil {
+		return err
+	}
+	network, err := planWAN(t, loopback(o.basePort()+portWAN), o.RTT)
+	if err != nil {
+		return err
+	}
+	all := describe(t, dir)
+	if o.wantsWAN() {
+		all = append(all, describeWAN(network, dir))
+	}
+	// A folder keeps its ports, so it is not given ones that it cannot have.
+	if err := all.checkPorts(); err != nil {
+		return fmt.Errorf("%w with --base-port", err)
+	}
+	if o.wantsWAN() {
+		err = writeWAN(dir, network)
+	} else {
+		err = removeFile(filepath.Join(dir, wanFile))
+	}
+	if err != nil {
+		return err
+	}
+	return replaceFile(filepath.Join(dir, ConfigFile), data)
+}

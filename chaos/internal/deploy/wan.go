@@ -1,0 +1,190 @@
+package deploy
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/chaos/internal/wan"
+	"github.com/holdfast/holdfast/regions"
+)
+
+// The WAN's block of ports follows the sites', and leaves the last port to ReservePorts. The first is
+// its HTTP address.
+const (
+	portWAN  = 3 * portsPerSite
+	wanPorts = Ports - 1 - portWAN
+)
+
+// Link is what is wrong with one direction between two sites.
+type Link = wan.Link
+
+var errNoWAN = errors.New("this deployment has no WAN; start it with a round trip")
+
+// Impair replaces the state of the direction from one site to another. The zero Link mends it, and so
+// does a restart of the WAN's process.
+func (d *Deployment) Impair(ctx context.Context, from, to string, l Link) error {
+	proxy := d.Processes.With(WAN)
+	if len(proxy) == 0 {
+		return errNoWAN
+	}
+	return wan.Impair(ctx, proxy[0].HTTP, from, to, l)
+}
+
+// Heal mends every direction. Without a WAN there is nothing to mend.
+func (d *Deployment) Heal(ctx context.Context) error {
+	proxy := d.Processes.With(WAN)
+	if len(proxy) == 0 {
+		return nil
+	}
+	return wan.Heal(ctx, proxy[0].HTTP)
+}
+
+// crossing lists those of a region's addresses that other sites dial, but for etcd's peer address.
+func crossing(r *regions.Region) []*string {
+	var addresses []*string
+	for i := range r.Brokers {
+		addresses = append(addresses, &r.Brokers[i].Link)
+	}
+	if r.Controller != nil {
+		addresses = append(addresses, &r.Controller.Link)
+	}
+	if r.Etcd != nil {
+		addresses = append(addresses, &r.Etcd.Client, &r.Etcd.HTTP)
+	}
+	return addresses
+}
+
+// planWAN gives each site a port of its own for each server elsewhere, from the one after http on.
+func planWAN(t *regions.Topology, http string, rtt time.Duration) (wan.Config, error) {
+	first, err := netip.ParseAddrPort(http)
+	if err != nil {
+		return wan.Config{}, err
+	}
+	c := wan.Config{Version: wan.Version, HTTP: http, RTT: rtt}
+	add := func(from, to, target string) {
+		c.Routes = append(c.Routes, wan.Route{Listen: loopback(int(first.Port()) + 1 + len(c.Routes)), Target: target, From: from, To: to})
+	}
+	// etcd stores its peer addresses, so they are the same for every site, and they come first so that
+	// a new broker does not move them.
+	for _, m := range t.EtcdMembers() {
+		add("", m.Region, m.Peer)
+	}
+	for _, from := range t.Regions {
+		c.Sites = append(c.Sites, from.Name)
+		for _, to := range t.Regions {
+			if to.Name == from.Name {
+				continue
+			}
+			for _, address := range crossing(&to) {
+				add(from.Name, to.Name, *address)
+			}
+		}
+	}
+	if needed := 1 + len(c.Routes); needed > wanPorts {
+		return wan.Config{}, fmt.Errorf("%w: the WAN would need %d ports, and has %d; remove some brokers from %s", regions.ErrInvalid, needed, wanPorts, ConfigFile)
+	}
+	if err := c.Check(); err != nil {
+		return wan.Config{}, fmt.Errorf("%w: %w", regions.ErrInvalid, err)
+	}
+	return c, nil
+}
+
+func writeWAN(dir string, c wan.Config) error {
+	data, err := json.MarshalIndent(c, "", "  ")
+	if err != nil {
+		return err
+	}
+	return replaceFile(filepath.Join(dir, wanFile), append(data, '\n'))
+}
+
+func siteFile(site string) string { return filepath.Join(siteFolder, site+".yaml") }
+
+// routeThrough brings the WAN's routes and the sites' files up to date with the folder's configuration,
+// which its owner may have edited, and returns the processes that run on them.
+func routeThrough(old wan.Config, t *regions.Topology, dir string) (Processes, error) {
+	c, err := planWAN(t, old.HTTP, old.RTT)
+	if err != nil {
+		return nil, err
+	}
+	if !slices.Equal(c.Routes, old.Routes) {
+		running, err := Running(dir)
+		if err != nil {
+			return nil, err
+		}
+		if len(running) > 0 {
+			return nil, fmt.Errorf("the addresses in %s have changed, and the WAN's ports with them; run `holdfast down` first", filepath.Join(dir, ConfigFile))
+		}
+		if err := writeWAN(dir, c); err != nil {
+			return nil, err
+		}
+	}
+	if err := os.MkdirAll(filepath.Join(dir, siteFolder), 0o755); err != nil {
+		return nil, err
+	}
+	for _, site := range c.Sites {
+		if err := writeSite(dir, site, c.Routes); err != nil {
+			return nil, err
+		}
+	}
+	servers := describe(t, dir)
+	for _, p := range servers {
+		p.Config = siteFile(p.Region)
+	}
+	return append(Processes{describeWAN(c, dir)}, servers...), nil
+}
+
+// writeSite writes the configuration as one site sees it.
+func writeSite(dir, site string, routes []wan.Route) error {
+	t, err := regions.Load(filepath.Join(dir, ConfigFile))
+	if err != nil {
+		return err
+	}
+	via := map[string]string{}
+	for _, r := range routes {
+		if r.From == site || r.From == "" {
+			via[r.Target] = r.Listen
+		}
+	}
+	var dataDirs []*string
+	for _, r := range t.Regions {
+		for _, address := range crossing(&r) {
+			if r.Name != site {
+				*address = via[*address]
+			}
+		}
+		for i := range r.Brokers {
+			dataDirs = append(dataDirs, &r.Brokers[i].DataDir)
+		}
+		if m := r.Etcd; m != nil {
+			m.Peer, m.PeerListen = via[m.Peer], m.Peer
+			dataDirs = append(dataDirs, &m.DataDir)
+		}
+	}
+	// Relative paths keep the folder's own name, which may be any bytes, out of the file.
+	for _, path := range dataDirs {
+		if *path, err = filepath.Rel(filepath.Join(dir, siteFolder), *path); err != nil {
+			return err
+		}
+	}
+	data, err := t.Marshal()
+	if err != nil {
+		return err
+	}
+	header := "# Each `holdfast up` writes this anew from ../" + ConfigFile + ", with the WAN's ports for the other sites.\n"
+	return replaceFile(filepath.Join(dir, siteFile(site)), append([]byte(header), data...))
+}
+
+func describeWAN(c wan.Config, dir string) *Process {
+	p := &Process{Name: string(WAN), Role: WAN, Address: c.HTTP, HTTP: c.HTTP, Config: wanFile, dir: dir, listens: []string{c.HTTP}}
+	for _, r := range c.Routes {
+		p.listens = append(p.listens, r.Listen)
+	}
+	return p
+}

@@ -1,0 +1,110 @@
+package wan
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// connection joins a client to a route's target.
+type connection struct {
+	route Route
+	// up leads to the target, and down back to the client.
+	up, down *pipe
+	// abort resets both sockets at once.
+	abort       context.CancelFunc
+	established atomic.Bool
+}
+
+func (c *connection) mustReset() bool {
+	return c.up.way.Load().current().Reset || c.down.way.Load().current().Reset
+}
+
+func (c *connection) dropped() bool {
+	return c.up.way.Load().current().Drop || c.down.way.Load().current().Drop
+}
+
+// relay returns when the connection is over.
+func (p *proxy) relay(ctx context.Context, route Route, client *net.TCPConn) {
+	ctx, abort := context.WithCancel(ctx)
+	c := &connection{route: route, up: newPipe(), down: newPipe(), abort: abort}
+	var readers sync.WaitGroup
+	defer p.forget(c)
+	defer readers.Wait()
+	defer abort()
+	context.AfterFunc(ctx, func() { reset(client) })
+	p.admit(c, route.From)
+
+	var requests io.Reader = client
+	if route.From == "" {
+		requests = &peerReader{Reader: client, routes: p.config.Routes, found: func(site string) { p.admit(c, site) }}
+	}
+	readers.Go(func() {
+		c.up.fill(ctx, requests)
+		// A dial that was given up leaves nothing behind to arrive late.
+		if !c.established.Load() && c.dropped() {
+			abort()
+		}
+	})
+
+	target, err := c.handshake(ctx)
+	if err != nil {
+		return
+	}
+	context.AfterFunc(ctx, func() { reset(target) })
+	c.established.Store(true)
+	established := time.Now()
+	readers.Go(func() { c.down.fill(ctx, target) })
+
+	var writers sync.WaitGroup
+	writers.Go(func() { c.deliver(ctx, c.up, c.down, target, established) })
+	c.deliver(ctx, c.down, c.up, client, established)
+	writers.Wait()
+	if ctx.Err() == nil {
+		// A plain close, unlike a reset, lets the kernel send what it still has.
+		client.Close()
+		target.Close()
+	}
+}
+
+// handshake takes a round trip, and so hangs while either direction drops.
+func (c *connection) handshake(ctx context.Context) (*net.TCPConn, error) {
+	if c.route.From == "" {
+		// The first request may say which site this is.
+		if err := c.up.await(ctx); err != nil {
+			return nil, err
+		}
+	}
+	for _, p := range []*pipe{c.up, c.down} {
+		if err := p.signal(ctx, time.Now()); err != nil {
+			return nil, err
+		}
+	}
+	target, err := new(net.Dialer).DialContext(ctx, "tcp", c.route.Target)
+	if err != nil {
+		return nil, err
+	}
+	return target.(*net.TCPConn), nil
+}
+
+// deliver passes on one direction's data, and then its close or reset.
+func (c *connection) deliver(ctx context.Context, forth, back *pipe, receiver *net.TCPConn, established time.Time) {
+	switch end, err := forth.drain(ctx, receiver, established); {
+	case err != nil:
+		// The receiver is gone, and the sender must not hear of it any faster than the way back allows.
+		_ = back.signal(ctx, time.Now()) // it fails only if the connection is over anyway
+	case errors.Is(end, io.EOF):
+		_ = receiver.CloseWrite() // if the receiver is gone, the other pipe finds that
+	default:
+		c.abort()
+	}
+}
+
+func reset(conn *net.TCPConn) {
+	_ = conn.SetLinger(0) // it may be closed already
+	conn.Close()
+}

@@ -1,0 +1,69 @@
+package wan
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+)
+
+const (
+	maxBodyBytes = 4 << 10
+	controlLimit = 10 * time.Second
+)
+
+func (p *proxy) controlRoutes() map[string]http.Handler {
+	return map[string]http.Handler{
+		"PUT /links/{from}/{to}": http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			var l Link
+			decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+			decoder.DisallowUnknownFields()
+			err := decoder.Decode(&l)
+			if err == nil {
+				err = p.impair(r.PathValue("from"), r.PathValue("to"), l)
+			}
+			if err != nil {
+				http.Error(w, err.Error(), http.StatusBadRequest)
+			}
+		}),
+		"DELETE /links": http.HandlerFunc(func(http.ResponseWriter, *http.Request) { p.heal() }),
+	}
+}
+
+// Impair replaces the state of one direction, in the proxy with that HTTP address.
+func Impair(ctx context.Context, address, from, to string, l Link) error {
+	body, err := json.Marshal(l)
+	if err != nil {
+		return err
+	}
+	return control(ctx, http.MethodPut, address, "/links/"+url.PathEscape(from)+"/"+url.PathEscape(to), body)
+}
+
+// Heal mends every direction, in the proxy with that HTTP address.
+func Heal(ctx context.Context, address string) error {
+	return control(ctx, http.MethodDelete, address, "/links", nil)
+}
+
+func control(ctx context.Context, method, address, path string, body []byte) error {
+	ctx, cancel := context.WithTimeout(ctx, controlLimit)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+address+path, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	// The bare transport uses no proxy and follows no redirect.
+	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		return fmt.Errorf("reach the WAN: %w", err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		reason, _ := io.ReadAll(io.LimitReader(response.Body, maxBodyBytes)) // a part of it will do
+		return fmt.Errorf("the WAN refused %s %s: %s", method, path, bytes.TrimSpace(reason))
+	}
+	return nil
+}

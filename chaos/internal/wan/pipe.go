@@ -1,0 +1,124 @@
+package wan
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+)
+
+const (
+	// window is the most that one direction of a connection holds, after which its sender blocks. At a
+	// round trip of 30 ms it allows over 500 MB/s.
+	window = 8 << 20
+	// chunkCost is what a chunk takes of the window besides its bytes.
+	chunkCost = 128
+	readBytes = 32 << 10
+)
+
+// chunk is the result of one read: data, or why there is no more.
+type chunk struct {
+	data []byte
+	end  error
+	sent time.Time
+}
+
+// pipe is one direction of one connection, with what is in flight on it.
+type pipe struct {
+	way     atomic.Pointer[direction]
+	room    *semaphore.Weighted
+	arrived chan struct{}
+
+	mu    sync.Mutex
+	queue []chunk
+}
+
+func newPipe() *pipe {
+	return &pipe{room: semaphore.NewWeighted(window), arrived: make(chan struct{}, 1)}
+}
+
+// fill queues what the sender writes, and then its end.
+func (p *pipe) fill(ctx context.Context, sender io.Reader) {
+	buffer := make([]byte, readBytes)
+	for {
+		n, err := sender.Read(buffer)
+		if n > 0 {
+			if p.room.Acquire(ctx, int64(n+chunkCost)) != nil {
+				return
+			}
+			p.push(chunk{data: bytes.Clone(buffer[:n])})
+		}
+		if err != nil {
+			p.push(chunk{end: err})
+			return
+		}
+	}
+}
+
+func (p *pipe) push(c chunk) {
+	c.sent = time.Now()
+	p.mu.Lock()
+	p.queue = append(p.queue, c)
+	p.mu.Unlock()
+	select {
+	case p.arrived <- struct{}{}:
+	default:
+	}
+}
+
+// await waits until something is queued.
+func (p *pipe) await(ctx context.Context) error {
+	for {
+		p.mu.Lock()
+		queued := len(p.queue)
+		p.mu.Unlock()
+		if queued > 0 {
+			return nil
+		}
+		select {
+		case <-p.arrived:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// drain delivers the chunks as they come due; none sets out before the connection was established.
+// It returns the sender's end once that has crossed too, or else its own error.
+func (p *pipe) drain(ctx context.Context, receiver io.Writer, established time.Time) (end, err error) {
+	for {
+		if err := p.await(ctx); err != nil {
+			return nil, err
+		}
+		p.mu.Lock()
+		c := p.queue[0]
+		p.queue[0], p.queue = chunk{}, p.queue[1:]
+		p.mu.Unlock()
+
+		sent := later(c.sent, established)
+		if c.end != nil {
+			return c.end, p.signal(ctx, sent)
+		}
+		for rest := c.data; len(rest) > 0; {
+			n, err := p.way.Load().carry(ctx, sent, len(rest))
+			if err == nil {
+				_, err = receiver.Write(rest[:n])
+			}
+			if err != nil {
+				return nil, err
+			}
+			rest = rest[n:]
+		}
+		p.room.Release(int64(len(c.data) + chunkCost))
+	}
+}
+
+// signal waits until a packet without data has crossed.
+func (p *pipe) signal(ctx context.Context, sent time.Time) error {
+	_, err := p.way.Load().carry(ctx, sent, 0)
+	return err
+}

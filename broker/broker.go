@@ -22,7 +22,6 @@ import (
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/stream"
-	"github.com/holdfast/holdfast/internal/vfs"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
 )
@@ -39,21 +38,27 @@ type broker struct {
 	self                  regions.Broker
 	clients, links, admin net.Listener
 	dir                   *datadir.Dir
-	logs                  *log.Store
 	metadata              *metadata.Store
-	// replicas is set once the broker has registered.
-	replicas atomic.Pointer[replica.Manager]
+	findings              findings
+	// logs is opened anew for each session.
+	logs *log.Store
 }
 
-// Run serves until ctx ends, and then returns nil. It waits for etcd as long as it must. It fails
-// if a port or the data folder is taken, or if the disk fails a sync: what the disk holds is then
-// unknown, and only recovery at the next start can say.
+// Run serves until ctx ends, and then returns nil. It waits for etcd, and for space on a full disk,
+// as long as it must. It fails if a port or the data folder is taken, or if the disk fails a sync:
+// what the disk holds is then unknown, and only recovery at the next start can say.
 func Run(ctx context.Context, cfg Config) (err error) {
-	b := &broker{Config: cfg}
+	b := &broker{Config: cfg, findings: findings{added: make(chan struct{}, 1)}}
 	if b.self, err = cfg.Topology.Broker(cfg.Name); err != nil {
 		return err
 	}
-	if b.dir, err = datadir.Open(b.self.DataDir, cfg.Topology.Group, cfg.Name); err != nil {
+	err = b.withSpace(ctx, func() (err error) {
+		b.dir, err = datadir.Open(b.self.DataDir, cfg.Topology.Group, cfg.Name)
+		return err
+	})
+	if err != nil && errors.Is(err, ctx.Err()) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	defer b.dir.Close()
@@ -69,21 +74,6 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		return err
 	}
 	defer b.admin.Close()
-
-	diskFailed := make(chan error, 1)
-	b.logs, err = log.Open(vfs.OS(), filepath.Join(b.self.DataDir, "log"), log.Options{
-		Logger:    cfg.Logger,
-		OnFailure: func(err error) { diskFailed <- err },
-		OnDurable: func(p stream.Partition) {
-			if replicas := b.replicas.Load(); replicas != nil {
-				replicas.Synced(p)
-			}
-		},
-	})
-	if err != nil {
-		return fmt.Errorf("open the log in %s: %w", b.self.DataDir, err)
-	}
-	defer func() { err = errors.Join(err, b.logs.Close()) }()
 	if b.metadata, err = metadata.Open(cfg.Topology, cfg.Logger); err != nil {
 		return err
 	}
@@ -91,8 +81,49 @@ func Run(ctx context.Context, cfg Config) (err error) {
 
 	return serve.Together(ctx,
 		b.metadata.Run,
-		b.run,
-		func(ctx context.Context) error { return serve.HTTP(ctx, b.admin, nil) },
+		b.runSessions,
+		func(ctx context.Context) error { return serve.HTTP(ctx, b.admin, nil) })
+}
+
+// runSessions repairs a corrupt replica by way of a restart within the process. Recovery cuts the
+// log to its good prefix, the next session registers as having lost it, and its leader sends the rest.
+func (b *broker) runSessions(ctx context.Context) error {
+	var recheck []log.Segment
+	for {
+		err := b.runSession(ctx, recheck)
+		if !errors.Is(err, errRepair) {
+			return err
+		}
+		if recheck, err = b.giveUpCorrupt(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// runSession opens the logs, serves them, and closes them.
+func (b *broker) runSession(ctx context.Context, recheck []log.Segment) error {
+	var replicas atomic.Pointer[replica.Manager] // set once the broker has registered
+	diskFailed := make(chan error, 1)
+	options := log.Options{
+		Logger:    b.Logger,
+		Recheck:   recheck,
+		OnCorrupt: b.findings.add,
+		OnFailure: func(err error) { diskFailed <- err },
+		OnDurable: func(p stream.Partition) {
+			if m := replicas.Load(); m != nil {
+				m.Synced(p)
+			}
+		},
+	}
+	err := b.withSpace(ctx, func() (err error) {
+		b.logs, err = log.Open(b.disk(), filepath.Join(b.self.DataDir, "log"), options)
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("open the log in %s: %w", b.self.DataDir, err)
+	}
+	err = serve.Together(ctx,
+		func(ctx context.Context) error { return b.serve(ctx, &replicas) },
 		func(ctx context.Context) error {
 			select {
 			case err := <-diskFailed:
@@ -101,9 +132,18 @@ func Run(ctx context.Context, cfg Config) (err error) {
 				return nil
 			}
 		})
+	// Without space for a last checkpoint, the journal still holds all that was reported durable.
+	closing := b.logs.Close()
+	switch {
+	case closing == nil || lacksSpace(closing) || errors.Is(err, log.ErrFailed):
+		return err
+	case errors.Is(err, errRepair):
+		return closing
+	}
+	return errors.Join(err, closing)
 }
 
-func (b *broker) run(ctx context.Context) error {
+func (b *broker) serve(ctx context.Context, registered *atomic.Pointer[replica.Manager]) error {
 	hello, err := b.register(ctx)
 	if err != nil {
 		return err
@@ -111,7 +151,7 @@ func (b *broker) run(ctx context.Context) error {
 	replicas := replica.New(replica.Config{
 		Topology: b.Topology, Self: b.self, Hello: hello, Metadata: b.metadata, Logs: b.logs, Logger: b.Logger,
 	})
-	b.replicas.Store(replicas)
+	registered.Store(replicas)
 	groups := group.New(group.Config{Metadata: b.metadata, Replicas: replicas, Logger: b.Logger})
 	defer groups.Close()
 	server := api.New(api.Config{
@@ -120,10 +160,13 @@ func (b *broker) run(ctx context.Context) error {
 	})
 	b.Logger.Info("serving", "address", b.self.Address, "session", hello.Session)
 
+	clients, links := lend(b.clients), lend(b.links)
+	defer clients.Close()
+	defer links.Close()
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() error { replicas.Run(ctx); return nil })
 	parts.Go(func() error {
-		link.Serve(ctx, b.links, hello, b.Logger, func(conn *link.Conn) {
+		link.Serve(ctx, links, hello, b.Logger, func(conn *link.Conn) {
 			if conn.Peer.Role == link.Probe {
 				conn.Beat(ctx, func() stream.Revision { return b.metadata.View().Revision() })
 			} else {
@@ -132,9 +175,11 @@ func (b *broker) run(ctx context.Context) error {
 		})
 		return nil
 	})
-	parts.Go(func() error { return server.Serve(ctx, b.clients) })
+	parts.Go(func() error { return server.Serve(ctx, clients) })
 	parts.Go(func() error { b.watchCutOff(ctx, replicas, server); return nil })
 	parts.Go(func() error { return b.watchSession(ctx, hello) })
+	parts.Go(func() error { b.logs.Scrub(ctx, b.Topology.Policy.Storage.ScrubEvery); return nil })
+	parts.Go(func() error { return b.watchFindings(ctx) })
 	return parts.Wait()
 }
 
@@ -144,7 +189,7 @@ func (b *broker) register(ctx context.Context) (link.Hello, error) {
 	if err != nil {
 		return link.Hello{}, err
 	}
-	if err := b.dir.BindCluster(v.ClusterID()); err != nil {
+	if err := b.withSpace(ctx, func() error { return b.dir.BindCluster(v.ClusterID()) }); err != nil {
 		return link.Hello{}, err
 	}
 	hello := link.Hello{Cluster: v.ClusterID(), From: b.Name, Broker: stream.BrokerID(b.self.ID)}

@@ -127,8 +127,9 @@ func Check(b []byte) (Header, error) {
 	if len(b) < h.Size {
 		return Header{}, refuse(kerr.CorruptMessage, "a batch of %d bytes ends after %d", h.Size, len(b))
 	}
-	if stored, computed := be.Uint32(b[atCRC:]), checksum(b[:h.Size]); stored != computed {
-		return Header{}, refuse(kerr.CorruptMessage, "the batch's CRC is %08x, but its bytes give %08x", stored, computed)
+	sum := NewSum(b[:h.Size])
+	if err := sum.Check(); err != nil {
+		return Header{}, err
 	}
 	return h, nil
 }

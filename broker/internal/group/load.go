@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/holdfast/holdfast/broker/internal/log"
 	"github.com/holdfast/holdfast/internal/batch"
 )
 
@@ -32,7 +33,9 @@ func (p *partition) load() {
 	case p.ended(err):
 		p.closeLocked()
 	case err != nil:
-		p.logger.Error("cannot load consumer groups; they are unavailable", "error", err)
+		if !log.Reported(err) {
+			p.logger.Error("cannot load consumer groups; they are unavailable", "error", err)
+		}
 		p.failedAt, p.groups = now, nil
 	default:
 		for id, s := range snapshots {

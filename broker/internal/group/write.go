@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/internal/vfs"
 )
 
 // write is one batch of one group's records, on its way to being acknowledged.
@@ -32,7 +33,7 @@ func (p *partition) appendLocked(now time.Time, e *entry, records []record) (*wr
 		return nil, kerr.CoordinatorNotAvailable
 	}
 	end, err := p.leader.append(b)
-	if errors.Is(err, kerr.NotEnoughReplicas) {
+	if errors.Is(err, kerr.NotEnoughReplicas) || vfs.IsFull(err) { // The log is as it was.
 		return nil, kerr.CoordinatorNotAvailable
 	}
 	if err != nil {

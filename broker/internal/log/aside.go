@@ -25,31 +25,34 @@ const (
 )
 
 // SetAside durably copies the records from to onwards to the aside folder, and then truncates the
-// log. Repeating it after a crash makes no second copy.
+// log. Repeating it after a crash makes no second copy. A corrupt tail is refused, and stays.
 func (l *Log) SetAside(to stream.Offset) error {
 	return l.mutate("set aside the tail of", func() error {
 		if to == l.state.history.End {
 			return nil
 		}
-		first, position, err := l.locate(to)
+		first, start, err := l.locate(to)
 		if err != nil {
 			return err
 		}
 		tail := func(w io.Writer) error {
-			from := position
+			from := start
 			for _, seg := range l.segments[first:] {
-				err := l.store.files.with(seg.file, func(f vfs.File) error {
-					_, err := f.Send(w, from, seg.end.position-from)
+				err := l.readLocked(seg, func(f vfs.File) error {
+					if err := scanVerified(f, from, seg.end.position, &l.state.history, everyBatch); err != nil {
+						return err
+					}
+					_, err := f.Send(w, from.position, seg.end.position-from.position)
 					return err
 				})
 				if err != nil {
 					return err
 				}
-				from = 0
+				from = boundary{offset: seg.end.offset}
 			}
 			return nil
 		}
-		size := -position
+		size := -start.position
 		for _, seg := range l.segments[first:] {
 			size += seg.end.position
 		}

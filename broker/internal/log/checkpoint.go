@@ -17,7 +17,7 @@ import (
 // journal takes over. It is replaced whole. Version 1, in an envelope:
 //
 //	| store id 8 | journal salt 8 | first frame 8 |
-//	| count 4 | topic id 16 | partition 4 | end offset 8 | damaged 1 | ...
+//	| count 4 | topic id 16 | partition 4 | end offset 8 | damaged 1 | epoch spans | ...
 const (
 	checkpointName  = "checkpoint"
 	checkpointMagic = "HFCP"
@@ -37,6 +37,7 @@ type checkpoint struct {
 type standing struct {
 	end     stream.Offset
 	damaged bool
+	epochs  epochSpans
 }
 
 func (s *Store) writeCheckpoint(c checkpoint) error {
@@ -53,6 +54,7 @@ func (s *Store) writeCheckpoint(c checkpoint) error {
 		} else {
 			e.byte(0)
 		}
+		c.partitions[p].epochs.encode(&e)
 	}
 	return s.replaceRootFile(checkpointName, writeBytes(e.seal()))
 }
@@ -80,7 +82,9 @@ func decodeCheckpoint(data []byte) (checkpoint, error) {
 	c := checkpoint{stream.DiskID(d.int64()), d.int64(), d.int64(), map[stream.Partition]standing{}}
 	for range d.count() {
 		p := d.partition()
-		c.partitions[p] = standing{d.offset(), d.byte() != 0}
+		st := standing{end: d.offset(), damaged: d.byte() != 0}
+		st.epochs.decode(d)
+		c.partitions[p] = st
 	}
 	return c, d.finish()
 }
@@ -90,7 +94,7 @@ func (s *Store) checkpointLoop() {
 		if !s.journal.halfFull() && s.largeBytes.Load() < s.options.CheckpointBytes {
 			continue // The signal came while the last checkpoint ran.
 		}
-		for warned := false; ; warned = true {
+		for {
 			err := s.checkpoint()
 			if !vfs.IsFull(err) || s.err() != nil {
 				if s.failOn(err) != nil {
@@ -99,9 +103,7 @@ func (s *Store) checkpointLoop() {
 				break
 			}
 			// The old checkpoint and the journal still hold everything, so nothing is in doubt.
-			if !warned {
-				s.options.Logger.Warn("the disk is too full for a checkpoint; free some space", "dir", s.dir)
-			}
+			s.noteFull(err)
 			s.journal.stall(fmt.Errorf("the journal is full: %w", err))
 			select {
 			case <-time.After(fullDiskRetry):
@@ -110,6 +112,14 @@ func (s *Store) checkpointLoop() {
 			}
 		}
 	}
+}
+
+// Checkpoint does most of what Close would do. If the disk is full, the error satisfies
+// vfs.IsFull, and the store could not be opened again.
+func (s *Store) Checkpoint() error {
+	s.running.RLock()
+	defer s.running.RUnlock()
+	return s.checkpoint()
 }
 
 // checkpoint syncs every segment that needs it, and frees the journal. Logs go on changing
@@ -126,7 +136,7 @@ func (s *Store) checkpoint() error {
 	var mu sync.Mutex
 	err := inParallel(s.allLogs(), func(l *Log) error {
 		st, err := l.checkpoint()
-		if st != (standing{}) {
+		if st.end > 0 || st.damaged {
 			mu.Lock()
 			defer mu.Unlock()
 			c.partitions[l.partition] = st
@@ -154,7 +164,7 @@ func (l *Log) checkpoint() (standing, error) {
 	for _, sum := range summaries {
 		l.writeSummaryLocked(sum)
 	}
-	return standing{end, l.damaged.Load()}, nil
+	return standing{end, l.damaged.Load(), spansOf(l.History(), Span{End: end})}, nil
 }
 
 func (l *Log) clearDamage() error {

@@ -97,7 +97,7 @@ func (s *Store) syncLoop() {
 func (l *Log) syncLarge() error {
 	return l.record(func() (entry, error) {
 		end, err := l.syncLocked()
-		return entry{kind: entrySynced, log: l, span: Span{End: end}}, err
+		return l.syncedEntry(entrySynced, end), err
 	}, func(int64) error { return nil })
 }
 

@@ -14,6 +14,8 @@ type segmentFile struct {
 	path string
 	// cutAt is where a truncation has cut the file. Such a file is never written again.
 	cutAt atomic.Int64
+	// corrupt is set once OnCorrupt has heard of the file.
+	corrupt atomic.Bool
 
 	// The cache's lock guards these.
 	open    vfs.File

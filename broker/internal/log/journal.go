@@ -35,7 +35,7 @@ type frame struct {
 	number   int64
 	position int64
 	data     encoder
-	entries  []entry // without their batches
+	entries  []entry // without their data
 }
 
 var frames = sync.Pool{New: func() any { return new(frame) }}
@@ -68,7 +68,7 @@ func (j *journal) offer(e entry) (number int64, ok bool) {
 		signal(j.framesDue)
 	}
 	e.encode(&f.data)
-	e.batches = nil
+	e.data = nil
 	f.entries = append(f.entries, e)
 	j.head = position + wholeSectors(int64(len(f.data)))
 	if j.halfFullLocked() {
@@ -80,7 +80,7 @@ func (j *journal) offer(e entry) (number int64, ok bool) {
 // placeLocked finds the position of the frame that would take an entry. It fails only if the ring
 // is over half full, so a checkpoint is then on its way.
 func (j *journal) placeLocked(e entry) (position int64, ok bool) {
-	n := int64(entryHeaderBytes + len(e.batches))
+	n := int64(entryHeaderBytes + len(e.data))
 	if f := j.filling; f != nil && f.position%j.size+int64(len(f.data))+n <= j.size {
 		position, n = f.position, n+int64(len(f.data))
 	} else {

@@ -20,7 +20,8 @@ import (
 //	file:   | header, padded to a sector | ring of frames, each beginning on a sector |
 //	header: | store id 8 | file size 8 |, in an envelope
 //	frame:  | CRC-32C of the rest 4 | frame size 4 | salt 8 | number 8 | entry | entry | ... |
-//	entry:  | kind 1 | topic id 16 | partition 4 | base offset 8 | end offset 8 | size 4 | batches |
+//	entry:  | kind 1 | topic id 16 | partition 4 | base offset 8 | end offset 8 | size 4 | data |
+//	data:   batches, or epoch spans in an entry that says how far the segments are durable
 //
 // A frame counts only if it has the checkpoint's salt, and a number at or above the checkpoint's.
 // The salt is drawn at every Open. It rules out the frames of earlier runs and any that a record
@@ -46,10 +47,10 @@ const (
 )
 
 type entry struct {
-	kind    entryKind
-	log     *Log
-	span    Span
-	batches []byte
+	kind entryKind
+	log  *Log
+	span Span
+	data []byte
 }
 
 func (e entry) encode(to *encoder) {
@@ -57,8 +58,8 @@ func (e entry) encode(to *encoder) {
 	to.partition(e.log.partition)
 	to.offset(e.span.Base)
 	to.offset(e.span.End)
-	to.count(len(e.batches))
-	*to = append(*to, e.batches...)
+	to.count(len(e.data))
+	*to = append(*to, e.data...)
 }
 
 func wholeSectors(n int64) int64 { return (n + sectorBytes - 1) / sectorBytes * sectorBytes }

@@ -86,6 +86,7 @@ func (l *Log) Append(batches []byte) error {
 		if err := l.publish(seg, headers, batches); err != nil {
 			return l.undo(seg, err)
 		}
+		l.store.noteRoom()
 		return nil
 	})
 }
@@ -100,6 +101,7 @@ func (l *Log) mutate(what string, run func() error) error {
 		err = run()
 	}
 	if err != nil {
+		l.store.noteFull(err)
 		return fmt.Errorf("%s partition %s: %w", what, l.partition, err)
 	}
 	return nil
@@ -143,8 +145,9 @@ func (l *Log) write(seg *segment, batches []byte) error {
 	if err != nil {
 		if len(l.segments) == 0 {
 			_ = s.fs.Remove(l.dir()) // If the empty folder stays, the next Open removes it.
+			return err
 		}
-		return err
+		return l.blame(l.last().base, l.last().file, err)
 	}
 	defer s.files.unpin(seg.file)
 	if _, err = f.WriteAt(batches, seg.end.position); vfs.IsFull(err) {
@@ -157,7 +160,7 @@ func (l *Log) write(seg *segment, batches []byte) error {
 func (l *Log) publish(seg *segment, headers []batch.Header, batches []byte) error {
 	s := l.store
 	large := int64(len(batches)) >= s.options.LargeBytes
-	e := entry{kind: entryBatches, log: l, span: Span{headers[0].Base, headers[len(headers)-1].End()}, batches: batches}
+	e := entry{kind: entryBatches, log: l, span: Span{headers[0].Base, headers[len(headers)-1].End()}, data: batches}
 	// The entry and the batches appear under one lock. A checkpoint that leaves the entry behind
 	// is thus sure to see the batches, and sync them.
 	for l.mu.Lock(); !large; l.mu.Lock() {

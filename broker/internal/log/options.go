@@ -32,12 +32,18 @@ type Options struct {
 	// OpenFiles bounds the cache of open segments (1,024). Those in use are never closed.
 	OpenFiles int
 
+	// Recheck lists segments that Open reads in full, whatever their summaries say.
+	Recheck []Segment
+
 	// OnDurable is called after a log's Durable has risen, perhaps once for several rises. Calls
 	// come one at a time from a goroutine that holds no lock and that nothing waits for.
 	OnDurable func(stream.Partition)
 	// OnFailure is called once, on a goroutine of its own, when the store can no longer tell what
 	// its disk holds. From then on the store refuses everything.
 	OnFailure func(error)
+	// OnCorrupt is called once for each segment that is found corrupt, short or missing while the
+	// store is open. It may be called under the log's locks, so it must not block or use the store.
+	OnCorrupt func(Corruption)
 	// Logger hears of lost data and failures. The default is slog.Default.
 	Logger *slog.Logger
 }

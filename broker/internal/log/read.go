@@ -1,6 +1,7 @@
 package log
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"sort"
@@ -92,6 +93,8 @@ func (p *pin) check(to boundary, err error) error {
 type view struct {
 	extent
 	*pin
+	log     *Log
+	history stream.History
 }
 
 // view pins the segment that holds an offset. At the log's end there is none, and the pin is nil.
@@ -110,32 +113,29 @@ func (l *Log) view(at stream.Offset) (view, error) {
 	seg := l.segments[l.segmentOf(at)]
 	open, err := l.store.files.pin(seg.file)
 	if err != nil {
-		return view{}, err
+		return view{}, l.blame(seg.base, seg.file, err)
 	}
-	return view{seg.extent, &pin{store: l.store, file: seg.file, open: open}}, nil
+	return view{seg.extent, &pin{store: l.store, file: seg.file, open: open}, l, l.state.history}, nil
 }
 
 func (l *Log) segmentOf(at stream.Offset) int {
 	return sort.Search(len(l.segments), func(i int) bool { return l.segments[i].base > at }) - 1
 }
 
-// seek finds the last boundary that passes, and the one after it if there is one. The segment's
-// start must pass, and after one boundary that fails all must.
-func (v view) seek(passes func(boundary) bool) (at, next boundary, err error) {
-	if passes(v.end) {
-		return v.end, v.end, nil
+// seek finds where the batch that holds an offset begins. It trusts the headers on its way, so the
+// answer stands only once that batch is verified.
+func (v view) seek(offset stream.Offset) (at boundary, err error) {
+	if i := sort.Search(len(v.recent), func(i int) bool { return v.recent[i].offset > offset }); i > 0 {
+		return v.recent[i-1], nil
 	}
-	if i := sort.Search(len(v.recent), func(i int) bool { return !passes(v.recent[i]) }); i > 0 {
-		if i == len(v.recent) {
-			return v.recent[i-1], v.end, nil
-		}
-		return v.recent[i-1], v.recent[i], nil
+	if at = v.lastEntry(func(e indexEntry) bool { return e.offset <= offset }).boundary; at.offset == offset {
+		return at, nil
 	}
-	err = v.scan(v.lastEntry(func(e indexEntry) bool { return passes(e.boundary) }).boundary, func(s *scanner) (bool, error) {
-		at, next = s.from, s.to()
-		return passes(next), nil
+	err = scan(v.open, at, v.end.position, func(s *scanner) (bool, error) {
+		at = s.from
+		return s.header.End() <= offset, nil
 	})
-	return at, next, err
+	return at, v.explain(err)
 }
 
 // lastEntry is the last index entry that passes, or else the first.
@@ -144,26 +144,31 @@ func (v view) lastEntry(passes func(indexEntry) bool) indexEntry {
 	return v.index[max(i-1, 0)]
 }
 
+// scan visits verified batches.
 func (v view) scan(from boundary, visit func(*scanner) (bool, error)) error {
-	if err := scan(v.open, from, v.end.position, visit); err != nil {
-		return v.check(v.end, err)
+	return v.explain(scanVerified(v.open, from, v.end.position, &v.history, visit))
+}
+
+// explain tells a read that raced with a truncation from one that met corruption. A truncation marks
+// the file before it changes it.
+func (v view) explain(err error) error {
+	if err == nil {
+		return nil
 	}
-	return nil
+	return v.log.blame(v.base, v.file, v.check(v.end, err))
 }
 
 // Read returns whole batches, beginning with the one that holds from. None ends above limit. They
 // fit in maxBytes, except that the first is returned whatever its size. They come from one segment,
 // so there may be more even if they fall short of both bounds. An empty Range ends at from. An
 // offset outside the log gives kerr.OffsetOutOfRange.
+//
+// Every batch has been verified. The Range stops short of a corrupt one, and if that would be the
+// first, the error wraps ErrCorrupt.
 func (l *Log) Read(from, limit stream.Offset, maxBytes int) (Range, error) {
-	r := Range{to: boundary{offset: from}}
-	v, err := l.view(from)
-	if v.pin != nil {
-		var start, end boundary
-		if start, end, err = v.bounds(from, limit, int64(maxBytes)); err == nil && start != end {
-			return Range{v.pin, start, end}, nil
-		}
-		v.release()
+	r, err := l.read(from, limit, int64(maxBytes))
+	for errors.Is(err, ErrTruncated) { // What was cut may lie beyond what was asked for.
+		r, err = l.read(from, limit, int64(maxBytes))
 	}
 	if err != nil {
 		return Range{}, fmt.Errorf("read partition %s: %w", l.partition, err)
@@ -171,16 +176,41 @@ func (l *Log) Read(from, limit stream.Offset, maxBytes int) (Range, error) {
 	return r, nil
 }
 
+func (l *Log) read(from, limit stream.Offset, maxBytes int64) (Range, error) {
+	v, err := l.view(from)
+	if v.pin != nil {
+		var start, end boundary
+		if start, end, err = v.bounds(from, limit, maxBytes); start != end {
+			return Range{v.pin, start, end}, nil
+		}
+		v.release()
+	}
+	return Range{to: boundary{offset: from}}, err
+}
+
+// bounds finds the good batches that a read may return, and any error that it met after them.
 func (v view) bounds(from, limit stream.Offset, maxBytes int64) (start, end boundary, err error) {
 	if limit <= from {
 		return start, start, nil
 	}
-	start, first, err := v.seek(func(b boundary) bool { return b.offset <= from })
-	if err != nil || first.offset > limit {
+	if start, err = v.seek(from); err != nil {
 		return start, start, err
 	}
-	end, _, err = v.seek(func(b boundary) bool {
-		return b.offset <= first.offset || b.offset <= limit && b.position-start.position <= maxBytes
+	end = start
+	err = scan(v.open, start, v.end.position, func(s *scanner) (bool, error) {
+		// The first is verified even if it seems to end above limit, for that may be the corruption.
+		first, next := s.from == start, s.to()
+		if !first && (next.offset > limit || next.position-start.position > maxBytes) {
+			return false, nil
+		}
+		if err := s.verify(&v.history); err != nil || next.offset > limit {
+			return false, err
+		}
+		end = next
+		return end.offset < limit && end.position-start.position < maxBytes, nil
 	})
+	if err = v.explain(err); errors.Is(err, ErrTruncated) {
+		end = start
+	}
 	return start, end, err
 }

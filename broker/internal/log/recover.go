@@ -46,9 +46,6 @@ func (s *Store) recover() error {
 	s.id, s.journal.salt = old.id, random()
 	if !journal.intact {
 		s.id = stream.DiskID(random())
-		if old.id != 0 || len(surveys) > 0 {
-			s.options.Logger.Warn("the journal or the checkpoint is missing or corrupt, so any partition may have lost data", "dir", s.dir)
-		}
 	}
 	if err := s.checkpoint(); err != nil {
 		return err
@@ -56,6 +53,16 @@ func (s *Store) recover() error {
 	if !journal.intact || journal.size != s.options.JournalBytes {
 		if err := s.createJournal(); err != nil {
 			return err
+		}
+	}
+	// Losses are logged last, because a full disk has all of the above tried again and again.
+	if !journal.intact && (old.id != 0 || len(surveys) > 0) {
+		s.options.Logger.Warn("the journal or the checkpoint is missing or corrupt, so any partition may have lost data", "dir", s.dir)
+	}
+	for _, v := range surveys {
+		if p := v.log.partition; v.lost {
+			s.options.Logger.Error("a partition has lost durable data; it keeps its good prefix, and the rest is set aside",
+				"partition", p, "good_end", v.reach(), "durable_end", v.expected.end, "aside", s.path(asideName, p.String()))
 		}
 	}
 	s.journal.file, err = s.fs.Open(s.path(journalName))
@@ -84,6 +91,9 @@ func (s *Store) plan(old checkpoint, journal replay) ([]*survey, error) {
 		v := of(p)
 		v.expected.end, v.synced = st.end, st.end
 		v.log.damaged.Store(st.damaged)
+		if journal.intact { // Otherwise a truncation may have voided them.
+			v.epochs = slices.Clone(st.epochs)
+		}
 	}
 	for _, e := range journal.entries {
 		if err := of(e.log.partition).replay(e); err != nil {
@@ -101,11 +111,10 @@ func (s *Store) markDamage(old checkpoint, surveys []*survey, intact bool) error
 		if v.lost = v.reach() < v.expected.end || !intact && v.hasRemains(); !v.lost {
 			continue
 		}
-		p := v.log.partition
-		s.options.Logger.Error("a partition has lost durable data; it keeps its good prefix, and the rest is set aside",
-			"partition", p, "good_end", v.reach(), "durable_end", v.expected.end, "aside", s.path(asideName, p.String()))
 		v.log.damaged.Store(true)
-		old.partitions[p], found = standing{old.partitions[p].end, true}, true
+		st := old.partitions[v.log.partition]
+		st.damaged, found = true, true
+		old.partitions[v.log.partition] = st
 	}
 	if !found {
 		return nil

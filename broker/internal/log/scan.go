@@ -62,6 +62,16 @@ func scan(f vfs.File, from boundary, size int64, visit func(*scanner) (more bool
 	return nil
 }
 
+// scanVerified is scan, but visits a batch only once it has verified it.
+func scanVerified(f vfs.File, from boundary, size int64, epochs epochs, visit func(*scanner) (more bool, err error)) error {
+	return scan(f, from, size, func(s *scanner) (bool, error) {
+		if err := s.verify(epochs); err != nil {
+			return false, err
+		}
+		return visit(s)
+	})
+}
+
 func (s *scanner) readHeader() error {
 	left := s.size - s.from.position
 	b, err := s.at(s.from.position, int(min(left, batch.HeaderSize)))
@@ -80,14 +90,25 @@ func (s *scanner) readHeader() error {
 // to is where the batch ends.
 func (s *scanner) to() boundary { return s.from.after(s.header) }
 
-// checked reads the whole batch and checks its CRC.
-func (s *scanner) checked() ([]byte, error) {
-	b, err := s.at(s.from.position, s.header.Size)
-	if err != nil {
-		return nil, err
+// verify checks all of the batch that its header alone could not: its CRC, and its epoch if that
+// is known. It reads in pieces, so that a corrupt length costs no memory.
+func (s *scanner) verify(epochs epochs) error {
+	if want := epochs.At(s.header.Base); want != stream.NoEpoch && want != s.header.Epoch {
+		return s.corrupt(fmt.Errorf("a batch of epoch %d says that it is of epoch %d", want, s.header.Epoch))
 	}
-	_, err = batch.Check(b)
-	return b, s.corrupt(err)
+	var sum batch.Sum
+	for at, end := s.from.position, s.to().position; at < end; at += scanBytes {
+		piece, err := s.at(at, int(min(end-at, scanBytes)))
+		if err != nil {
+			return err
+		}
+		if at == s.from.position {
+			sum = batch.NewSum(piece)
+		} else {
+			sum.Add(piece)
+		}
+	}
+	return s.corrupt(sum.Check())
 }
 
 func (s *scanner) corrupt(cause error) error {

@@ -20,7 +20,7 @@ const (
 	summarySuffix = ".summary"
 )
 
-// recentBatches is how many of a log's last batches a read finds without touching the file.
+// recentBatches is how many of a log's last batches a read finds without a search of the file.
 const recentBatches = 64
 
 const noTimestamp = math.MinInt64

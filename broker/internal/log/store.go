@@ -58,6 +58,8 @@ type Store struct {
 	checkpointMu sync.Mutex
 	largeBytes   atomic.Int64 // appended since the last checkpoint began
 
+	full spell
+
 	rootMu    sync.Mutex
 	rootDirty atomic.Bool // dir has names that are not yet durable
 

@@ -54,6 +54,10 @@ func (l *Log) loadSummary(base stream.Offset, size int64) (extent, state, bool) 
 	if err != nil {
 		return extent{}, state{}, false
 	}
+	return decodeSummary(data, base, size)
+}
+
+func decodeSummary(data []byte, base stream.Offset, size int64) (extent, state, bool) {
 	d, err := openEnvelope(data, summaryMagic)
 	if err != nil {
 		return extent{}, state{}, false
@@ -78,7 +82,13 @@ func (l *Log) takeSummariesLocked() []summary {
 	defer l.mu.Unlock()
 	due := l.sealed
 	l.sealed = nil
-	if last := l.last(); last != nil && last.end.position-last.summarised >= l.store.options.SummaryBytes {
+	last := l.last()
+	if last == nil {
+		return due
+	}
+	// Open cuts a log at a corrupt batch that no summary covers, and this may be the only copy.
+	grown := last.end.position - last.summarised
+	if grown >= l.store.options.SummaryBytes || grown > 0 && last.file.corrupt.Load() {
 		due = append(due, summarise(last, &l.state))
 	}
 	return due
@@ -92,7 +102,9 @@ func (l *Log) writeSummaryLocked(sum summary) {
 		err = errors.Join(err, f.Close())
 	}
 	if err != nil {
-		l.store.options.Logger.Warn("could not write a segment's summary", "partition", l.partition, "error", err)
+		if !l.store.noteFull(err) {
+			l.store.options.Logger.Warn("could not write a segment's summary", "partition", l.partition, "error", err)
+		}
 		return
 	}
 	sum.segment.summarised = sum.covers

@@ -19,6 +19,7 @@ type survey struct {
 	expected frontier      // what may have been reported durable
 	synced   stream.Offset // what the segments are known to have made durable
 	copies   []journaled   // in order, but perhaps with gaps where large appends were
+	epochs   epochSpans
 
 	// From examine, which also gives the log its good prefix:
 	unproven  []stretch       // of that prefix, what lies above synced
@@ -46,17 +47,21 @@ func (v *survey) replay(e entry) error {
 	v.expected.apply(e)
 	switch e.kind {
 	case entryBatches:
-		for rest := e.batches; len(rest) > 0; {
+		for rest := e.data; len(rest) > 0; {
 			h, err := batch.ParseHeader(rest)
 			if err != nil || h.Size > len(rest) {
 				return errors.Join(ErrCorrupt, err)
 			}
 			v.copies, rest = append(v.copies, journaled{h, rest[:h.Size]}), rest[h.Size:]
+			v.epochs.add(epochSpan{h.Epoch, Span{h.Base, h.End()}})
 		}
 	case entrySynced:
 		v.synced = max(v.synced, e.span.End)
+		v.epochs.decode(&decoder{rest: e.data})
 	case entryTruncated:
 		v.synced, v.copies = e.span.End, nil
+		v.epochs.truncate(e.span.End)
+		v.epochs.decode(&decoder{rest: e.data})
 	case entryRepaired:
 		v.log.damaged.Store(false)
 	}
@@ -106,17 +111,15 @@ func (v *survey) examine() error {
 // examineSegment adds seg to the log, as far as it is good.
 func (v *survey) examineSegment(seg *segment, f vfs.File, size int64) error {
 	l := v.log
-	if ext, st, ok := l.loadSummary(seg.base, size); ok {
+	recheck := slices.Contains(l.store.options.Recheck, Segment{l.partition, seg.base})
+	if ext, st, ok := l.loadSummary(seg.base, size); ok && !recheck {
 		l.extend(seg)
 		seg.extent, l.state = ext, st
 		seg.synced, seg.summarised = ext.end.position, ext.end.position
 		v.summaries = slices.DeleteFunc(v.summaries, func(base stream.Offset) bool { return base == seg.base })
 	}
 	proven := seg.end.position
-	err := scan(f, seg.end, size, func(s *scanner) (bool, error) {
-		if _, err := s.checked(); err != nil {
-			return false, err
-		}
+	err := scanVerified(f, seg.end, size, v.epochs, func(s *scanner) (bool, error) {
 		if err := follows(s.header, l.state.history.End, l.state.history.Last()); err != nil {
 			return false, s.corrupt(err)
 		}

@@ -100,7 +100,7 @@ func (l *Log) find(timestamp int64, limit stream.Offset, choose func(best *Found
 		if s.header.MaxTimestamp < timestamp {
 			return true, nil
 		}
-		b, err := s.checked()
+		b, err := s.at(s.from.position, s.header.Size)
 		if err != nil {
 			return false, err
 		}

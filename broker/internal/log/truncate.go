@@ -21,27 +21,31 @@ func (l *Log) truncate(to stream.Offset) error {
 	if to == l.state.history.End {
 		return nil
 	}
-	i, position, err := l.locate(to)
+	i, at, err := l.locate(to)
 	if err != nil {
 		return err
 	}
-	if position == 0 && i > 0 {
+	if at.position == 0 && i > 0 {
 		return l.truncateAt(to, i-1, l.segments[i-1].end.position)
 	}
-	return l.truncateAt(to, i, position)
+	return l.truncateAt(to, i, at.position)
 }
 
-// locate finds the segment and the position of the batch that begins at an offset below End.
-func (l *Log) locate(offset stream.Offset) (segment int, position int64, err error) {
+// locate finds the segment of the batch that begins at an offset below End, and where in it that is.
+// A segment's start takes no read, so that a partition can be deleted whatever its files hold.
+func (l *Log) locate(offset stream.Offset) (segment int, at boundary, err error) {
+	if segment = l.segmentOf(offset); segment >= 0 && l.segments[segment].base == offset {
+		return segment, boundary{offset: offset}, nil
+	}
 	err = l.withView(offset, func(v view) error {
-		at, next, err := v.seek(func(b boundary) bool { return b.offset <= offset })
-		if err == nil && at.offset != offset {
-			return fmt.Errorf("offset %d is inside the batch from %d to %d", offset, at.offset, next.offset)
+		if at, err = v.seek(offset); err != nil || at.offset == offset {
+			return err
 		}
-		position = at.position
-		return err
+		return v.scan(at, func(s *scanner) (bool, error) {
+			return false, fmt.Errorf("offset %d is inside the batch from %d to %d", offset, at.offset, s.header.End())
+		})
 	})
-	return l.segmentOf(offset), position, err
+	return segment, at, err
 }
 
 // truncateAt keeps segment i up to size, and those before it.
@@ -56,7 +60,7 @@ func (l *Log) truncateAt(to stream.Offset, i int, size int64) error {
 		if ext, st, err = l.rebuildLocked(i, size); err == nil {
 			_, err = l.syncLocked()
 		}
-		return entry{kind: entryTruncated, log: l, span: Span{End: to}}, err
+		return l.syncedEntry(entryTruncated, to), err
 	}, func(frame int64) error {
 		if err := l.store.journal.awaitCommit(frame); err != nil {
 			return err
@@ -85,13 +89,15 @@ func (l *Log) rebuildLocked(i int, size int64) (ext extent, st state, err error)
 		k, ext, st = 0, emptyExtent(l.segments[0].base), state{}
 	}
 	for ; ; k++ {
-		err = l.store.files.with(l.segments[k].file, func(f vfs.File) error {
-			return scan(f, ext.end, sizeOf(k), func(s *scanner) (bool, error) {
-				ext.add(s.header, l.store.options.IndexBytes)
-				st.add(s.header)
-				return true, nil
+		if ext.end.position < sizeOf(k) {
+			err = l.readLocked(l.segments[k], func(f vfs.File) error {
+				return scanVerified(f, ext.end, sizeOf(k), &l.state.history, func(s *scanner) (bool, error) {
+					ext.add(s.header, l.store.options.IndexBytes)
+					st.add(s.header)
+					return true, nil
+				})
 			})
-		})
+		}
 		if err != nil || k == i {
 			return ext, st, err
 		}

@@ -3,6 +3,7 @@ package replica
 import (
 	"time"
 
+	"github.com/holdfast/holdfast/broker/internal/log"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/stream"
@@ -169,7 +170,9 @@ func (f *feed) sending(id int64, next frame, readErr error) bool {
 		return false
 	}
 	if readErr != nil || next.bytes == 0 {
-		l.r.m.cfg.Logger.Error("cannot read the log for a peer", "partition", l.r.id, "offset", f.next, "error", readErr)
+		if !log.Reported(readErr) {
+			l.r.m.cfg.Logger.Error("cannot read the log for a peer", "partition", l.r.id, "offset", f.next, "error", readErr)
+		}
 		f.retryLocked()
 		l.stepLocked()
 		return false

@@ -3,6 +3,7 @@ package replica
 import (
 	"fmt"
 
+	"github.com/holdfast/holdfast/broker/internal/log"
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/link"
@@ -68,8 +69,11 @@ func (r *replica) cutLocked(cut decide.Cut) error {
 	if !cut.SetAside {
 		return r.log.Truncate(cut.To)
 	}
-	r.m.cfg.Logger.Info("setting a tail aside", "topic", r.copy.Topic.Name, "partition", r.id.Index, "from", cut.To, "to", end)
-	return r.log.SetAside(cut.To)
+	if err := r.log.SetAside(cut.To); err != nil {
+		return err
+	}
+	r.m.cfg.Logger.Info("set a tail aside", "topic", r.copy.Topic.Name, "partition", r.id.Index, "from", cut.To, "to", end)
+	return nil
 }
 
 // appended takes an Append. One of any stream but the present is dropped: that has had its End.
@@ -89,7 +93,9 @@ func (r *replica) appended(from *pump, m link.Message) {
 		err = r.log.Append(m.Data)
 	}
 	if err != nil {
-		r.m.cfg.Logger.Error("cannot take a peer's batches", "topic", r.copy.Topic.Name, "partition", r.id.Index, "error", err)
+		if !log.Reported(err) {
+			r.m.cfg.Logger.Error("cannot take a peer's batches", "topic", r.copy.Topic.Name, "partition", r.id.Index, "error", err)
+		}
 		in.endLocked(err)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/holdfast/holdfast/broker/internal/log"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/stream"
@@ -122,7 +123,7 @@ func (m *Manager) beSink(in *pump) error {
 			if err == nil {
 				return
 			}
-			if !errors.Is(err, decide.ErrStale) {
+			if !errors.Is(err, decide.ErrStale) && !log.Reported(err) {
 				m.cfg.Logger.Error("cannot take a stream", "partition", message.Partition, "source", in.conn.Peer.Broker, "error", err)
 			}
 			in.enqueue(refusal(message.Partition, message.Stream, err))

@@ -1,0 +1,46 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/holdfast/holdfast/broker/internal/log"
+	"github.com/holdfast/holdfast/internal/failpoint"
+	"github.com/holdfast/holdfast/internal/vfs"
+)
+
+// spaceRetry is the pause before what found the disk full is tried again.
+const spaceRetry = 500 * time.Millisecond
+
+// disk is the real one, with the faults that a drill may arm.
+func (b *broker) disk() vfs.FS {
+	if !failpoint.Enabled() {
+		return vfs.OS()
+	}
+	return vfs.Faulty(vfs.OS(), vfs.Faults{
+		Full:      func() bool { return failpoint.Armed(b.Name, failpoint.DiskFull) },
+		SyncFails: func() bool { return failpoint.Armed(b.Name, failpoint.SyncFails) },
+	})
+}
+
+// lacksSpace is false of a sync that failed for lack of space, which is a failed sync like any other.
+func lacksSpace(err error) bool { return vfs.IsFull(err) && !errors.Is(err, log.ErrFailed) }
+
+// withSpace repeats a step of starting for as long as it finds the disk full.
+func (b *broker) withSpace(ctx context.Context, step func() error) error {
+	for first := true; ; first = false {
+		err := step()
+		if !lacksSpace(err) {
+			return err
+		}
+		if first {
+			b.Logger.Warn("the disk is full: waiting for space before serving", "dir", b.self.DataDir, "error", err)
+		}
+		select {
+		case <-time.After(spaceRetry):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}

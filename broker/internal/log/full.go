@@ -1,0 +1,47 @@
+package log
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/vfs"
+)
+
+// spellEnd is how long the disk must have refused nothing before an append that works ends a spell.
+// A disk that is all but full takes some writes and refuses others.
+const spellEnd = 2 * time.Second
+
+// spell is a time in which the disk is full. Its start and its end are each logged once.
+type spell struct {
+	on atomic.Bool
+
+	mu      sync.Mutex
+	refused time.Time
+}
+
+// noteFull reports whether err is for lack of space, in which case it needs no more logging.
+func (s *Store) noteFull(err error) bool {
+	if !vfs.IsFull(err) {
+		return false
+	}
+	s.full.mu.Lock()
+	defer s.full.mu.Unlock()
+	s.full.refused = time.Now()
+	if s.opened.Load() && !s.full.on.Swap(true) {
+		s.options.Logger.Warn("the disk is full: writes are refused until there is space", "dir", s.dir, "error", err)
+	}
+	return true
+}
+
+// noteRoom follows an append that has worked.
+func (s *Store) noteRoom() {
+	if !s.full.on.Load() {
+		return
+	}
+	s.full.mu.Lock()
+	defer s.full.mu.Unlock()
+	if time.Since(s.full.refused) >= spellEnd && s.full.on.Swap(false) {
+		s.options.Logger.Info("the disk has space again", "dir", s.dir)
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Kind is a way in which a history can break a promise.
@@ -13,31 +14,62 @@ type Kind string
 // The kinds of anomaly.
 const (
 	Lost       Kind = "lost"
+	Unreadable Kind = "unreadable"
 	Duplicated Kind = "duplicated"
 	Reordered  Kind = "reordered"
+	Backwards  Kind = "offsets_backwards"
 	Conflict   Kind = "two_values"
 	Gone       Kind = "read_then_gone"
 	Skipped    Kind = "skipped"
 	Unseen     Kind = "unseen"
 	Phantom    Kind = "phantom"
-	Unreadable Kind = "unreadable"
+	Stalled    Kind = "stalled"
 
 	CommitLost       Kind = "commit_lost"
 	CommitUnreadable Kind = "commit_unreadable"
+	CommitPhantom    Kind = "commit_phantom"
+
+	ClientError Kind = "client_error"
 )
 
-var meanings = map[Kind]string{
-	Lost:             "acknowledged, but not at that offset in the final log",
-	Duplicated:       "a second copy of a record in the final log",
-	Reordered:        "in the final log after a record of the same key that was sent later",
-	Conflict:         "two values were seen at one offset",
-	Gone:             "read by the group, but not at that offset in the final log",
-	Skipped:          "in the final log, but the group passed over it",
-	Unseen:           "acknowledged, but the group never got that far",
-	Phantom:          "served, but no producer sent it",
-	Unreadable:       "acknowledged, but the final read could not get that far",
-	CommitLost:       "the group's final offset is not its last acknowledged commit",
-	CommitUnreadable: "a commit was acknowledged, but the group's offset could not be read",
+var kinds = []struct {
+	kind    Kind
+	meaning string
+}{
+	{Lost, "acknowledged, but not at that offset in the final log"},
+	{Unreadable, "acknowledged, but the final read could not get that far"},
+	{Duplicated, "a second copy of a record in the final log"},
+	{Reordered, "in the final log after a record of the same key that was sent later"},
+	{Backwards, "acknowledged at a lower offset than a record that its producer had sent before"},
+	{Conflict, "two values were seen at one offset"},
+	{Gone, "read by the group, but not at that offset in the final log"},
+	{Skipped, "in the final log, but the group passed over it"},
+	{Unseen, "acknowledged, but the group never got that far"},
+	{Phantom, "served, but no producer sent it, or its bytes were changed"},
+	{Stalled, "sent, and still unanswered long after the faults had stopped"},
+	{CommitLost, "the group's final offset is not its last acknowledged commit"},
+	{CommitUnreadable, "a commit was acknowledged, but the group's offset could not be read"},
+	{CommitPhantom, "a group has an offset that nobody committed"},
+	{ClientError, "a client reported data loss, a bad checksum, an offset out of range or a fatal error"},
+}
+
+// Kinds lists every kind of anomaly, in the order of a Verdict's.
+func Kinds() []Kind {
+	list := make([]Kind, len(kinds))
+	for i, k := range kinds {
+		list[i] = k.kind
+	}
+	return list
+}
+
+// Meaning says in a few words what each case of the kind is.
+func (k Kind) Meaning() string {
+	for _, known := range kinds {
+		if known.kind == k {
+			return known.meaning
+		}
+	}
+	return ""
 }
 
 // maxPlacesShown bounds an anomaly's text. Its fields name every place.
@@ -47,9 +79,18 @@ const maxPlacesShown = 24
 type Anomaly struct {
 	Kind  Kind `json:"kind"`
 	Count int  `json:"count"`
-	// Ranges names the records concerned, and Slots the commits.
-	Ranges []Range     `json:"ranges,omitempty"`
-	Slots  []WrongSlot `json:"slots,omitempty"`
+	// Ranges names the records concerned, Waiting those that have no offset, and Slots the commits.
+	Ranges     []Range     `json:"ranges,omitempty"`
+	Waiting    []Waiting   `json:"waiting,omitempty"`
+	Slots      []WrongSlot `json:"slots,omitempty"`
+	Complaints []Complaint `json:"complaints,omitempty"`
+}
+
+// Waiting counts the records that one producer sent to one partition, and that were never answered.
+type Waiting struct {
+	Producer  int32 `json:"producer"`
+	Partition int32 `json:"partition"`
+	Records   int   `json:"records"`
 }
 
 // Range is the offsets First to Last, inclusive, of one partition.
@@ -76,17 +117,26 @@ func (a Anomaly) String() string {
 			places = append(places, fmt.Sprintf("partition %d offsets %d-%d", r.Partition, r.First, r.Last))
 		}
 	}
+	for _, w := range a.Waiting {
+		places = append(places, fmt.Sprintf("%d from producer %d to partition %d", w.Records, w.Producer, w.Partition))
+	}
 	for _, s := range a.Slots {
-		found := "none"
-		if s.Found != NoOffset {
-			found = fmt.Sprint(s.Found)
-		}
-		places = append(places, fmt.Sprintf("group %s partition %d (acknowledged %d, found %s)", s.Group, s.Partition, s.Acked, found))
+		places = append(places, fmt.Sprintf("group %s partition %d (acknowledged %s, found %s)", s.Group, s.Partition, offsetText(s.Acked), offsetText(s.Found)))
+	}
+	for _, c := range a.Complaints {
+		places = append(places, fmt.Sprintf("%s at %v: %s", c.Client, c.First.Round(time.Millisecond), c.Text))
 	}
 	if more := len(places) - maxPlacesShown; more > 0 {
 		places = append(places[:maxPlacesShown], fmt.Sprintf("and %d more", more))
 	}
-	return fmt.Sprintf("%d %s (%s): %s", a.Count, a.Kind, meanings[a.Kind], strings.Join(places, ", "))
+	return fmt.Sprintf("%d %s (%s): %s", a.Count, a.Kind, a.Kind.Meaning(), strings.Join(places, ", "))
+}
+
+func offsetText(offset int64) string {
+	if offset == NoOffset {
+		return "none"
+	}
+	return fmt.Sprint(offset)
 }
 
 // atPositions gathers positions, in any order and with repeats, into one anomaly.

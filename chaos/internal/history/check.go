@@ -1,6 +1,9 @@
 package history
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // Verdict is the judgement of a history. One with no Anomalies kept every promise.
 type Verdict struct {
@@ -36,72 +39,43 @@ func Check(h *History) Verdict {
 		}
 	}
 
-	acks, log := h.acks(), indexLog(h.Final)
-	lost, unreadable := log.missing(acks)
-	gone, _ := log.missing(h.Reads)
-	skipped, unseen := h.unread()
-	commitsLost, commitsUnreadable := h.wrongSlots()
+	log := indexLog(h.Final)
+	lost, unreadable := log.missing(h.acks)
+	gone, _ := log.missing(slices.Values(h.Reads))
+	skipped, unseen := h.unread(log)
+	commitsLost, commitsUnreadable, commitsPhantom := h.wrongSlots()
 	v.Anomalies = slices.DeleteFunc([]Anomaly{
 		atPositions(Lost, lost),
 		atPositions(Unreadable, unreadable),
 		atPositions(Duplicated, h.duplicates()),
 		atPositions(Reordered, h.reordered()),
-		atPositions(Conflict, conflicts(acks, h.Reads, h.Final.Log)),
+		atPositions(Backwards, h.backwards()),
+		atPositions(Conflict, log.conflicts(h.acks, slices.Values(h.Reads))),
 		atPositions(Gone, gone),
 		atPositions(Skipped, skipped),
 		atPositions(Unseen, unseen),
 		atPositions(Phantom, h.phantoms()),
+		h.stalled(),
 		atSlots(CommitLost, commitsLost),
 		atSlots(CommitUnreadable, commitsUnreadable),
+		atSlots(CommitPhantom, commitsPhantom),
+		{Kind: ClientError, Count: len(h.Complaints), Complaints: h.Complaints},
 	}, func(a Anomaly) bool { return a.Count == 0 })
 	return v
 }
 
-// acks lists where each acknowledged value was said to be.
-func (h *History) acks() []Record {
-	acks := make([]Record, 0, len(h.Sends))
+// acks yields where each acknowledged value was said to be.
+func (h *History) acks(yield func(Record) bool) {
 	for i, s := range h.Sends {
-		if s.Acked {
-			acks = append(acks, Record{Position: s.Position, Value: Value(i)})
+		if s.Acked && !yield(Record{Position: s.Position, Value: Value(i)}) {
+			return
 		}
 	}
-	return acks
 }
 
 func (h *History) wasSent(v Value) bool { return v >= 0 && int(v) < len(h.Sends) }
 
 func (h *History) wasAcked(v Value) bool { return h.wasSent(v) && h.Sends[v].Acked }
-
-// finalLog is the final read, indexed.
-type finalLog struct {
-	records map[Record]bool
-	reached map[int32]int64
-	whole   map[int32]bool
-}
-
-func indexLog(f Final) finalLog {
-	log := finalLog{records: make(map[Record]bool, len(f.Log)), reached: map[int32]int64{}, whole: f.Whole}
-	for _, r := range f.Log {
-		log.records[r] = true
-		log.reached[r.Partition] = max(log.reached[r.Partition], r.Offset+1)
-	}
-	return log
-}
-
-// missing finds the records that the log does not have. Where its read stopped short, nothing is
-// known of the rest.
-func (l finalLog) missing(records []Record) (absent, unknown []Position) {
-	for _, r := range records {
-		switch {
-		case l.records[r]:
-		case l.whole[r.Partition] || r.Offset < l.reached[r.Partition]:
-			absent = append(absent, r.Position)
-		default:
-			unknown = append(unknown, r.Position)
-		}
-	}
-	return absent, unknown
-}
 
 // duplicates counts unacknowledged values too: the producers are idempotent and send each once.
 func (h *History) duplicates() []Position {
@@ -123,7 +97,7 @@ func (h *History) duplicates() []Position {
 func (h *History) reordered() []Position {
 	var found []Position
 	seen := make([]bool, len(h.Sends))
-	latest := map[int]Value{}
+	latest := map[int32]Value{}
 	for _, r := range h.Final.Log {
 		if !h.wasAcked(r.Value) || seen[r.Value] {
 			continue
@@ -138,28 +112,52 @@ func (h *History) reordered() []Position {
 	return found
 }
 
-func conflicts(sightings ...[]Record) []Position {
+// lane is one producer's records for one partition, which idempotence keeps in order.
+type lane struct{ producer, partition int32 }
+
+// backwards judges by the acknowledgements alone, so it holds even where the log is lost.
+func (h *History) backwards() []Position {
 	var found []Position
-	first := map[Position]Value{}
-	for _, records := range sightings {
-		for _, r := range records {
-			if v, ok := first[r.Position]; !ok {
-				first[r.Position] = r.Value
-			} else if v != r.Value {
-				found = append(found, r.Position)
-			}
+	highest := map[lane]int64{}
+	for _, s := range h.Sends {
+		switch l := (lane{s.Producer, s.Partition}); {
+		case !s.Acked:
+		case s.Offset < highest[l]:
+			found = append(found, s.Position)
+		default:
+			highest[l] = s.Offset
 		}
 	}
 	return found
 }
 
+// stalled finds a producer to which service never returned, though it may have to the others.
+func (h *History) stalled() Anomaly {
+	a, waiting := Anomaly{Kind: Stalled}, map[lane]int{}
+	for _, s := range h.Sends {
+		if s.Done == 0 {
+			waiting[lane{s.Producer, s.Partition}]++
+			a.Count++
+		}
+	}
+	for l, records := range waiting {
+		a.Waiting = append(a.Waiting, Waiting{Producer: l.producer, Partition: l.partition, Records: records})
+	}
+	slices.SortFunc(a.Waiting, func(a, b Waiting) int {
+		return cmp.Or(cmp.Compare(a.Producer, b.Producer), cmp.Compare(a.Partition, b.Partition))
+	})
+	return a
+}
+
 // unread finds the records of the final log that the group was never given. Being given one twice is
 // no anomaly: a group delivers at least once.
-func (h *History) unread() (skipped, unseen []Position) {
-	read := make(map[Record]bool, len(h.Reads))
+func (h *History) unread(log finalLog) (skipped, unseen []Position) {
+	read := make([]bool, len(h.Final.Log))
 	passed := map[int32]int64{}
 	for _, r := range h.Reads {
-		read[r] = true
+		if i, ok := log.find(r.Position); ok && h.Final.Log[i] == r {
+			read[i] = true
+		}
 		passed[r.Partition] = max(passed[r.Partition], r.Offset)
 	}
 	for slot, offset := range h.Final.Offsets {
@@ -167,9 +165,9 @@ func (h *History) unread() (skipped, unseen []Position) {
 			passed[slot.Partition] = max(passed[slot.Partition], offset)
 		}
 	}
-	for _, r := range h.Final.Log {
+	for i, r := range h.Final.Log {
 		switch {
-		case read[r]:
+		case read[i]:
 		case r.Offset < passed[r.Partition]:
 			skipped = append(skipped, r.Position)
 		case h.wasAcked(r.Value):
@@ -192,17 +190,17 @@ func (h *History) phantoms() []Position {
 }
 
 // wrongSlots treats each slot as a register. It may end with the value of any commit but one that was
-// acknowledged before another acknowledged commit was sent.
-func (h *History) wrongSlots() (lost, unreadable []WrongSlot) {
-	last := map[Slot]Commit{}
-	for _, c := range h.Commits {
+// over, in every copy, before another acknowledged commit was sent.
+func (h *History) wrongSlots() (lost, unreadable, phantom []WrongSlot) {
+	last := map[Slot]*Commit{}
+	for i, c := range h.Commits {
 		if c.Acked {
-			last[c.Slot] = c
+			last[c.Slot] = &h.Commits[i]
 		}
 	}
 	explained := map[Slot]bool{}
 	for _, c := range h.Commits {
-		overwritten := c.Acked && c.Done < last[c.Slot].Sent
+		overwritten := c.Acked && !c.Stray && c.Done < last[c.Slot].Sent
 		if !overwritten && h.Final.Offsets[c.Slot] == c.Offset {
 			explained[c.Slot] = true
 		}
@@ -214,5 +212,10 @@ func (h *History) wrongSlots() (lost, unreadable []WrongSlot) {
 			lost = append(lost, WrongSlot{Slot: slot, Acked: c.Offset, Found: found})
 		}
 	}
-	return lost, unreadable
+	for slot, found := range h.Final.Offsets {
+		if found != NoOffset && last[slot] == nil && !explained[slot] {
+			phantom = append(phantom, WrongSlot{Slot: slot, Acked: NoOffset, Found: found})
+		}
+	}
+	return lost, unreadable, phantom
 }

@@ -27,7 +27,7 @@ func clean() *History {
 	h := &History{Partitions: 2, Group: groupSlot.Group}
 	for v := range 8 {
 		r := at(int32(v/6), int64(v%6), Value(v))
-		h.Sends = append(h.Sends, Send{Call: acked(time.Duration(10*v+10), time.Duration(10*v+15)), Key: v / 6, Position: r.Position})
+		h.Sends = append(h.Sends, Send{Call: acked(time.Duration(10*v+10), time.Duration(10*v+15)), Key: int32(v / 6), Position: r.Position})
 		h.Reads = append(h.Reads, r)
 	}
 	h.Commits = []Commit{
@@ -58,7 +58,7 @@ func (h *History) drop(values ...Value) {
 }
 
 func (h *History) timeOut(v Value) {
-	h.Sends[v].Acked, h.Sends[v].Position = false, Position{}
+	h.Sends[v].Acked, h.Sends[v].Offset = false, 0
 }
 
 func found(kind Kind, count int, ranges ...Range) Anomaly {
@@ -70,6 +70,8 @@ func wrong(kind Kind, slot Slot, acked, found int64) []Anomaly {
 }
 
 func TestCheck(t *testing.T) {
+	complaint := Complaint{Client: "member-0", Text: "lost records", First: 30, Times: 2}
+	caught := map[Kind]bool{}
 	for _, c := range []struct {
 		name   string
 		change func(*History)
@@ -90,6 +92,29 @@ func TestCheck(t *testing.T) {
 		}, nil},
 		{"concurrent commits, of which the first was applied last", func(h *History) {
 			h.Commits[0].Done, h.Final.Offsets[sideSlot] = 35, 1
+		}, nil},
+		{"a timed-out commit that landed after a later one", func(h *History) {
+			h.Commits[0].Acked, h.Final.Offsets[sideSlot] = false, 1
+		}, nil},
+		{"a retried commit whose first copy landed after a later one", func(h *History) {
+			h.Commits[0].Stray, h.Final.Offsets[sideSlot] = true, 1
+		}, nil},
+		{"a slot whose only commit timed out and landed", func(h *History) { h.Commits[2].Acked = false }, nil},
+		{"a slot whose only commit timed out and did not land", func(h *History) {
+			h.Commits[2].Acked, h.Final.Offsets[groupSlot] = false, NoOffset
+		}, nil},
+		{"a slot with no acknowledged commit that could not be read", func(h *History) {
+			h.Commits[2].Acked = false
+			delete(h.Final.Offsets, groupSlot)
+		}, nil},
+		{"a member whose session had expired committed a lower offset", func(h *History) {
+			h.Commits = append(h.Commits, Commit{Call: acked(70, 80), Slot: groupSlot, Offset: 2})
+			h.Final.Offsets[groupSlot] = 2
+		}, nil},
+		{"a new member read ahead of the old one's last records", func(h *History) { slices.Reverse(h.Reads) }, nil},
+		{"a final read that stopped short of timed-out writes only", func(h *History) {
+			h.timeOut(5)
+			h.Final.Log, h.Final.Whole[0] = without(h.Final.Log, 5), false
 		}, nil},
 
 		{"a lost tail", func(h *History) { h.drop(4, 5, 7) },
@@ -113,8 +138,15 @@ func TestCheck(t *testing.T) {
 			h.Sends[6].Offset, h.Sends[7].Offset = 1, 0
 			h.land(at(1, 0, 7))
 			h.land(at(1, 1, 6))
-		}, []Anomaly{found(Reordered, 1, Range{1, 1, 1})}},
-		{"two records of different keys swapped", func(h *History) {
+		}, []Anomaly{found(Reordered, 1, Range{1, 1, 1}), found(Backwards, 1, Range{1, 0, 0})}},
+		{"two records of a producer swapped", func(h *History) {
+			h.drop(6, 7)
+			h.Sends[6].Offset, h.Sends[7].Offset, h.Sends[7].Key = 1, 0, 2
+			h.land(at(1, 0, 7))
+			h.land(at(1, 1, 6))
+		}, []Anomaly{found(Backwards, 1, Range{1, 0, 0})}},
+		{"two records of different producers swapped", func(h *History) {
+			h.Sends[7].Producer = 1
 			h.drop(6, 7)
 			h.Sends[6].Offset, h.Sends[7].Offset, h.Sends[7].Key = 1, 0, 2
 			h.land(at(1, 0, 7))
@@ -138,12 +170,29 @@ func TestCheck(t *testing.T) {
 			[]Anomaly{found(Unseen, 2, Range{1, 0, 1})}},
 		{"records that nobody sent", func(h *History) { h.land(at(1, 2, Garbled)); h.land(at(1, 3, 99)) },
 			[]Anomaly{found(Phantom, 2, Range{1, 2, 3})}},
+		{"a record whose bytes changed on disk", func(h *History) { h.Final.Log[7].Value = Garbled }, []Anomaly{
+			found(Lost, 1, Range{1, 1, 1}), found(Conflict, 1, Range{1, 1, 1}), found(Gone, 1, Range{1, 1, 1}), found(Phantom, 1, Range{1, 1, 1}),
+		}},
+		{"a changed record that was served once", func(h *History) { h.Reads = append(h.Reads, at(1, 1, Garbled)) }, []Anomaly{
+			found(Conflict, 1, Range{1, 1, 1}), found(Gone, 1, Range{1, 1, 1}), found(Phantom, 1, Range{1, 1, 1}),
+		}},
+		{"an offset acknowledged twice, and then lost", func(h *History) { h.drop(4, 5); h.Sends[5].Offset = 4 },
+			[]Anomaly{found(Lost, 1, Range{0, 4, 4}), found(Conflict, 1, Range{0, 4, 4})}},
+		{"a producer that was never served again", func(h *History) { h.timeOut(7); h.drop(7); h.Sends[7].Done = 0 },
+			[]Anomaly{{Kind: Stalled, Count: 1, Waiting: []Waiting{{Partition: 1, Records: 1}}}}},
+		{"a client that complained", func(h *History) { h.Complaints = []Complaint{complaint} },
+			[]Anomaly{{Kind: ClientError, Count: 1, Complaints: []Complaint{complaint}}}},
 
+		{"a retried commit that was lost", func(h *History) { h.Commits[1].Stray, h.Final.Offsets[sideSlot] = true, 1 }, wrong(CommitLost, sideSlot, 2, 1)},
+		{"an offset in a slot that nobody wrote", func(h *History) { h.Final.Offsets[Slot{"side", 0}] = 0 }, wrong(CommitPhantom, Slot{"side", 0}, NoOffset, 0)},
 		{"a commit rolled back", func(h *History) { h.Final.Offsets[sideSlot] = 1 }, wrong(CommitLost, sideSlot, 2, 1)},
 		{"a slot emptied", func(h *History) { h.Final.Offsets[sideSlot] = NoOffset }, wrong(CommitLost, sideSlot, 2, NoOffset)},
 		{"an offset that nobody committed", func(h *History) { h.Final.Offsets[groupSlot] = 4 }, wrong(CommitLost, groupSlot, 3, 4)},
 		{"a slot that could not be read", func(h *History) { delete(h.Final.Offsets, sideSlot) }, wrong(CommitUnreadable, sideSlot, 2, NoOffset)},
 	} {
+		for _, a := range c.want {
+			caught[a.Kind] = true
+		}
 		t.Run(c.name, func(t *testing.T) {
 			h := clean()
 			c.change(h)
@@ -151,6 +200,14 @@ func TestCheck(t *testing.T) {
 				t.Errorf("got %v\nwant %v", got, c.want)
 			}
 		})
+	}
+	for _, kind := range Kinds() {
+		if !caught[kind] || kind.Meaning() == "" {
+			t.Errorf("%s needs a history that shows it, and a meaning", kind)
+		}
+	}
+	if len(caught) != len(Kinds()) {
+		t.Errorf("the checker finds %v, but lists %v", caught, Kinds())
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 const formatVersion = 1
 
 // Encode writes the history as JSON lines, for a person with grep or jq. Each line is an object whose
-// one key says what it holds: history, send, read, commit, final_record or final_offset.
+// one key says what it holds: history, send, read, commit, complaint, final_record or final_offset.
 func (h *History) Encode(w io.Writer) error {
 	buffered := bufio.NewWriter(w)
 	encoder := json.NewEncoder(buffered)
@@ -23,6 +23,7 @@ func (h *History) Encode(w io.Writer) error {
 
 	line("history", map[string]any{
 		"version": formatVersion, "partitions": h.Partitions, "group": h.Group, "read_whole": h.Final.Whole,
+		"end_ns": h.End,
 	})
 	for i, s := range h.Sends {
 		line("send", struct {
@@ -35,6 +36,9 @@ func (h *History) Encode(w io.Writer) error {
 	}
 	for _, c := range h.Commits {
 		line("commit", c)
+	}
+	for _, c := range h.Complaints {
+		line("complaint", c)
 	}
 	for _, r := range h.Final.Log {
 		line("final_record", r)

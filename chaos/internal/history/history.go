@@ -15,7 +15,19 @@ type History struct {
 	Commits []Commit
 	// Group names the consumer group. Commits of other groups are positions that nobody reads from.
 	Group string
+	// Complaints are the errors that a client should never be given, whatever fails.
+	Complaints []Complaint
+	// End is when the clients were closed.
+	End   time.Duration
 	Final Final
+}
+
+// Complaint is every time that one client was given one error.
+type Complaint struct {
+	Client string        `json:"client"`
+	Text   string        `json:"text"`
+	First  time.Duration `json:"first_ns"`
+	Times  int           `json:"times"`
 }
 
 // Value identifies a record's content: it is the index of the record's Send. Each is sent once.
@@ -49,8 +61,9 @@ type Call struct {
 // Send is one produced record. Only one producer uses a key, so a key's sends have an order.
 type Send struct {
 	Call
-	Key int `json:"key"`
-	// Position is where the acknowledgement put the record.
+	Producer int32 `json:"producer"`
+	Key      int32 `json:"key"`
+	// Position is where the acknowledgement put the record. Without one, only its partition is known.
 	Position
 }
 
@@ -65,6 +78,9 @@ type Commit struct {
 	Call
 	Slot
 	Offset int64 `json:"offset"`
+	// Stray marks a commit of which the client sent a copy that was never answered. Commits are not
+	// idempotent, so that copy may land at any time, even after a retry was acknowledged.
+	Stray bool `json:"stray,omitempty"`
 }
 
 // NoOffset is what a slot holds before its first commit.
@@ -72,7 +88,7 @@ const NoOffset int64 = -1
 
 // Final is what a fresh client read after the others had stopped.
 type Final struct {
-	// Log holds each partition's records from its start, in the order in which they were served.
+	// Log holds each partition's records from its start, in the order of their offsets.
 	Log []Record
 	// Whole marks the partitions that were read to their end.
 	Whole map[int32]bool

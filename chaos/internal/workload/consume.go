@@ -16,49 +16,89 @@ import (
 const (
 	commitInterval = 50 * time.Millisecond
 
-	asideInterval = 10 * time.Millisecond
-	// asideGroups is how many side groups are written in turn, to reach many coordinators.
-	asideGroups = 16
-	// asideValues is how many rising offsets a side slot is given.
-	asideValues = 2
+	// An impatient member gives up on a join after the rebalance timeout, and its place is given up
+	// after the session timeout.
+	impatientHeartbeat = time.Second
+	impatientRebalance = 5 * time.Second
+	impatientSession   = 10 * time.Second
+
+	asideInterval = 40 * time.Millisecond
+	// asideGroups is how many groups each committer writes in turn, to reach many coordinators.
+	asideGroups = 4
 )
 
 var errNoAnswer = errors.New("the response left this partition out")
 
-func memberOptions() []kgo.Opt {
-	return []kgo.Opt{kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic), kgo.DisableAutoCommit()}
+// memberOptions makes an offset that is out of range an error. A reset would hide it.
+func memberOptions(impatient bool) []kgo.Opt {
+	options := []kgo.Opt{
+		kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic), kgo.DisableAutoCommit(), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+	}
+	if impatient {
+		options = append(options,
+			kgo.HeartbeatInterval(impatientHeartbeat), kgo.RebalanceTimeout(impatientRebalance), kgo.SessionTimeout(impatientSession))
+	}
+	return options
 }
 
-// consume is one member of the group. It commits only what it has recorded as read. Fetch errors are
-// the client's to recover from; if it does not, the checker finds what the group missed.
-func (w *Workload) consume(ctx context.Context, client *kgo.Client) {
+// consume is one member of the group. It commits only what it has recorded as read. An outage is the
+// client's to recover from; if it does not, the checker finds what the group missed.
+func (w *Workload) consume(ctx context.Context, c *client) {
 	for ctx.Err() == nil {
 		interval, cancel := context.WithTimeout(ctx, commitInterval)
 		for interval.Err() == nil {
-			w.read(decodeAll(client.PollFetches(interval)))
+			records, err := w.poll(interval, c)
+			w.read(records)
+			if err != nil {
+				<-interval.Done() // the same error would come straight back
+			}
 		}
 		cancel()
-		w.commit(ctx, client)
+
+		offsets := c.UncommittedOffsets()
+		slots := map[int32]int64{}
+		for p, at := range offsets[topic] {
+			slots[p] = at.Offset
+		}
+		end := w.beginCommits(c, group, slots)
+		c.CommitOffsetsSync(ctx, offsets, func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, err error) {
+			end(response, err)
+		})
 	}
 }
 
-func decodeAll(fetches kgo.Fetches) []history.Record {
-	records := make([]history.Record, 0, fetches.NumRecords())
-	fetches.EachRecord(func(r *kgo.Record) { records = append(records, decode(r)) })
-	return records
-}
-
-func (w *Workload) commit(ctx context.Context, client *kgo.Client) {
-	offsets := client.UncommittedOffsets()
-	ends := map[int32]func(error){}
-	for p, at := range offsets[topic] {
-		ends[p] = w.beginCommit(history.Slot{Group: group, Partition: p}, at.Offset)
-	}
-	client.CommitOffsetsSync(ctx, offsets, func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, err error) {
-		for p, end := range ends {
-			end(commitOutcome(response, err, p))
+// poll records the errors that should never occur, and returns one of them.
+func (r *recorder) poll(ctx context.Context, c *client) (records []history.Record, complaint error) {
+	fetches := c.PollFetches(ctx)
+	fetches.EachError(func(_ string, partition int32, err error) {
+		if forbidden(err) {
+			complaint = fmt.Errorf("fetch from partition %d: %w", partition, err)
+			r.complain(c.name, complaint)
 		}
 	})
+	records = make([]history.Record, 0, fetches.NumRecords())
+	fetches.EachRecord(func(r *kgo.Record) { records = append(records, decode(r)) })
+	return records, complaint
+}
+
+// beginCommits records one request, and returns the function that records its outcome. A client makes
+// one at a time.
+func (r *recorder) beginCommits(c *client, name string, offsets map[int32]int64) func(*kmsg.OffsetCommitResponse, error) {
+	unanswered := c.commits.unanswered.Load()
+	ends := map[int32]func(error, bool){}
+	for p, offset := range offsets {
+		ends[p] = r.beginCommit(history.Slot{Group: name, Partition: p}, offset)
+	}
+	return func(response *kmsg.OffsetCommitResponse, err error) {
+		stray := c.commits.unanswered.Load() > unanswered
+		for p, end := range ends {
+			outcome := commitOutcome(response, err, p)
+			if forbidden(outcome) {
+				r.complain(c.name, fmt.Errorf("commit: %w", outcome))
+			}
+			end(outcome, stray)
+		}
+	}
 }
 
 func commitOutcome(response *kmsg.OffsetCommitResponse, err error, partition int32) error {
@@ -75,30 +115,32 @@ func commitOutcome(response *kmsg.OffsetCommitResponse, err error, partition int
 	return errNoAnswer
 }
 
-// commitAside makes the loss of a commit visible. The group's next commit would overwrite a lost one,
-// so this gives a slot a few rising offsets and then never writes it again.
-func (w *Workload) commitAside(ctx context.Context, client *kgo.Client) {
+// commitAside makes the loss of a commit visible, which the group's next commit would overwrite. There
+// are several committers, so that one that waits for a silent coordinator leaves the others at work.
+func (w *Workload) commitAside(ctx context.Context, c *client, committer int) {
 	for n := 0; pause(ctx, asideInterval); n++ {
-		slot, offset := asideSlot(n/asideValues), int64(n%asideValues+1)
-		partition := kmsg.NewOffsetCommitRequestTopicPartition()
-		partition.Partition, partition.Offset = slot.Partition, offset
+		name, offsets := asideCommit(committer, n)
 		request := kmsg.NewPtrOffsetCommitRequest()
-		request.Group = slot.Group
-		request.Topics = []kmsg.OffsetCommitRequestTopic{{
-			Topic: topic, Partitions: []kmsg.OffsetCommitRequestTopicPartition{partition},
-		}}
-
-		end := w.beginCommit(slot, offset)
-		response, err := request.RequestWith(ctx, client)
-		end(commitOutcome(response, err, slot.Partition))
+		request.Group, request.Topics = name, []kmsg.OffsetCommitRequestTopic{{Topic: topic}}
+		for p, offset := range offsets {
+			partition := kmsg.NewOffsetCommitRequestTopicPartition()
+			partition.Partition, partition.Offset = p, offset
+			request.Topics[0].Partitions = append(request.Topics[0].Partitions, partition)
+		}
+		end := w.beginCommits(c, name, offsets)
+		end(request.RequestWith(ctx, c))
 	}
 }
 
-// asideSlot gives each n a slot of its own.
-func asideSlot(n int) history.Slot {
+// asideCommit is a committer's nth request. It overwrites one slot, which is never written again, and
+// gives the next its first offset. So every request leaves a trace to the end, and so does their order.
+// When a group's slots are used up, a new group takes its turn.
+func asideCommit(committer, n int) (name string, offsets map[int32]int64) {
 	round := n / asideGroups
-	return history.Slot{
-		Group:     fmt.Sprint("side-", round/partitions*asideGroups+n%asideGroups),
-		Partition: int32(round % partitions),
+	p := int32(round % partitions)
+	offsets = map[int32]int64{p: 2}
+	if p+1 < partitions {
+		offsets[p+1] = 1
 	}
+	return fmt.Sprintf("side-%d-%d", committer, round/partitions*asideGroups+n%asideGroups), offsets
 }

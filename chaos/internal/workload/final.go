@@ -1,9 +1,11 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -14,21 +16,49 @@ import (
 	"github.com/holdfast/holdfast/chaos/internal/history"
 )
 
-// readFinal reads the whole log, and every slot that was committed to, with a client that has no past.
-func readFinal(ctx context.Context, brokers []string, commits []history.Commit) (history.Final, error) {
-	client, err := kgo.NewClient(append(eagerOptions(),
-		kgo.SeedBrokers(brokers...), kgo.ClientID("final-reader"), kgo.ConsumeTopics(topic),
-		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()), kgo.FetchMaxWait(eagerRetry))...)
+// groupsPerRequest keeps a request for offsets small, however long the drill was.
+const groupsPerRequest = 100
+
+// freshReader is a client with no past. It is always impatient, since a seed may be silent.
+func freshReader(name string, brokers []string) (*client, error) {
+	return newClient(name, brokers, slices.Concat(eagerOptions(), impatientOptions(), []kgo.Opt{
+		kgo.ConsumeTopics(topic), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+	}))
+}
+
+// ReadsAfresh has a new client read each partition from its start, and returns an error unless it is
+// served, intact, every record that has been acknowledged so far.
+func (w *Workload) ReadsAfresh(ctx context.Context, bootstrap []string) error {
+	c, err := freshReader("fresh-reader", bootstrap)
 	if err != nil {
-		return history.Final{}, fmt.Errorf("start the final reader: %w", err)
+		return err
 	}
-	defer client.Close()
-	admin := kadm.NewClient(client)
+	defer c.Close()
+	ends := w.ackedEnds()
+	log, whole, complaint := w.readLog(ctx, c, ends)
+	if err := cmp.Or(ctx.Err(), complaint); err != nil {
+		return fmt.Errorf("a fresh reader failed: %w", err)
+	}
+	if short := slices.DeleteFunc(slices.Sorted(maps.Keys(ends)), func(p int32) bool { return whole[p] }); len(short) > 0 {
+		return fmt.Errorf("a fresh reader got no further for %v, short of what partitions %v had acknowledged", patience, short)
+	}
+	return w.compare(log, ends)
+}
+
+// readFinal reads the whole log, and every slot of each group that was committed to.
+func (r *recorder) readFinal(ctx context.Context, brokers []string) (history.Final, error) {
+	c, err := freshReader("final-reader", brokers)
+	if err != nil {
+		return history.Final{}, err
+	}
+	defer c.Close()
+	admin := kadm.NewClient(c.Client)
 
 	var final history.Final
 	var wg sync.WaitGroup
-	wg.Go(func() { final.Offsets = readOffsets(ctx, admin, commits) })
-	final.Log, final.Whole = readLog(ctx, client, readEnds(ctx, admin))
+	wg.Go(func() { final.Offsets = readOffsets(ctx, admin, r.groups()) })
+	// A complaint is in the history already.
+	final.Log, final.Whole, _ = r.readLog(ctx, c, readEnds(ctx, admin))
 	wg.Wait()
 	return final, ctx.Err()
 }
@@ -36,7 +66,7 @@ func readFinal(ctx context.Context, brokers []string, commits []history.Commit) 
 // readEnds returns the end offset of each partition that will give one.
 func readEnds(ctx context.Context, admin *kadm.Client) map[int32]int64 {
 	ends := map[int32]int64{}
-	retry(ctx, func(ctx context.Context) bool {
+	retry(ctx, func(ctx context.Context) int {
 		// An error comes with the answers of the other brokers, and shows as a missing partition.
 		listed, _ := admin.ListEndOffsets(ctx, topic)
 		for p, end := range listed[topic] {
@@ -44,12 +74,13 @@ func readEnds(ctx context.Context, admin *kadm.Client) map[int32]int64 {
 				ends[p] = end.Offset
 			}
 		}
-		return len(ends) == partitions
+		return partitions - len(ends)
 	})
 	return ends
 }
 
-func readLog(ctx context.Context, client *kgo.Client, ends map[int32]int64) (log []history.Record, whole map[int32]bool) {
+// readLog reads up to the ends, or until patience runs out. The error is the first that should never occur.
+func (r *recorder) readLog(ctx context.Context, c *client, ends map[int32]int64) (log []history.Record, whole map[int32]bool, complaint error) {
 	reached, whole := map[int32]int64{}, map[int32]bool{}
 	for deadline := time.Now().Add(patience); ; {
 		for p, end := range ends {
@@ -58,33 +89,42 @@ func readLog(ctx context.Context, client *kgo.Client, ends map[int32]int64) (log
 			}
 		}
 		if len(whole) == len(ends) || time.Now().After(deadline) || ctx.Err() != nil {
-			return log, whole
+			return log, whole, complaint
 		}
 		poll, cancel := context.WithDeadline(ctx, deadline)
-		for _, r := range decodeAll(client.PollFetches(poll)) {
-			// A client that rewinds is given offsets again. That is neither progress nor a duplicate.
-			if r.Offset >= reached[r.Partition] {
-				log = append(log, r)
-				reached[r.Partition] = r.Offset + 1
-				deadline = time.Now().Add(patience)
+		records, err := r.poll(poll, c)
+		cancel()
+		for _, record := range records {
+			// A client that rewinds is given offsets again, and complains. That is no duplicate. Nor is
+			// it progress when a partition grows past its end while another is stuck.
+			if p := record.Partition; record.Offset >= reached[p] {
+				log = append(log, record)
+				reached[p] = record.Offset + 1
+				if !whole[p] {
+					deadline = time.Now().Add(patience)
+				}
 			}
 		}
-		cancel()
+		if err != nil {
+			complaint = cmp.Or(complaint, err)
+			pause(ctx, commitInterval)
+		}
 	}
 }
 
-func readOffsets(ctx context.Context, admin *kadm.Client, commits []history.Commit) map[history.Slot]int64 {
-	unread := map[string]bool{}
-	for _, c := range commits {
-		unread[c.Group] = true
-	}
+func readOffsets(ctx context.Context, admin *kadm.Client, unread []string) map[history.Slot]int64 {
 	offsets := map[history.Slot]int64{}
-	retry(ctx, func(ctx context.Context) bool {
-		for name, response := range admin.FetchManyOffsets(ctx, slices.Collect(maps.Keys(unread))...) {
-			if response.Err != nil || response.Fetched.Error() != nil {
+	retry(ctx, func(ctx context.Context) int {
+		n := min(len(unread), groupsPerRequest)
+		asked := unread[:n:n]
+		unread = unread[n:]
+		responses := admin.FetchManyOffsets(ctx, asked...)
+		for _, name := range asked {
+			response, ok := responses[name]
+			if !ok || response.Err != nil || response.Fetched.Error() != nil {
+				unread = append(unread, name)
 				continue
 			}
-			delete(unread, name)
 			for p := range int32(partitions) {
 				offset := history.NoOffset
 				if found, ok := response.Fetched.Lookup(topic, p); ok {
@@ -93,18 +133,23 @@ func readOffsets(ctx context.Context, admin *kadm.Client, commits []history.Comm
 				offsets[history.Slot{Group: name, Partition: p}] = offset
 			}
 		}
-		return len(unread) == 0
+		return len(unread)
 	})
 	return offsets
 }
 
-// retry repeats an attempt until it succeeds or patience runs out.
-func retry(ctx context.Context, attempt func(context.Context) bool) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	for !attempt(ctx) {
-		if !pause(ctx, eagerRetry) {
-			return
+// retry repeats an attempt, which says how much is left to do, until nothing is or patience runs out
+// with no progress.
+func retry(ctx context.Context, attempt func(context.Context) (left int)) {
+	least, since := math.MaxInt, time.Now()
+	for least > 0 && time.Since(since) < patience && ctx.Err() == nil {
+		bounded, cancel := context.WithTimeout(ctx, impatientRetries)
+		left := attempt(bounded)
+		cancel()
+		if left < least {
+			least, since = left, time.Now()
+		} else {
+			pause(ctx, eagerRetry)
 		}
 	}
 }

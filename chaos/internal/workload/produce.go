@@ -2,58 +2,75 @@ package workload
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/holdfast/holdfast/chaos/internal/history"
 )
 
 const (
-	keysPerProducer = 64
-	// producerBuffer bounds a producer's unanswered records. In an outage it fills, and the producer
-	// waits.
-	producerBuffer = 2500
-	sendInterval   = 5 * time.Millisecond
-	// maxCatchUp bounds the burst of a producer that has had to wait.
+	keysPerProducer = 5 * partitions
+	// A producer has at most a second's worth of records unanswered in a partition, within these
+	// bounds. That is all the backlog that an outage can build.
+	minWindow, maxWindow = 8, 200
+	sendInterval         = 5 * time.Millisecond
+	// maxCatchUp bounds the burst of a producer that was kept from running.
 	maxCatchUp = 100 * time.Millisecond
 )
 
-func producerOptions() []kgo.Opt {
-	return []kgo.Opt{kgo.DefaultProduceTopic(topic), kgo.MaxBufferedRecords(producerBuffer)}
+// producerOptions leaves retries unbounded, as they are by default. The producer names each record's
+// partition, so that the history knows where an unanswered record was waiting.
+func (w *Workload) producerOptions(name string) []kgo.Opt {
+	return []kgo.Opt{
+		kgo.DefaultProduceTopic(topic), kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerOnDataLossDetected(func(_ string, partition int32) {
+			w.complain(name, fmt.Errorf("partition %d has forgotten this producer's records, or refused their sequence", partition))
+		}),
+	}
 }
 
-// produce sends one producer's share of the rate, going round its own keys.
-func (w *Workload) produce(ctx context.Context, client *kgo.Client, producer int) {
-	room := make(chan struct{}, producerBuffer)
+// produce sends one producer's share of the rate, going round its own keys. A record whose partition
+// has a full window is never sent, so a partition that is out holds up no other.
+func (w *Workload) produce(ctx context.Context, c *client, producer int32) {
+	window := int32(min(max(w.config.Rate/producers/partitions, minWindow), maxWindow))
+	var waiting [partitions]atomic.Int32
 	gap := time.Second * producers / time.Duration(w.config.Rate)
-	due, sent := w.Now(), 0
+	due, turn := w.Now(), int32(0)
 	for pause(ctx, sendInterval) {
 		now := w.Now()
 		for due = max(due, now-maxCatchUp); due < now; due += gap {
-			select {
-			case room <- struct{}{}:
-			case <-ctx.Done():
-				return
+			key := producer*keysPerProducer + turn
+			turn = (turn + 1) % keysPerProducer
+			partition := key % partitions
+			if waiting[partition].Load() >= window {
+				continue
 			}
-			key := producer*keysPerProducer + sent%keysPerProducer
-			value := w.beginSend(key)
+			waiting[partition].Add(1)
+			value := w.beginSend(producer, key, partition)
+			record := encode(key, value)
+			record.Partition = partition
 			// A record outlives this loop, so that stopping the loop leaves no outcome unknown.
-			client.Produce(w.readers.ctx, encode(key, value), func(r *kgo.Record, err error) {
+			c.Produce(w.readers.ctx, record, func(r *kgo.Record, err error) {
+				if forbidden(err) || errors.Is(err, kerr.UnknownTopicOrPartition) {
+					w.complain(c.name, fmt.Errorf("produce to partition %d: %w", partition, err))
+				}
 				w.endSend(value, position(r), err)
-				<-room
+				waiting[partition].Add(-1)
 			})
-			sent++
 		}
 	}
 }
 
 // encode makes a record that is readable in any console consumer, and that cannot be altered unnoticed.
-func encode(key int, value history.Value) *kgo.Record {
+func encode(key int32, value history.Value) *kgo.Record {
 	k := strconv.AppendInt([]byte("key-"), int64(key), 10)
 	return &kgo.Record{Key: k, Value: payload(k, value)}
 }

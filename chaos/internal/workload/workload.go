@@ -1,5 +1,5 @@
 // Package workload runs the clients of a drill, and records what they see: keyed idempotent
-// producers, a consumer group, and a committer of offsets that are never overwritten. They are
+// producers, a consumer group, and committers of offsets that are never overwritten. They are
 // ordinary franz-go clients, and none is ever restarted.
 package workload
 
@@ -21,11 +21,14 @@ const (
 	partitions = 12
 	producers  = 4
 	members    = 2
+	committers = 4
 
-	// eagerRetry is the tuned clients' MetadataMinAge and retry backoff.
-	eagerRetry = 250 * time.Millisecond
-	// patience is how long a stage of Finish goes on without progress.
+	// patience is how long a fresh reader goes on without progress.
 	patience = 15 * time.Second
+	// writerPatience outlasts a produce request to a silent broker, and the dial after it.
+	writerPatience = 35 * time.Second
+	// groupPatience outlasts a rebalance that waits for a member that is gone.
+	groupPatience = 75 * time.Second
 )
 
 // Config describes a workload.
@@ -36,13 +39,16 @@ type Config struct {
 	Rate int
 	// ClientDefaults leaves franz-go's MetadataMinAge and retry backoff alone.
 	ClientDefaults bool
+	// Impatient gives requests and dials about 2 s, so that a silent zone is left within seconds. The
+	// group's sessions then expire in a long outage, and its members join again.
+	Impatient bool
 }
 
 // Workload is a set of running clients.
 type Workload struct {
 	*recorder
 	config  Config
-	clients []*kgo.Client
+	clients []*client
 	// Writers stop before readers, so that the group can catch up.
 	writers, readers *crew
 }
@@ -69,6 +75,9 @@ func (c *crew) stop() {
 
 // Start creates the topic and starts the clients. They run until Finish or Close, or until ctx ends.
 func Start(ctx context.Context, config Config) (*Workload, error) {
+	if config.Rate <= 0 {
+		return nil, fmt.Errorf("a workload needs a positive rate, not %d", config.Rate)
+	}
 	w := &Workload{recorder: newRecorder(), config: config, readers: newCrew(ctx)}
 	w.writers = newCrew(w.readers.ctx)
 	if err := w.start(ctx); err != nil {
@@ -79,52 +88,54 @@ func Start(ctx context.Context, config Config) (*Workload, error) {
 }
 
 func (w *Workload) start(ctx context.Context) error {
-	admin, err := w.connect("committer")
+	admin, err := w.connect("admin")
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if created, err := kadm.NewClient(admin).CreateTopic(ctx, partitions, -1, nil, topic); err != nil {
+	if created, err := kadm.NewClient(admin.Client).CreateTopic(ctx, partitions, -1, nil, topic); err != nil {
 		return fmt.Errorf("create topic %s: %w %s", topic, err, created.ErrMessage)
 	}
-	w.writers.start(func(ctx context.Context) { w.commitAside(ctx, admin) })
 
-	for i := range members {
-		client, err := w.connect(fmt.Sprint("member-", i), memberOptions()...)
+	for i := range committers {
+		c, err := w.connect(fmt.Sprint("committer-", i))
 		if err != nil {
 			return err
 		}
-		w.readers.start(func(ctx context.Context) { w.consume(ctx, client) })
+		w.writers.start(func(ctx context.Context) { w.commitAside(ctx, c, i) })
 	}
-	for i := range producers {
-		client, err := w.connect(fmt.Sprint("producer-", i), producerOptions()...)
+	for i := range members {
+		c, err := w.connect(fmt.Sprint("member-", i), memberOptions(w.config.Impatient)...)
 		if err != nil {
 			return err
 		}
-		w.writers.start(func(ctx context.Context) { w.produce(ctx, client, i) })
+		w.readers.start(func(ctx context.Context) { w.consume(ctx, c) })
+	}
+	for i := range int32(producers) {
+		name := fmt.Sprint("producer-", i)
+		c, err := w.connect(name, w.producerOptions(name)...)
+		if err != nil {
+			return err
+		}
+		w.writers.start(func(ctx context.Context) { w.produce(ctx, c, i) })
 	}
 	return nil
 }
 
-func (w *Workload) connect(name string, options ...kgo.Opt) (*kgo.Client, error) {
-	options = append(options, kgo.SeedBrokers(w.config.Bootstrap...), kgo.ClientID(name), kgo.WithContext(w.readers.ctx))
+func (w *Workload) connect(name string, options ...kgo.Opt) (*client, error) {
+	options = append(options, kgo.WithContext(w.readers.ctx))
 	if !w.config.ClientDefaults {
 		options = append(options, eagerOptions()...)
 	}
-	client, err := kgo.NewClient(options...)
-	if err != nil {
-		return nil, fmt.Errorf("start %s: %w", name, err)
+	if w.config.Impatient {
+		options = append(options, impatientOptions()...)
 	}
-	w.clients = append(w.clients, client)
-	return client, nil
-}
-
-func eagerOptions() []kgo.Opt {
-	return []kgo.Opt{
-		kgo.MetadataMinAge(eagerRetry),
-		kgo.RetryBackoffFn(func(int) time.Duration { return eagerRetry }),
+	c, err := newClient(name, w.config.Bootstrap, options)
+	if err == nil {
+		w.clients = append(w.clients, c)
 	}
+	return c, err
 }
 
 // Finish stops the writers, lets the group catch up, and then has a fresh client read everything back
@@ -132,31 +143,38 @@ func eagerOptions() []kgo.Opt {
 // the history.
 func (w *Workload) Finish(ctx context.Context, brokers []string) (*history.History, error) {
 	w.writers.stop()
-	awaitProgress(ctx, w.InFlight)
-	awaitProgress(ctx, w.backlog)
+	awaitProgress(ctx, writerPatience, w.InFlight)
+	if w.InFlight() == 0 && !w.complained() {
+		awaitProgress(ctx, groupPatience, w.backlog)
+	} else {
+		// The verdict is already certain.
+		awaitProgress(ctx, patience, w.backlog)
+	}
 	// The group stops before the final read, so that it cannot have seen further than that read does.
 	w.Close()
 
-	h := w.snapshot()
-	var err error
-	h.Final, err = readFinal(ctx, brokers, h.Commits)
-	return h, err
+	final, err := w.readFinal(ctx, brokers)
+	return w.finished(final), err
 }
 
 // Close stops every client at once. It may be called again.
 func (w *Workload) Close() {
+	w.seal()
 	w.readers.stop()
 	w.writers.stop()
-	for _, client := range w.clients {
-		client.Close()
+	// Together, since each may wait for a broker that is silent.
+	var wg sync.WaitGroup
+	for _, c := range w.clients {
+		wg.Go(c.Close)
 	}
+	wg.Wait()
 	w.clients = nil
 }
 
 // awaitProgress waits until nothing is left, or what is left has stopped shrinking.
-func awaitProgress(ctx context.Context, left func() int64) {
+func awaitProgress(ctx context.Context, limit time.Duration, left func() int64) {
 	least, since := left(), time.Now()
-	for least > 0 && time.Since(since) < patience && pause(ctx, 20*time.Millisecond) {
+	for least > 0 && time.Since(since) < limit && pause(ctx, 20*time.Millisecond) {
 		if n := left(); n < least {
 			least, since = n, time.Now()
 		}

@@ -22,13 +22,26 @@ func TestAnyChangeToARecordIsNoticed(t *testing.T) {
 	}
 }
 
-func TestSideSlotsAreNeverReused(t *testing.T) {
-	seen := map[history.Slot]bool{}
-	for n := range 10_000 {
-		slot := asideSlot(n)
-		if seen[slot] || slot.Partition >= partitions || slot.Group == group {
-			t.Fatalf("slot %d is %+v", n, slot)
+func TestEverySideCommitIsTheLastOfSomeSlot(t *testing.T) {
+	const requests = 20_000 // more than a committer makes in ten minutes
+	type request struct{ committer, n int }
+	last := map[history.Slot]request{}
+	for n := range requests {
+		for committer := range committers {
+			name, offsets := asideCommit(committer, n)
+			for p := range offsets {
+				if p >= partitions || name == group {
+					t.Fatalf("request %d commits to %s, partition %d", n, name, p)
+				}
+				last[history.Slot{Group: name, Partition: p}] = request{committer, n}
+			}
 		}
-		seen[slot] = true
+	}
+	traced := map[request]bool{}
+	for _, r := range last {
+		traced[r] = true
+	}
+	if len(traced) != requests*committers {
+		t.Errorf("only %d of %d requests could be seen to be lost", len(traced), requests*committers)
 	}
 }

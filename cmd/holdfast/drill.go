@@ -3,87 +3,155 @@ package main
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast/holdfast/chaos"
 )
 
+// The flags that every drill takes. The others are some drills' options.
+var everyDrillsFlags = []string{"dir", "seed", "rtt", "report", "client-defaults", "max-rto"}
+
 func drillCommand() *cobra.Command {
-	var config chaos.DrillConfig
+	config := chaos.DefaultDrillConfig()
+	var list bool
+	var pagePath string
 	cmd := &cobra.Command{
 		Use:   "drill NAME",
-		Short: "Destroy a zone under load, and check that nothing was lost",
+		Short: "Cause a failure under load, and check that nothing was lost",
 		Long: `Run a failure under load, on a deployment of the drill's own, and judge what the clients saw.
-No other deployment is touched, whatever --config names.
+No other deployment is touched, whatever --config names. --list names the drills.
 
-  zone-loss   SIGKILL every process in the active zone, and delete its disks
-
-A drill that fails keeps its folder, with the logs and history.jsonl. One that passes leaves nothing.`,
-		Args:      oneArgument("drill name"),
-		ValidArgs: chaos.Drills(),
+A drill that fails keeps its folder, with the logs, history.jsonl and report.json, which has the seed.
+One that passes leaves nothing.`,
+		Example: `  holdfast drill zone-loss --report zone-loss.html
+  holdfast drill random --seed 7 --duration 10m`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if !list {
+				return oneArgument("drill name")(cmd, args)
+			}
+			if len(args) > 0 {
+				return errors.New("--list takes no drill name")
+			}
+			return nil
+		},
+	}
+	for _, d := range chaos.Drills() {
+		cmd.ValidArgs = append(cmd.ValidArgs, cobra.CompletionWithDesc(d.Name, d.Description))
 	}
 	output := addOutputFlag(cmd)
 	flags := cmd.Flags()
+	flags.BoolVar(&list, "list", false, "list the drills")
 	flags.StringVar(&config.Dir, "dir", "", "the `folder` in which the drill makes its own (default the system's temporary one)")
-	flags.StringVar((*string)(&config.Leaders), "leaders", string(chaos.Random), "where etcd's leader and the elected controller are: in-zone, elsewhere or random")
-	flags.DurationVar(&config.StandbyLag, "standby-lag", chaos.DefaultStandbyLag, "freeze one of the standby's mirror workers this long before the failure; 0 does not")
+	flags.Uint64Var(&config.Seed, "seed", 0, "fix every choice that the drill makes (default a new one)")
+	flags.DurationVar(&config.RTT, "rtt", 0, "the round trip between sites (default 30ms for the drills that use the WAN, else none)")
+	flags.StringVar(&pagePath, "report", "", "write the outcome to this `file` as one HTML page")
 	flags.BoolVar(&config.ClientDefaults, "client-defaults", false, "leave franz-go's MetadataMinAge and retry backoff alone, in place of 250ms")
 	flags.DurationVar(&config.MaxRTO, "max-rto", 0, "fail if service takes longer than this to return")
+	option := func(name, usage string) string { return usage + " (" + strings.Join(drillsTaking(name), ", ") + ")" }
+	flags.DurationVar(&config.Duration, "duration", config.Duration, option("duration", "how long to go on causing faults"))
+	flags.StringVar((*string)(&config.Leaders), "leaders", string(config.Leaders), option("leaders", "where etcd's leader and the elected controller are: in-zone, elsewhere or random"))
+	flags.DurationVar(&config.StandbyLag, "standby-lag", config.StandbyLag, option("standby-lag", "freeze one of the standby's mirror workers this long before the failure; 0 does not"))
 
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if list {
+			return listDrills(cmd, output)
+		}
 		config.Name = args[0]
-		if err := config.Validate(); err != nil {
+		if err := completeDrill(cmd, &config); err != nil {
 			return usageError{err}
 		}
-		if config.Executable, err = os.Executable(); err != nil {
-			return err
+		if flags.Changed("report") {
+			if err := checkWritable(pagePath); err != nil {
+				return usagef("cannot write the report: %w; choose another file with --report", err)
+			}
 		}
-		steps := os.Stdout
-		if *output == formatJSON {
-			steps = os.Stderr
-		}
-		config.OnStep = func(s chaos.Step) { fmt.Fprintf(steps, "%5.1fs  %s\n", float64(s.At)/1000, s.Text) }
-
-		report, err := chaos.Drill(cmd.Context(), config)
-		if err != nil && *output == formatText {
-			return err
-		}
-		if err == nil && !report.Passed {
-			err = fmt.Errorf("the drill failed; its logs and history are in %s", report.Evidence)
-		}
-		return errors.Join(err, output.print(report, func(p *page) { drillPage(p, report) }))
+		return runDrill(cmd, config, output, pagePath)
 	}
 	return cmd
 }
 
-func drillPage(p *page, r chaos.Report) {
-	p.line("")
-	if r.Acked > 0 {
-		p.line("acknowledged\t%d (%d before the failure, with %d more in flight)", r.Acked, r.AckedBefore, r.InFlight)
-		p.line("lost\t%d", r.Lost)
-		if r.Unreadable > 0 {
-			p.line("unreadable\t%d", r.Unreadable)
+func drillOptions() (names []string) {
+	for _, d := range chaos.Drills() {
+		for _, o := range d.Options {
+			names = append(names, string(o))
 		}
-		p.line("duplicated\t%d", r.Duplicated)
-		p.line("reordered\t%d", r.Reordered)
-		p.line("two values at one offset\t%d", r.TwoValues)
-		p.line("read, then gone\t%d", r.ReadThenGone)
-		p.line("skipped by the group\t%d", r.Skipped)
-		p.line("commits lost\t%d of %d", r.CommitsLost, r.CommitsAcked)
-		p.line("time to recover\t%s (every partition %s, the group %s)", duration(r.RTO), duration(r.ProduceRTO), duration(r.CommitRTO))
-		p.line("leaders\t%s\n", r.Leaders)
 	}
-	p.line("%s: %s", r.Drill, either(r.Passed, "PASSED", "FAILED"))
-	for _, failure := range r.Failures {
-		p.line("  - %s", failure)
-	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
-func duration(milliseconds *int64) string {
-	if milliseconds == nil {
-		return "never"
+func drillsTaking(option string) (names []string) {
+	for _, d := range chaos.Drills() {
+		for _, o := range d.Options {
+			if string(o) == option {
+				names = append(names, d.Name)
+			}
+		}
 	}
-	return fmt.Sprintf("%d ms", *milliseconds)
+	return names
+}
+
+func listDrills(cmd *cobra.Command, output *format) error {
+	for _, name := range slices.Concat(everyDrillsFlags, drillOptions()) {
+		if cmd.Flags().Changed(name) {
+			return usagef("--%s does not apply to --list; name a drill instead", name)
+		}
+	}
+	return output.print(chaos.Drills(), func(p *page) {
+		for _, d := range chaos.Drills() {
+			p.line("%s\t%s", d.Name, d.Description)
+		}
+	})
+}
+
+// completeDrill checks the flags against the drill, and fills in the defaults that depend on it.
+func completeDrill(cmd *cobra.Command, config *chaos.DrillConfig) error {
+	if err := config.Validate(); err != nil {
+		return err
+	}
+	given := cmd.Flags().Changed
+	for _, option := range drillOptions() {
+		if takers := drillsTaking(option); given(option) && !slices.Contains(takers, config.Name) {
+			return fmt.Errorf("--%s does not apply to %s, only to %s", option, config.Name, strings.Join(takers, ", "))
+		}
+	}
+	if !given("seed") {
+		// It is short enough to type, and exact in any reader of JSON.
+		config.Seed = uint64(rand.Uint32())
+	}
+	for _, d := range chaos.Drills() {
+		if d.Name == config.Name && !given("rtt") {
+			config.RTT = time.Duration(d.DefaultRTT) * time.Millisecond
+		}
+	}
+	return nil
+}
+
+func runDrill(cmd *cobra.Command, config chaos.DrillConfig, output *format, pagePath string) (err error) {
+	if config.Executable, err = os.Executable(); err != nil {
+		return err
+	}
+	steps := os.Stdout
+	if *output == formatJSON {
+		steps = os.Stderr
+	}
+	config.OnStep = func(s chaos.Step) { fmt.Fprintf(steps, "%5.1fs  %s\n", float64(s.At)/1000, s.Text) }
+
+	report, err := chaos.Drill(cmd.Context(), config)
+	if err != nil && *output == formatText {
+		return err
+	}
+	if err == nil && pagePath != "" {
+		err = writePage(pagePath, report, repeatCommand(cmd, config))
+	}
+	if report.Evidence != "" {
+		err = errors.Join(fmt.Errorf("the drill failed with seed %d; its logs, history and report are in %s", report.Seed, report.Evidence), err)
+	}
+	return errors.Join(err, output.print(report, func(p *page) { drillPage(p, report) }))
 }

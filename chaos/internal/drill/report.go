@@ -1,9 +1,20 @@
-package chaos
+package drill
 
 import (
+	"cmp"
 	"errors"
+	"io"
+	"slices"
+	"time"
 
 	"github.com/holdfast/holdfast/chaos/internal/history"
+	"github.com/holdfast/holdfast/chaos/internal/page"
+)
+
+// The timeline has about this many points, and none for less than minBucket.
+const (
+	timelinePoints = 600
+	minBucket      = 100 * time.Millisecond
 )
 
 // Report is the outcome of a drill. Scripts rely on its JSON.
@@ -14,11 +25,18 @@ type Report struct {
 	Failures []string `json:"failures"`
 	// Evidence is the folder that a failed drill kept.
 	Evidence string `json:"evidence,omitempty"`
+	Seed     uint64 `json:"seed"`
+	// RTT is the round trip between sites, in milliseconds.
+	RTT int64 `json:"rtt_ms"`
+
+	Faults       int           `json:"faults"`
+	FaultsByKind map[Fault]int `json:"faults_by_kind"`
+	Promotions   int           `json:"promotions"`
 
 	// Acked counts the acknowledged records. Unacked ones failed or timed out, and may have landed.
 	Acked   int `json:"acked"`
 	Unacked int `json:"unacked"`
-	// AckedBefore and InFlight count the records as they were at the failure.
+	// AckedBefore and InFlight count the records as they were at the failure that RTO is of.
 	AckedBefore int `json:"acked_before_fault"`
 	InFlight    int `json:"in_flight_at_fault"`
 	// Lost records were acknowledged, but are not at that offset in the final log.
@@ -37,10 +55,14 @@ type Report struct {
 
 	// RTO is the larger of ProduceRTO, the milliseconds from the failure until every partition had
 	// acknowledged a record sent after it, and CommitRTO, the same for a commit of the group. They are
-	// nil if that never happened.
+	// nil if that never happened. Of several failures they describe the slowest to recover from, and
+	// a failure that stops service until it is mended is timed from its repair.
 	RTO        *int64 `json:"rto_ms"`
 	ProduceRTO *int64 `json:"produce_rto_ms"`
 	CommitRTO  *int64 `json:"commit_rto_ms"`
+	// LongestPause is the most milliseconds for which a partition had a record waiting and
+	// acknowledged nothing.
+	LongestPause int64 `json:"longest_pause_ms"`
 
 	// Leaders is never Random. EtcdLeader and Controller are the leaders just before the failure.
 	Leaders        Placement `json:"leaders,omitempty"`
@@ -51,6 +73,10 @@ type Report struct {
 	Active string `json:"active"`
 	Term   int    `json:"term"`
 	Steps  []Step `json:"steps"`
+
+	// page holds what only the HTML page shows. loadBegan is the zero of its clock, from the drill's start.
+	page      page.Page
+	loadBegan time.Duration
 }
 
 // Anomaly is every case of one broken promise.
@@ -75,7 +101,33 @@ func (r *run) record(v history.Verdict) {
 	report.Skipped = v.Count(history.Skipped)
 	report.CommitsLost = v.Count(history.CommitLost)
 	report.Anomalies = v.Anomalies
+	if r.slowest.timed {
+		report.AckedBefore, report.InFlight = r.history.SendsAt(r.slowest.began)
+	}
+
+	report.page.LongestPause = r.history.LongestPause()
+	report.LongestPause = report.page.LongestPause.Milliseconds()
+	report.page.Timeline = r.history.Timeline(max(minBucket, (r.load.Now() / timelinePoints).Round(minBucket)))
+	for _, kind := range history.Kinds() {
+		report.page.Checks = append(report.page.Checks, page.Check{Name: string(kind), Meaning: kind.Meaning(), Count: v.Count(kind)})
+	}
 	for _, a := range v.Anomalies {
 		r.fail(errors.New(a.String()))
 	}
+}
+
+// WritePage writes the report as one self-contained HTML page, which names the command that repeats
+// the drill and the version of the program that ran it.
+func (r Report) WritePage(w io.Writer, command, version string) error {
+	p := r.page
+	p.Drill, p.Command, p.Version, p.Seed = r.Drill, command, version, r.Seed
+	p.Passed, p.Failures, p.Acked, p.Lost = r.Passed, r.Failures, r.Acked, r.Lost
+	if r.RTO != nil {
+		p.RTO = new(time.Duration(*r.RTO) * time.Millisecond)
+	}
+	p.Marks = slices.SortedStableFunc(slices.Values(p.Marks), func(a, b page.Mark) int { return cmp.Compare(a.At, b.At) })
+	for _, s := range r.Steps {
+		p.Steps = append(p.Steps, page.Step{At: time.Duration(s.At)*time.Millisecond - r.loadBegan, Text: s.Text})
+	}
+	return page.Write(w, p)
 }

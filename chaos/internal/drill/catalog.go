@@ -1,0 +1,138 @@
+// Package drill holds the drills: short scripts, the steps that they share, and the run that gives a
+// script a deployment and clients, and judges what those clients saw.
+package drill
+
+import (
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/regions"
+)
+
+// Option is a setting that only some drills take. Its value is the name of its flag.
+type Option string
+
+// The options.
+const (
+	OptionLeaders    Option = "leaders"
+	OptionStandbyLag Option = "standby-lag"
+	OptionDuration   Option = "duration"
+)
+
+// Info describes a drill.
+type Info struct {
+	Name        string `json:"name"`
+	Description string `json:"description"`
+	// DefaultRTT is the round trip between sites, in milliseconds, unless the user chooses another.
+	DefaultRTT int64    `json:"default_rtt_ms"`
+	Options    []Option `json:"options,omitempty"`
+}
+
+// plan is a script and the deployment that it needs.
+type plan struct {
+	Info
+	script    func(*run)
+	policy    regions.Policy
+	wan       bool
+	stretched bool
+	// bare scripts start their own clients, and leave their faults unmended.
+	bare bool
+}
+
+const (
+	wanRTT = 30
+	// shortWait is how long acks wait for a standby in the drills that wait for its drop.
+	shortWait = 5 * time.Second
+	// quickScrub is how often brokers reread their logs in the drills that damage them.
+	quickScrub = 2 * time.Second
+)
+
+var (
+	impatient = regions.Policy{Standby: regions.StandbyPolicy{Timeout: shortWait}}
+	scrubbing = regions.Policy{Storage: regions.StoragePolicy{ScrubEvery: quickScrub}}
+	restless  = regions.Policy{Standby: impatient.Standby, Storage: scrubbing.Storage, Failover: regions.FailoverPolicy{CoolDown: shortWait}}
+)
+
+var plans = []plan{
+	{script: zoneLoss, bare: true, Info: Info{
+		Name: "zone-loss", Options: []Option{OptionLeaders, OptionStandbyLag},
+		Description: "Kill every process in the active zone, and delete its disks",
+	}},
+	{script: zoneFreeze, Info: Info{
+		Name: "zone-freeze", Options: []Option{OptionLeaders},
+		Description: "Suspend the active zone, and wake it after the promotion",
+	}},
+	{script: zoneIsolation, wan: true, Info: Info{
+		Name: "zone-isolation", DefaultRTT: wanRTT, Options: []Option{OptionLeaders},
+		Description: "Cut the active zone off from the other sites, but not from its clients",
+	}},
+	{script: standbyLoss, policy: impatient, Info: Info{
+		Name:        "standby-loss",
+		Description: "Kill every process in the standby's zone, and delete its disks",
+	}},
+	{script: standbyThenActive, policy: impatient, Info: Info{
+		Name:        "standby-then-active",
+		Description: "Lose the standby, acknowledge alone, and then lose the active",
+	}},
+	{script: wanCut, wan: true, policy: impatient, Info: Info{
+		Name: "wan-cut", DefaultRTT: wanRTT,
+		Description: "Silently drop all traffic between the two regions",
+	}},
+	{script: wanFlap, wan: true, Info: Info{
+		Name: "wan-flap", DefaultRTT: wanRTT,
+		Description: "Break and mend the link between the two regions, again and again",
+	}},
+	{script: etcdOutage, Info: Info{
+		Name:        "etcd-outage",
+		Description: "Take etcd's quorum away, and restart a broker meanwhile",
+	}},
+	{script: controllerCrash, Info: Info{
+		Name:        "controller-crash",
+		Description: "Crash the elected controller at each step of a promotion",
+	}},
+	{script: brokerLoss, Info: Info{
+		Name:        "broker-loss",
+		Description: "Kill a broker of each region, with its disk and without",
+	}},
+	{script: rollingRestart, Info: Info{
+		Name:        "rolling-restart",
+		Description: "Stop and start every process in turn",
+	}},
+	{script: diskFull, Info: Info{
+		Name:        "disk-full",
+		Description: "Fill one broker's disk, then all of the active's, and then fail an fsync",
+	}},
+	{script: corruption, policy: scrubbing, Info: Info{
+		Name:        "corruption",
+		Description: "Flip bytes in the logs of running brokers, and tear the tail of a killed one's",
+	}},
+	{script: powerLoss, Info: Info{
+		Name:        "power-loss",
+		Description: "Kill every process at once, three times",
+	}},
+	{script: stretchedZoneLoss, stretched: true, Info: Info{
+		Name:        "stretched-zone-loss",
+		Description: "Destroy each zone in turn of an active cluster that spans three",
+	}},
+	{script: random, wan: true, policy: restless, Info: Info{
+		Name: "random", DefaultRTT: wanRTT, Options: []Option{OptionDuration},
+		Description: "Overlap faults of every kind, chosen by the seed",
+	}},
+}
+
+// List describes every drill.
+func List() []Info {
+	list := make([]Info, len(plans))
+	for i, p := range plans {
+		list[i] = p.Info
+	}
+	return list
+}
+
+func find(name string) (plan, bool) {
+	i := slices.IndexFunc(plans, func(p plan) bool { return p.Name == name })
+	if i < 0 {
+		return plan{}, false
+	}
+	return plans[i], true
+}

@@ -1,0 +1,75 @@
+package drill
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Placement says where etcd's leader and the elected controller are when a zone fails.
+type Placement string
+
+// The placements. Random is one of the other two, with equal odds.
+const (
+	InZone    Placement = "in-zone"
+	Elsewhere Placement = "elsewhere"
+	Random    Placement = "random"
+)
+
+const (
+	// maxStandbyLag keeps the stopped worker from being replaced, or the standby from being dropped.
+	maxStandbyLag = time.Second
+	// maxRTT keeps an acknowledgement well within the clients' timeouts.
+	maxRTT = 300 * time.Millisecond
+	// maxDuration bounds the history, which is held in memory.
+	maxDuration = 2 * time.Hour
+)
+
+// Config describes one run of a drill.
+type Config struct {
+	Name string
+	// Executable is the holdfast binary.
+	Executable string
+	// Dir is where the drill makes its folder. Empty means the system's place for temporary files.
+	Dir string
+	// Seed fixes every choice that the drill makes. It cannot fix how the processes are scheduled.
+	Seed uint64
+	// RTT is the round trip between any two sites.
+	RTT time.Duration
+	// Duration is how long the random drill goes on beginning rounds of faults.
+	Duration time.Duration
+	Leaders  Placement
+	// StandbyLag is how long before the failure one of the standby's mirror workers stops. On loopback
+	// the standby is otherwise never behind, and an ack that did not wait for it would go unnoticed.
+	// Zero leaves the workers alone.
+	StandbyLag time.Duration
+	// ClientDefaults leaves franz-go's MetadataMinAge and retry backoff alone, in place of 250 ms.
+	ClientDefaults bool
+	// MaxRTO fails a drill that recovers more slowly. Zero sets no limit.
+	MaxRTO time.Duration
+	// OnStep, if set, is told each step as it happens, one at a time.
+	OnStep func(Step)
+}
+
+// Validate says what is wrong with the configuration, if anything.
+func (c Config) Validate() error {
+	switch _, known := find(c.Name); {
+	case !known:
+		var names []string
+		for _, p := range plans {
+			names = append(names, p.Name)
+		}
+		return fmt.Errorf("there is no drill named %q; choose from: %s", c.Name, strings.Join(names, ", "))
+	case c.Leaders != InZone && c.Leaders != Elsewhere && c.Leaders != Random:
+		return fmt.Errorf("leaders cannot be %q; choose %s, %s or %s", c.Leaders, InZone, Elsewhere, Random)
+	case c.StandbyLag < 0 || c.StandbyLag > maxStandbyLag:
+		return fmt.Errorf("a standby lag of %v is out of range; choose from 0 to %v", c.StandbyLag, maxStandbyLag)
+	case c.RTT < 0 || c.RTT > maxRTT:
+		return fmt.Errorf("a round trip of %v is out of range; choose from 0 to %v", c.RTT, maxRTT)
+	case c.Duration < time.Second || c.Duration > maxDuration:
+		return fmt.Errorf("a duration of %v is out of range; choose from 1s to %v", c.Duration, maxDuration)
+	case c.MaxRTO < 0:
+		return fmt.Errorf("an RTO limit of %v is negative; choose a positive one, or 0 for none", c.MaxRTO)
+	}
+	return nil
+}

@@ -1,0 +1,108 @@
+package drill
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/holdfast/holdfast/chaos/internal/deploy"
+	"github.com/holdfast/holdfast/failover"
+)
+
+func rehearse(t *testing.T, dir string, script func(*run)) Report {
+	if testing.Short() {
+		t.Skip("runs a whole deployment")
+	}
+	executable := filepath.Join(t.TempDir(), "holdfast")
+	if out, err := exec.Command("go", "build", "-o", executable, "../../../cmd/holdfast").CombinedOutput(); err != nil {
+		t.Fatalf("build: %v\n%s", err, out)
+	}
+	config := Config{
+		Name: "test", Executable: executable, Dir: dir, Seed: 42,
+		OnStep: func(s Step) { t.Logf("%6d ms  %s", s.At, s.Text) },
+	}
+	report, err := perform(t.Context(), config, plan{script: script})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return report
+}
+
+func TestAnUnbiddenExitFailsTheDrillAndKeepsTheEvidence(t *testing.T) {
+	report := rehearse(t, t.TempDir(), func(r *run) { r.must(r.servers.Named("west-mirror-1").Kill()) })
+	if report.Passed || len(report.Failures) != 1 || !strings.Contains(report.Failures[0], "west-mirror-1 ended by itself") {
+		t.Fatalf("passed is %t, with failures %q", report.Passed, report.Failures)
+	}
+	if report.Acked == 0 {
+		t.Error("the history was not judged")
+	}
+	var kept Report
+	data, err := os.ReadFile(filepath.Join(report.Evidence, reportFile))
+	if err == nil {
+		err = json.Unmarshal(data, &kept)
+	}
+	if err != nil || kept.Seed != 42 {
+		t.Errorf("the kept report has seed %d (%v)", kept.Seed, err)
+	}
+	for _, name := range []string{historyFile, "logs/east-broker-1.log"} {
+		if info, err := os.Stat(filepath.Join(report.Evidence, name)); err != nil || info.Size() == 0 {
+			t.Errorf("%s was not kept (%v)", name, err)
+		}
+	}
+}
+
+// TestLosingOneProcess kills a mirror worker and both leaders in turn, or with HOLDFAST_EVERY_PROCESS=1
+// each of the 16 processes. None may cause a failover, lose anything, or get the standby dropped.
+func TestLosingOneProcess(t *testing.T) {
+	report := rehearse(t, "", func(r *run) {
+		for _, next := range victims(r.servers) {
+			name := next(r.awaitHealth())
+			r.kill(r.servers.Named(name))
+			r.awaitRecovery()
+			// The restart waits until the others have seen the loss and acted on it.
+			r.awaitStatus(recoveryLimit, doingWithout(name))
+			r.restore()
+		}
+		r.expectNeverDropped()
+	})
+	if !report.Passed {
+		t.Fatalf("evidence in %s\n%s", report.Evidence, strings.Join(report.Failures, "\n"))
+	}
+}
+
+// victim names a process when its turn comes, since the leaders move.
+type victim func(failover.Status) string
+
+func victims(all deploy.Processes) []victim {
+	var list []victim
+	add := func(p *deploy.Process) { list = append(list, func(failover.Status) string { return p.Name }) }
+	if os.Getenv("HOLDFAST_EVERY_PROCESS") == "1" {
+		for _, p := range all {
+			add(p)
+		}
+		return list
+	}
+	add(all.In("west").With(deploy.Mirror)[0])
+	return append(list,
+		func(s failover.Status) string { return deploy.LeadersOf(s).Controller },
+		func(s failover.Status) string { return deploy.LeadersOf(s).Etcd })
+}
+
+func doingWithout(name string) deploy.Condition {
+	return func(s failover.Status) error {
+		leaders := deploy.LeadersOf(s)
+		if leaders.Etcd == "" || leaders.Etcd == name || leaders.Controller == "" || leaders.Controller == name {
+			return fmt.Errorf("without %s, the leaders are %+v", name, leaders)
+		}
+		for _, n := range s.Nodes {
+			if n.Name == name && n.Up {
+				return fmt.Errorf("%s is still listed as up", name)
+			}
+		}
+		return nil
+	}
+}

@@ -1,0 +1,117 @@
+package drill
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/holdfast/holdfast/chaos/internal/deploy"
+	"github.com/holdfast/holdfast/internal/failpoint"
+)
+
+// brokerLoss loses one broker at a time, which each cluster bears by itself.
+func brokerLoss(r *run) {
+	for _, lose := range []func(deploy.Processes){r.kill, r.wipe} {
+		for _, region := range []string{east, west} {
+			lose(r.one(r.brokers(region)))
+			r.awaitRecovery()
+			r.awaitShortHanded(region)
+			r.restore()
+		}
+	}
+	r.expectNeverDropped()
+}
+
+// rollingRestart is an upgrade as an operator would do it, waiting for health between processes.
+func rollingRestart(r *run) {
+	for _, p := range shuffled(r.rng, r.servers) {
+		r.stop(deploy.Processes{p})
+		r.restore()
+	}
+	r.expectNeverDropped()
+}
+
+// powerLoss cuts the power a second time as soon as clients are served, before health has returned.
+func powerLoss(r *run) {
+	for _, recoverFrom := range []func(){r.awaitRecovery, r.restore, r.restore} {
+		r.killAs(faultPowerLoss, r.servers)
+		r.expectSilence(between(r.rng, 100*time.Millisecond, 500*time.Millisecond))
+		r.mend()
+		recoverFrom()
+	}
+}
+
+// etcdOutage shows that only changes need etcd (invariant 13).
+func etcdOutage(r *run) {
+	// A broker counts etcd as unreachable after 6 s, and a controller distrusts its view after 8 s.
+	const outage = 9 * time.Second
+	r.breakEtcd()
+	r.awaitRecovery()
+	r.expectNoEtcd()
+	for r.load.Now()-r.latest.began < outage {
+		r.awaitService()
+	}
+	r.awaitService()
+	r.step("clients have been served for %v without etcd", outage)
+
+	// The broker is in every ISR, and can neither leave them nor register again.
+	const registered = "msg=serving"
+	broker := r.one(r.brokers(east))
+	before := r.logged(broker, registered)
+	r.kill(broker)
+	r.start(broker)
+	r.expectSilence(2 * time.Second)
+	if after := r.logged(broker, registered); before == 0 || after != before {
+		r.must(fmt.Errorf("%v should be waiting for etcd, but had logged %q %d times and now has %d times", broker, registered, before, after))
+	}
+	r.step("%v is waiting for etcd", broker)
+}
+
+// controllerCrash fails over once for each step of a promotion, back and forth. Only the active's
+// brokers die, because a promotion needs the controllers of two sites.
+func controllerCrash(r *run) {
+	controllers := r.servers.With(deploy.Controller)
+	for _, point := range failpoint.PromotionSteps {
+		brokers := r.brokers(r.reign.active)
+		elected := controllers.Named(r.awaitHealth().Controller)
+		switch point {
+		case failpoint.AfterTakeOver:
+			r.crashAt(point, func() { r.kill(append(brokers, elected...)) })
+			// Starting it is no end of the failure, so recovery is still timed from the kill.
+			kill := r.latest
+			r.start(elected)
+			r.latest = kill
+			r.expectFailover()
+		case failpoint.WhileItemizing:
+			r.kill(brokers)
+			r.expectFailover()
+			r.crashAt(point, func() { r.start(brokers) })
+			r.awaitReadmitted(otherRegion(r.reign.active))
+		default:
+			r.crashAt(point, func() { r.kill(brokers) })
+			r.expectFailover()
+		}
+		r.restore()
+	}
+}
+
+// crashAt has the first controller that reaches a point after the cause crash there.
+func (r *run) crashAt(point string, cause func()) {
+	controllers := r.servers.With(deploy.Controller)
+	r.must(arm(controllers, point))
+	r.letEnd(controllers)
+	cause()
+	var crashed deploy.Processes
+	// The next controller gets to the same point within about 100 ms, so this cannot back off.
+	for deadline := time.Now().Add(recoveryLimit); len(crashed) == 0; r.sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			r.must(fmt.Errorf("no controller reached %s within %v", point, recoveryLimit))
+		}
+		crashed = controllers.Where(func(p *deploy.Process) bool { return !p.Armed(point) })
+	}
+	r.must(disarm(controllers, point))
+	r.awaitEnded(crashed)
+	for _, p := range controllers.Running() {
+		delete(r.harm.mayEnd, p)
+	}
+	r.count(faultCrashPoint, r.load.Now(), fmt.Sprintf("%v crashed at %s", crashed, point))
+}

@@ -1,0 +1,105 @@
+package drill
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/holdfast/holdfast/chaos/internal/deploy"
+)
+
+// wound is damage to one replica. No status shows it until the broker has found it, so the drill
+// looks at the disk to know when it is gone.
+type wound struct {
+	broker *deploy.Process
+	damage deploy.Damage
+	// folder holds the partition's segments, and at counts bytes from the start of the first.
+	folder string
+	at     int64
+	// bad is the byte that a flip left there. It is nil where a tear left none.
+	bad *byte
+}
+
+func (r *run) flipByte(broker *deploy.Process) {
+	r.wound(faultFlippedByte, broker, "flipped a byte", func() (deploy.Damage, error) { return broker.FlipByte(seeded(r.rng.Uint64())) })
+}
+
+// tearTail kills a broker, and cuts the end off one of its segments.
+func (r *run) tearTail(broker *deploy.Process) {
+	r.kill(deploy.Processes{broker})
+	r.wound(faultTornTail, broker, "tore a tail", func() (deploy.Damage, error) { return broker.TearTail(seeded(r.rng.Uint64())) })
+}
+
+func (r *run) wound(kind Fault, broker *deploy.Process, what string, do func() (deploy.Damage, error)) {
+	began := r.load.Now()
+	damage, err := do()
+	r.must(err)
+	w := wound{broker: broker, damage: damage, folder: filepath.Join(broker.DataDir, "log", damage.Partition), at: damage.Position}
+	earlier, err := w.segments()
+	r.must(err)
+	for _, segment := range earlier {
+		if segment.Name() < filepath.Base(damage.File) {
+			w.at += segment.Size()
+		}
+	}
+	if kind == faultFlippedByte {
+		w.bad, err = w.read()
+		r.must(err)
+	}
+	r.harm.wounds = append(r.harm.wounds, w)
+	r.latest = moment{began: began, done: r.load.Now()}
+	r.count(kind, began, fmt.Sprintf("%s on %s: %v", what, broker.Name, damage))
+}
+
+// segments lists the partition's segments, in the order of their offsets.
+func (w wound) segments() ([]fs.FileInfo, error) {
+	entries, err := os.ReadDir(w.folder)
+	var segments []fs.FileInfo
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) == ".log" {
+			info, err := entry.Info()
+			if err != nil {
+				return nil, err
+			}
+			segments = append(segments, info)
+		}
+	}
+	return segments, err
+}
+
+// read returns the byte that is now at the wound, or nil if the log ends before it.
+func (w wound) read() (*byte, error) {
+	segments, err := w.segments()
+	at := w.at
+	for _, segment := range segments {
+		if at >= segment.Size() {
+			at -= segment.Size()
+			continue
+		}
+		file, err := os.Open(filepath.Join(w.folder, segment.Name()))
+		if err != nil {
+			return nil, err
+		}
+		var b [1]byte
+		_, err = file.ReadAt(b[:], at)
+		return &b[0], errors.Join(err, file.Close())
+	}
+	return nil, err
+}
+
+// awaitRepairs waits until each damaged replica has other data where the damage was.
+func (r *run) awaitRepairs() {
+	for _, w := range r.harm.wounds {
+		r.await(recoveryLimit, func() error {
+			now, err := w.read()
+			if err != nil || now == nil || w.bad != nil && *now == *w.bad {
+				return errors.Join(fmt.Errorf("%s has not repaired %v", w.broker.Name, w.damage), err)
+			}
+			return nil
+		})
+		r.step("%s has repaired %s", w.broker.Name, w.damage.Partition)
+	}
+	r.harm.wounds = nil
+}

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast/holdfast/chaos"
+)
+
+// checkWritable leaves the path as it found it, so that an interrupted drill costs no earlier report.
+func checkWritable(path string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err == nil {
+		return errors.Join(file.Close(), os.Remove(path))
+	}
+	if !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if file, err = os.OpenFile(path, os.O_WRONLY, 0); err != nil {
+		return err
+	}
+	return file.Close()
+}
+
+func writePage(path string, report chaos.Report, command string) error {
+	version := "unknown"
+	if info, ok := debug.ReadBuildInfo(); ok {
+		version = info.Main.Version
+	}
+	file, err := os.Create(path)
+	if err == nil {
+		err = errors.Join(report.WritePage(file, command, version), file.Close())
+	}
+	if err != nil {
+		return fmt.Errorf("write the report: %w", err)
+	}
+	return nil
+}
+
+// repeatCommand is the command line that makes the same choices again.
+func repeatCommand(cmd *cobra.Command, config chaos.DrillConfig) string {
+	command := fmt.Sprintf("holdfast drill %s --seed %d", config.Name, config.Seed)
+	for _, name := range append(drillOptions(), "rtt", "client-defaults", "max-rto") {
+		if flag := cmd.Flags().Lookup(name); flag.Changed {
+			command += fmt.Sprintf(" --%s=%s", name, flag.Value)
+		}
+	}
+	return command
+}
+
+func drillPage(p *page, r chaos.Report) {
+	p.line("")
+	if r.Acked > 0 {
+		var kinds []string
+		for _, kind := range slices.Sorted(maps.Keys(r.FaultsByKind)) {
+			kinds = append(kinds, fmt.Sprint(r.FaultsByKind[kind], " ", kind))
+		}
+		p.line("faults\t%s", either(r.Faults > 0, strings.Join(kinds, ", "), "none"))
+		p.line("promotions\t%d", r.Promotions)
+		p.line("acknowledged\t%d (%d before the failure, with %d more in flight)", r.Acked, r.AckedBefore, r.InFlight)
+		p.line("lost\t%d", r.Lost)
+		if r.Unreadable > 0 {
+			p.line("unreadable\t%d", r.Unreadable)
+		}
+		p.line("duplicated\t%d", r.Duplicated)
+		p.line("reordered\t%d", r.Reordered)
+		p.line("two values at one offset\t%d", r.TwoValues)
+		p.line("read, then gone\t%d", r.ReadThenGone)
+		p.line("skipped by the group\t%d", r.Skipped)
+		p.line("commits lost\t%d of %d", r.CommitsLost, r.CommitsAcked)
+		p.line("time to recover\t%s (every partition %s, the group %s)", duration(r.RTO), duration(r.ProduceRTO), duration(r.CommitRTO))
+		p.line("longest pause\t%d ms", r.LongestPause)
+		if r.Leaders != "" {
+			p.line("leaders\t%s", r.Leaders)
+		}
+		p.line("")
+	}
+	// The Makefile shows this line for each run.
+	p.line("%s: %s (seed %d, %d faults, %d promotions, %d acknowledged, longest pause %d ms)",
+		r.Drill, either(r.Passed, "PASSED", "FAILED"), r.Seed, r.Faults, r.Promotions, r.Acked, r.LongestPause)
+	for _, failure := range r.Failures {
+		p.line("  - %s", failure)
+	}
+}
+
+func duration(milliseconds *int64) string {
+	if milliseconds == nil {
+		return "never"
+	}
+	return fmt.Sprintf("%d ms", *milliseconds)
+}

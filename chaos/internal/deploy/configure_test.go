@@ -1,0 +1,132 @@
+package deploy
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/holdfast/holdfast/chaos/internal/wan"
+	"github.com/holdfast/holdfast/internal/failpoint"
+	"github.com/holdfast/holdfast/regions"
+)
+
+func sparePorts(t *testing.T) int {
+	base, reservation, err := ReservePorts()
+	must(t, err)
+	t.Cleanup(func() { reservation.Close() })
+	return base
+}
+
+func TestEachSiteReachesTheOthersOnlyThroughTheWAN(t *testing.T) {
+	dir, base := t.TempDir(), sparePorts(t)
+	direct, all, err := configure(dir, Options{BasePort: base, WAN: true})
+	must(t, err)
+	network, err := wan.Load(filepath.Join(dir, wanFile))
+	must(t, err)
+	leads := func(from, to, listen, target string) {
+		t.Helper()
+		if r := (wan.Route{Listen: listen, Target: target, From: from, To: to}); from == to && listen != target || from != to && !slices.Contains(network.Routes, r) {
+			t.Errorf("%+v is wrong", r)
+		}
+	}
+	for _, p := range all.With(Broker, Mirror, Controller, Etcd) {
+		seen, err := regions.Load(filepath.Join(dir, p.Config))
+		must(t, err)
+		for i, b := range seen.Brokers() {
+			want := direct.Brokers()[i]
+			leads(p.Region, b.Region, b.Link, want.Link)
+			if b.Link = want.Link; b != want {
+				t.Errorf("%s sees %+v, want %+v", p.Name, b, want)
+			}
+		}
+		for i, c := range seen.Controllers() {
+			leads(p.Region, c.Region, c.Link, direct.Controllers()[i].Link)
+		}
+		for i, m := range seen.EtcdMembers() {
+			want := direct.EtcdMembers()[i]
+			leads(p.Region, m.Region, m.Client, want.Client)
+			leads(p.Region, m.Region, m.HTTP, want.HTTP)
+			leads("", m.Region, m.Peer, m.PeerListen)
+			if m.PeerListen != want.Peer || m.DataDir != want.DataDir {
+				t.Errorf("%s sees %+v, want %+v", p.Name, m, want)
+			}
+		}
+	}
+	for _, address := range all.With(WAN)[0].listens {
+		if address < loopback(base+150) || address > loopback(base+198) {
+			t.Errorf("%s is outside the WAN's ports", address)
+		}
+	}
+}
+
+func TestAFolderKeepsItsShape(t *testing.T) {
+	const rtt = 30 * time.Millisecond
+	policy := regions.Policy{Storage: regions.StoragePolicy{ScrubEvery: time.Second}}
+	for _, c := range []struct {
+		first, second Options
+		refusal       string
+	}{
+		{Options{}, Options{RTTGiven: true}, ""},
+		{Options{RTT: rtt}, Options{}, ""},
+		{Options{RTT: rtt, Stretched: true, Policy: policy}, Options{RTT: rtt, Stretched: true, Policy: policy}, ""},
+		{Options{}, Options{RTT: rtt}, "has no WAN"},
+		{Options{RTT: rtt}, Options{RTT: 2 * rtt}, "round trip of 30ms"},
+		{Options{RTT: rtt}, Options{RTTGiven: true}, "round trip of 30ms"},
+		{Options{}, Options{Stretched: true}, "not stretched"},
+		{Options{}, Options{Policy: policy}, "another policy"},
+	} {
+		dir := t.TempDir()
+		c.first.BasePort = sparePorts(t)
+		_, _, err := configure(dir, c.first)
+		must(t, err)
+		_, all, err := configure(dir, c.second)
+		if c.refusal != "" {
+			if mentions(t, err, c.refusal); !errors.Is(err, regions.ErrInvalid) {
+				t.Errorf("%v is not a configuration error", err)
+			}
+		} else if err != nil || len(all.With(WAN)) == 1 != c.first.wantsWAN() {
+			t.Errorf("%+v: %v (%v)", c, all, err)
+		}
+	}
+}
+
+func TestStretchedZones(t *testing.T) {
+	all := describe(Options{Stretched: true}.topology(), "")
+	for zone, want := range map[string]string{
+		"east-a": "east-etcd, east-broker-1, east-mirror-1, east-controller",
+		"east-b": "east-broker-2, east-mirror-2",
+		"east-c": "east-broker-3",
+	} {
+		if got := all.InRegion("east").In(zone).String(); got != want {
+			t.Errorf("%s has %s", zone, got)
+		}
+	}
+}
+
+func TestFailpointsAreNeverInherited(t *testing.T) {
+	t.Setenv(failpoint.Variable, t.TempDir())
+	p := &Process{Name: "east-broker-1", dir: t.TempDir()}
+	given := func() []string {
+		return slices.DeleteFunc(p.environment(), func(e string) bool { return !strings.HasPrefix(e, failpoint.Variable) })
+	}
+	if mentions(t, p.Arm(failpoint.DiskFull), "without failpoints"); len(given()) > 0 {
+		t.Fatalf("a server would get %v", given())
+	}
+
+	p.failpoints = true
+	folder := filepath.Join(p.dir, "failpoints")
+	if !slices.Equal(given(), []string{failpoint.Variable + "=" + folder}) {
+		t.Fatalf("a server would get %v", given())
+	}
+	must(t, p.Arm(failpoint.DiskFull))
+	if _, err := os.Stat(failpoint.Path(folder, p.Name, failpoint.DiskFull)); err != nil || !p.Armed(failpoint.DiskFull) || p.Armed(failpoint.SyncFails) {
+		t.Fatalf("not armed, or not alone (%v)", err)
+	}
+	if must(t, errors.Join(p.Disarm(failpoint.DiskFull), p.Disarm(failpoint.DiskFull))); p.Armed(failpoint.DiskFull) {
+		t.Fatal("still armed")
+	}
+}

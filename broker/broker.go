@@ -135,7 +135,7 @@ func (b *broker) runSession(ctx context.Context, recheck []log.Segment) error {
 	// Without space for a last checkpoint, the journal still holds all that was reported durable.
 	closing := b.logs.Close()
 	switch {
-	case closing == nil || lacksSpace(closing) || errors.Is(err, log.ErrFailed):
+	case closing == nil || log.LacksSpace(closing) || errors.Is(err, log.ErrFailed):
 		return err
 	case errors.Is(err, errRepair):
 		return closing
@@ -168,7 +168,7 @@ func (b *broker) serve(ctx context.Context, registered *atomic.Pointer[replica.M
 	parts.Go(func() error {
 		link.Serve(ctx, links, hello, b.Logger, func(conn *link.Conn) {
 			if conn.Peer.Role == link.Probe {
-				conn.Beat(ctx, func() stream.Revision { return b.metadata.View().Revision() })
+				conn.Beat(ctx, replicas.Responsive, func() stream.Revision { return b.metadata.View().Revision() })
 			} else {
 				replicas.Serve(conn)
 			}

@@ -3,6 +3,8 @@ package decide
 import (
 	"slices"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/stream"
 )
 
 const (
@@ -12,6 +14,10 @@ const (
 	// further apart than refusalsApart are not one spell.
 	refusingLimit = time.Second
 	refusalsApart = 10 * time.Second
+	// A leader that has never appended may have been handed the partition because every disk is full.
+	neverAppendedLimit = 15 * time.Second
+	// handOversUpTo leaves a term's other elections for the leaders that die.
+	handOversUpTo = stream.MaxElections / 2
 )
 
 // fitness tracks the faults of a leader that the probes cannot see, because its process is well:
@@ -45,9 +51,13 @@ func (l *Leader) handOver(now Tick) (Write, bool) {
 	}
 	l.refusing = l.refusing && now-l.refusedLast < refusalsApart
 
+	limit := refusingLimit
+	if l.end == l.inherited {
+		limit = neverAppendedLimit
+	}
 	var reason string
 	switch {
-	case l.refusing && l.refusedLast-l.refusedFirst >= refusingLimit:
+	case l.refusing && l.refusedLast-l.refusedFirst >= limit:
 		reason = "its disk refuses appends"
 	case l.durable < l.end && now-l.syncedAt >= unfitLimit:
 		reason = "its disk does not sync"
@@ -59,6 +69,9 @@ func (l *Leader) handOver(now Tick) (Write, bool) {
 	others := slices.DeleteFunc(l.view.Intact(l.copy, l.view.Live), func(m Member) bool { return m.Broker == l.copy.Leader.Broker })
 	// Without this broker there must be enough left to commit, or a change of leader only adds churn.
 	if len(others) == 0 || len(liveReplicas(l.view, l.copy))-1 < l.copy.Topic.MinInSync {
+		return Write{}, false
+	}
+	if l.copy.Term == l.reign.Term && l.copy.Elections >= handOversUpTo {
 		return Write{}, false
 	}
 	var w Write

@@ -150,9 +150,9 @@ func (c *Conn) Tell(m Message) error {
 	return c.socket.SetWriteDeadline(time.Time{})
 }
 
-// Beat answers a probe: it sends heartbeats until the link breaks or ctx ends.
-func (c *Conn) Beat(ctx context.Context, revision func() stream.Revision) {
-	for ctx.Err() == nil && c.Tell(Message{Kind: Heartbeat, Revision: revision()}) == nil {
+// Beat answers a probe: it sends heartbeats until the link breaks, ctx ends, or all is not well.
+func (c *Conn) Beat(ctx context.Context, well func() bool, revision func() stream.Revision) {
+	for ctx.Err() == nil && well() && c.Tell(Message{Kind: Heartbeat, Revision: revision()}) == nil {
 		select {
 		case <-time.After(NextBeat()):
 		case <-ctx.Done():

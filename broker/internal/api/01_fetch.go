@@ -108,8 +108,10 @@ func (s *Server) planFetch(req *kmsg.FetchRequest) (*fetchResponse, []source) {
 func (s *Server) gather(req *kmsg.FetchRequest, resp *fetchResponse, sources []source) (enough bool) {
 	resp.close()
 	limit, total := min(int(req.MaxBytes), maxFetchBytes), 0
+	checked := 0
 	for i, src := range sources {
-		records, bounds, err := src.read(min(src.maxBytes, limit-total), total == 0)
+		// A batch that turns out not to fit has been read and checked all the same.
+		records, bounds, err := src.read(min(src.maxBytes, limit-total, 2*maxFetchBytes-checked), total == 0, &checked)
 		reached := src.from
 		if records != nil {
 			resp.records[i], reached = records, records.End()
@@ -133,8 +135,8 @@ func (s *Server) gather(req *kmsg.FetchRequest, resp *fetchResponse, sources []s
 }
 
 // read returns nil if it has no records to give. The first batch of a response may exceed maxBytes,
-// so that a consumer can always get past it (KIP-74).
-func (src source) read(maxBytes int, first bool) (*log.Range, replica.Bounds, error) {
+// so that a consumer can always get past it (KIP-74). It adds what it read to checked.
+func (src source) read(maxBytes int, first bool, checked *int) (*log.Range, replica.Bounds, error) {
 	if src.err != nil {
 		return nil, replica.Bounds{}, src.err
 	}
@@ -151,7 +153,7 @@ func (src source) read(maxBytes int, first bool) (*log.Range, replica.Bounds, er
 	if err != nil {
 		return nil, bounds, err
 	}
-	if records.Len() == 0 || records.Len() > maxBytes && !first {
+	if *checked += records.Len(); records.Len() == 0 || records.Len() > maxBytes && !first {
 		records.Close()
 		return nil, bounds, nil
 	}

@@ -3,13 +3,17 @@ package replica
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/decide"
 )
 
-// proposeEvery is the pause between rounds, and so the precision of the leaders' timeouts.
-const proposeEvery = 50 * time.Millisecond
+const (
+	// proposeEvery is the pause between rounds, and so the precision of the leaders' timeouts.
+	proposeEvery = 50 * time.Millisecond
+	blockedLimit = 4 * time.Second
+)
 
 // proposals lists the leaders that are not quiet. One loop asks them what to write to etcd, so an
 // idle partition has no timer, and a change to thousands is written in batches.
@@ -17,6 +21,15 @@ type proposals struct {
 	mu      sync.Mutex
 	leaders []*Leader
 	wake    chan struct{}
+	// asked is the Tick at which the loop began to wait for a leader's mutex, or 0.
+	asked atomic.Int64
+}
+
+// Responsive is false while a disk that hangs has blocked an append, and with it this loop. No
+// leader here can then step down, so the broker must fail its probes instead.
+func (m *Manager) Responsive() bool {
+	asked := decide.Tick(m.proposals.asked.Load())
+	return asked == 0 || m.now()-asked < blockedLimit
 }
 
 func (p *proposals) add(l *Leader) {
@@ -44,10 +57,12 @@ func (m *Manager) propose(ctx context.Context) {
 		}
 		var writes []decide.Write
 		for _, l := range m.proposals.take() {
+			m.proposals.asked.Store(int64(m.now()))
 			if w, ok := l.propose(); ok {
 				writes = append(writes, w)
 			}
 		}
+		m.proposals.asked.Store(0)
 		if len(writes) > 0 {
 			err := m.cfg.Metadata.Apply(ctx, writes...)
 			if err != nil && !failing && ctx.Err() == nil {

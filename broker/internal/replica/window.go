@@ -17,6 +17,8 @@ const (
 	// the queue in front of the partitions that acks wait for to about half a second.
 	spell      = 250 * time.Millisecond
 	minCatchUp = 4 * receiptEvery
+	// Where those alone fill that window, catch-up still gets one byte in so many.
+	catchUpShare = 8
 )
 
 // outbound is a link on which this broker is the source, with its window.
@@ -29,6 +31,8 @@ type outbound struct {
 	// delivered counts the bytes of the present spell, and of the one before.
 	delivered  [2]int
 	spellBegan time.Time
+	// saved is catch-up's share of what was delivered since it last drew on that.
+	saved int
 }
 
 // roomFor says how many bytes a feed may send. If none, it enqueues f again after the next receipt.
@@ -42,6 +46,10 @@ func (o *outbound) roomFor(f *feed, awaited bool) int {
 	}
 	if o.onTheWay < window {
 		return window - o.onTheWay
+	}
+	if !awaited && o.saved >= minCatchUp {
+		o.saved = 0
+		return minCatchUp
 	}
 	o.parked = append(o.parked, f)
 	return 0
@@ -59,6 +67,7 @@ func (o *outbound) received(bytes int) {
 	o.ageLocked()
 	o.onTheWay -= bytes
 	o.delivered[0] += bytes
+	o.saved += bytes / catchUpShare
 	for _, f := range o.parked {
 		o.enqueue(f)
 	}

@@ -120,8 +120,13 @@ func (d *Detector) watchBroker(ctx context.Context, b regions.Broker) {
 				address: b.Link,
 				hello:   hello,
 				meant:   func(peer link.Hello) bool { return peer.Session == m.Session },
-				up:      func(beat link.Message) { see(!lag.stuck(beat.Revision, d.store.View().Changed(), time.Now())) },
-				down:    func() { see(false) },
+				up: func(beat link.Message) {
+					if !d.store.Reachable() {
+						lag = viewLag{} // Nobody can catch up while etcd is away.
+					}
+					see(!lag.stuck(beat.Revision, d.store.View().Changed(), time.Now()))
+				},
+				down: func() { see(false) },
 			}.run(session)
 		})
 		_, _ = d.store.Wait(ctx, func(v *metadata.View) bool { return v.Broker(id).Session != m.Session }) // The loop checks ctx.

@@ -119,7 +119,7 @@ func TestALeaderThatCannotCommitStepsDown(t *testing.T) {
 			l.FollowerAt(w.brokers[id].self(), 0, 0)
 		}
 		var after decide.Partition
-		for now := time.Hour; now < time.Hour+10*time.Second; now += time.Second {
+		for now := time.Hour; now < time.Hour+20*time.Second; now += time.Second {
 			c.fault(l, others, now)
 			if write, ok := l.Propose(now); ok {
 				after = write.Changes[len(write.Changes)-1].Value.(decide.Partition)

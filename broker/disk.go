@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/holdfast/holdfast/broker/internal/log"
@@ -24,14 +23,11 @@ func (b *broker) disk() vfs.FS {
 	})
 }
 
-// lacksSpace is false of a sync that failed for lack of space, which is a failed sync like any other.
-func lacksSpace(err error) bool { return vfs.IsFull(err) && !errors.Is(err, log.ErrFailed) }
-
 // withSpace repeats a step of starting for as long as it finds the disk full.
 func (b *broker) withSpace(ctx context.Context, step func() error) error {
 	for first := true; ; first = false {
 		err := step()
-		if !lacksSpace(err) {
+		if !log.LacksSpace(err) {
 			return err
 		}
 		if first {

@@ -100,7 +100,7 @@ func (b *broker) obstacle() (string, error) {
 		return "its repair waits for etcd", nil
 	}
 	err := b.logs.Checkpoint()
-	if lacksSpace(err) {
+	if log.LacksSpace(err) {
 		return "its repair waits for space on the disk", nil
 	}
 	return "", err

@@ -58,8 +58,14 @@ func layout(t testing.TB, o Options) []byte {
 	if o.Regions > 1 {
 		controller("witness")
 	}
+	if o.StandbyTimeout != 0 || o.ScrubEvery != 0 {
+		line("policy:")
+	}
 	if o.StandbyTimeout != 0 {
-		line("policy: {standby: {timeout: %s}}", o.StandbyTimeout)
+		line("  standby: {timeout: %s}", o.StandbyTimeout)
+	}
+	if o.ScrubEvery != 0 {
+		line("  storage: {scrub_every: %s}", o.ScrubEvery)
 	}
 	return file.Bytes()
 }

@@ -19,17 +19,18 @@ func (l *logs) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func (l *logs) contain(text string) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return bytes.Contains(l.text, []byte(text))
+// Logged counts how often the servers have logged the text.
+func (g *Group) Logged(text string) int {
+	g.logs.mu.Lock()
+	defer g.logs.mu.Unlock()
+	return bytes.Count(g.logs.text, []byte(text))
 }
 
 // AwaitLog waits until some server has logged the text. It is for a decision not to act, which
 // leaves no other trace.
 func (g *Group) AwaitLog(text string) {
 	g.t.Helper()
-	for deadline := time.Now().Add(Patience); !g.logs.contain(text); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(Patience); g.Logged(text) == 0; time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			g.t.Fatalf("no server logged %q", text)
 		}

@@ -31,6 +31,8 @@ type Options struct {
 	Brokers int
 	// StandbyTimeout defaults to the policy's own default.
 	StandbyTimeout time.Duration
+	// ScrubEvery does too.
+	ScrubEvery time.Duration
 }
 
 // Group is a running cluster group, which stops when its test ends.

@@ -121,7 +121,9 @@ func (s *Server) appendBatch(topic *metadata.Topic, index int32, records []byte)
 		return appended{}, err
 	}
 	span, err := leader.Append(records)
-	if code := errorCode(err); code == kerr.UnknownServerError.Code || code == kerr.KafkaStorageError.Code {
+	if log.LacksSpace(err) {
+		err = refuse(kerr.KafkaStorageError, "the broker's disk is full")
+	} else if code := errorCode(err); code == kerr.UnknownServerError.Code || code == kerr.KafkaStorageError.Code {
 		// A write that failed may have reached the disk all the same.
 		err = refuse(kerr.RequestTimedOut, "the broker's log failed, and may or may not hold the batch (%v)", err)
 	}

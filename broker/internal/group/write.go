@@ -6,9 +6,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/holdfast/holdfast/broker/internal/log"
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/stream"
-	"github.com/holdfast/holdfast/internal/vfs"
 )
 
 // write is one batch of one group's records, on its way to being acknowledged.
@@ -33,7 +33,7 @@ func (p *partition) appendLocked(now time.Time, e *entry, records []record) (*wr
 		return nil, kerr.CoordinatorNotAvailable
 	}
 	end, err := p.leader.append(b)
-	if errors.Is(err, kerr.NotEnoughReplicas) || vfs.IsFull(err) { // The log is as it was.
+	if errors.Is(err, kerr.NotEnoughReplicas) || log.LacksSpace(err) { // The log is as it was.
 		return nil, kerr.CoordinatorNotAvailable
 	}
 	if err != nil {

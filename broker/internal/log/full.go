@@ -1,6 +1,7 @@
 package log
 
 import (
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,9 +21,13 @@ type spell struct {
 	refused time.Time
 }
 
+// LacksSpace reports whether err is a full disk's refusal, which leaves a log as it was. A sync that
+// fails for lack of space is a failed sync like any other.
+func LacksSpace(err error) bool { return vfs.IsFull(err) && !errors.Is(err, ErrFailed) }
+
 // noteFull reports whether err is for lack of space, in which case it needs no more logging.
 func (s *Store) noteFull(err error) bool {
-	if !vfs.IsFull(err) {
+	if !LacksSpace(err) {
 		return false
 	}
 	s.full.mu.Lock()

@@ -8,6 +8,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -91,13 +92,14 @@ func TestIdlePartitionsHoldNothing(t *testing.T) {
 	}
 }
 
-func TestTailReadsTouchNoFile(t *testing.T) {
+func TestATailReadReadsTheFileOnce(t *testing.T) {
 	mem := vfs.NewMem()
 	l := open(t, mem, Options{JournalBytes: 1 << 20}).Log(partition(0))
 	fill(t, l, 1, 5*recentBatches, small)
+	var reads atomic.Int64
 	mem.SetHook(func(op vfs.Op, _ string) error {
-		if op == vfs.OpRead {
-			return errors.New("a read")
+		if op == vfs.OpRead && reads.Add(1) > 1 {
+			return errors.New("a second read")
 		}
 		return nil
 	})

@@ -32,7 +32,7 @@ var errNoAnswer = errors.New("the response left this partition out")
 // memberOptions makes an offset that is out of range an error. A reset would hide it.
 func memberOptions(impatient bool) []kgo.Opt {
 	options := []kgo.Opt{
-		kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic), kgo.DisableAutoCommit(), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+		kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic), kgo.DisableAutoCommit(), kgo.ConsumeResetOffset(kgo.NoResetOffset().AtStart()),
 	}
 	if impatient {
 		options = append(options,

@@ -22,7 +22,7 @@ const groupsPerRequest = 100
 // freshReader is a client with no past. It is always impatient, since a seed may be silent.
 func freshReader(name string, brokers []string) (*client, error) {
 	return newClient(name, brokers, slices.Concat(eagerOptions(), impatientOptions(), []kgo.Opt{
-		kgo.ConsumeTopics(topic), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+		kgo.ConsumeTopics(topic), kgo.ConsumeResetOffset(kgo.NoResetOffset().AtStart()),
 	}))
 }
 

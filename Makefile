@@ -1,4 +1,4 @@
-# build, test and drill need only Go and make.
+# Every target but lint needs only Go and make.
 
 GO ?= go
 GOLANGCI_LINT ?= golangci-lint
@@ -11,7 +11,21 @@ TEST = CGO_ENABLED=$(if $(RACE),1,0) $(GO) test $(RACE)
 DEPLOYMENTS = ./chaos/... ./cmd/...
 OTHERS = $(filter-out $(shell $(GO) list -e $(DEPLOYMENTS)),$(shell $(GO) list -e ./...))
 
-.PHONY: build test drill lint
+# What drills, soak, simulate and fuzz run. DRILLS is every named drill unless it is set.
+DRILLS ?= $$(bin/holdfast drill --list | awk '$$1 != "random" { print $$1 }')
+RUNS ?= 5
+SEEDS ?= 1 2 3 4 5 6 7 8 9 10
+DURATION ?= 6m
+SIMULATIONS ?= 100000
+FUZZTIME ?= 10s
+
+# A shell function that runs one drill and prints its verdict, with the reasons if it failed.
+ONE_DRILL = failed=0; one() { \
+	began=$$(date +%s); out=$$(bin/holdfast drill "$$@" 2>&1) || failed=$$((failed + 1)); \
+	printf '%4d s  ' $$(($$(date +%s) - began)); printf '%s\n' "$$out" | sed -n -E '/^[a-z-]+: /,$$p'; }
+VERDICT = [ $$failed -eq 0 ] || { echo "$$failed failed" >&2; exit 1; }
+
+.PHONY: build test drill drills soak simulate fuzz lint
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/holdfast ./cmd/holdfast
@@ -23,6 +37,24 @@ test:
 
 drill: build
 	bin/holdfast drill zone-loss
+
+drills: build
+	@$(ONE_DRILL); for name in $(DRILLS); do for run in $$(seq $(RUNS)); do one $$name; done; done; $(VERDICT)
+
+soak: build
+	@$(ONE_DRILL); for seed in $(SEEDS); do one random --seed $$seed --duration $(DURATION); done; $(VERDICT)
+
+simulate:
+	$(GO) test ./internal/decide/simulation -timeout 6h -seeds $(SIMULATIONS)
+
+# go test fuzzes one target of one package at a time.
+fuzz:
+	@set -e; for file in $$(grep -rl --include='*_test.go' '^func Fuzz' .); do \
+		for target in $$(sed -n 's/^func \(Fuzz[A-Za-z0-9_]*\).*/\1/p' $$file); do \
+			echo "$$target in $$(dirname $$file)"; \
+			$(GO) test $$(dirname $$file) -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME); \
+		done; \
+	done
 
 lint:
 	@command -v "$(GOLANGCI_LINT)" >/dev/null || { echo "$(GOLANGCI_LINT) is not installed; '.ci/run lint' installs and runs it." >&2; exit 1; }

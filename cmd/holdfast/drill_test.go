@@ -2,32 +2,43 @@ package main
 
 import (
 	"bufio"
+	"maps"
 	"os"
 	"path/filepath"
+	"reflect"
 	"runtime"
 	"strings"
 	"testing"
 )
 
-func TestZoneLoss(t *testing.T) {
-	u := newUser(t)
+// drill runs a drill that must pass and leave nothing behind, and checks fields of its JSON.
+func (u user) drill(want map[string]any, args ...string) (result, map[string]any) {
+	u.Helper()
 	u.needsDeployment()
 	// The folder outlives the test if the drill keeps evidence in it.
 	dir, err := os.MkdirTemp("", "holdfast-test-")
 	if err != nil {
-		t.Fatal(err)
+		u.Fatal(err)
 	}
-	r := u.expect(exitOK, "drill", "zone-loss", "--leaders", "in-zone", "--dir", dir, "-o", "json")
+	r := u.expect(exitOK, append([]string{"drill", "--dir", dir, "-o", "json"}, args...)...)
 	var report map[string]any
 	r.decode(&report)
-	for field, want := range map[string]any{
-		"passed": true, "lost": 0.0, "duplicated": 0.0, "reordered": 0.0, "commits_lost": 0.0,
-		"active": "west", "term": 2.0, "etcd_leader": "east-etcd", "controller": "east-controller",
-	} {
-		if report[field] != want {
-			t.Errorf("%s is %v, want %v", field, report[field], want)
+	maps.Copy(want, map[string]any{"passed": true, "lost": 0.0, "duplicated": 0.0, "reordered": 0.0, "commits_lost": 0.0})
+	for field, value := range want {
+		if !reflect.DeepEqual(report[field], value) {
+			u.Errorf("%s is %v, want %v", field, report[field], value)
 		}
 	}
+	if err := os.Remove(dir); err != nil {
+		u.Errorf("the drill left something behind: %v", err)
+	}
+	return r, report
+}
+
+func TestZoneLoss(t *testing.T) {
+	r, report := newUser(t).drill(map[string]any{
+		"active": "west", "term": 2.0, "promotions": 1.0, "etcd_leader": "east-etcd", "controller": "east-controller",
+	}, "zone-loss", "--leaders", "in-zone")
 	for field, least := range map[string]float64{"acked": 100_000, "in_flight_at_fault": 1, "commits_acked": 1, "rto_ms": 1} {
 		if n, _ := report[field].(float64); n < least {
 			t.Errorf("%s is %v, want at least %v", field, report[field], least)
@@ -36,8 +47,68 @@ func TestZoneLoss(t *testing.T) {
 	if !strings.Contains(r.stderr, "killed all 7 processes in east") {
 		t.Errorf("the steps are not on standard error:\n%s", r.stderr)
 	}
-	if err := os.Remove(dir); err != nil {
-		t.Errorf("the drill left something behind: %v", err)
+}
+
+func TestBrokerLoss(t *testing.T) {
+	newUser(t).drill(map[string]any{
+		"active": "east", "term": 1.0, "promotions": 0.0, "rtt_ms": 0.0,
+		"faults": 4.0, "faults_by_kind": map[string]any{"kill": 2.0, "wipe": 2.0},
+	}, "broker-loss")
+}
+
+func TestZoneFreezeAndItsReport(t *testing.T) {
+	u := newUser(t)
+	u.drill(map[string]any{"active": "west", "term": 2.0, "seed": 12345.0}, "zone-freeze", "--seed", "12345", "--report", "freeze.html")
+	html, err := os.ReadFile(filepath.Join(u.home, "freeze.html"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	result{t: t, stdout: string(html)}.mentions("holdfast drill zone-freeze --seed 12345", "froze all 7 processes in east", "west was promoted", "<svg")
+}
+
+func TestRandomDrill(t *testing.T) {
+	_, report := newUser(t).drill(map[string]any{"rtt_ms": 30.0}, "random", "--seed", "1", "--duration", "20s")
+	if n, _ := report["faults"].(float64); n < 1 {
+		t.Errorf("there were %v faults", report["faults"])
+	}
+}
+
+func TestDrillsAreListed(t *testing.T) {
+	u := newUser(t)
+	var drills []struct{ Name, Description string }
+	u.expect(exitOK, "drill", "--list", "-o", "json").decode(&drills)
+	text := u.expect(exitOK, "drill", "--list")
+	text.mentions("zone-loss", "stretched-zone-loss", "random")
+	if lines := strings.Count(text.stdout, "\n"); lines != len(drills) {
+		t.Errorf("the text has %d drills, and the JSON %d", lines, len(drills))
+	}
+	for _, d := range drills {
+		text.mentions(d.Name, d.Description)
+	}
+}
+
+func TestADrillRefusesBadFlagsBeforeItStarts(t *testing.T) {
+	for args, message := range map[string]string{
+		"--list zone-loss":                   "no drill name",
+		"--list --seed 1":                    "--seed does not apply",
+		"zone-loss --duration 1m":            "only to random",
+		"random --leaders in-zone":           "does not apply to random",
+		"wan-cut --standby-lag 1ms":          "only to zone-loss",
+		"random --duration 0s":               "out of range",
+		"wan-cut --rtt -1ms":                 "out of range",
+		"wan-cut --rtt 1h":                   "out of range",
+		"random --seed -1":                   "--seed",
+		"zone-loss --report absent/out.html": "cannot write the report",
+		"zone-loss --report .":               "cannot write the report",
+		"zone-loss --report=":                "cannot write the report",
+	} {
+		t.Run(args, func(t *testing.T) {
+			u := newUser(t)
+			u.expect(exitUsage, strings.Fields("drill "+args)...).mentions(message)
+			if left, err := os.ReadDir(u.home); err != nil || len(left) > 0 {
+				t.Errorf("left %v behind (%v)", left, err)
+			}
+		})
 	}
 }
 

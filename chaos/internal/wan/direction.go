@@ -86,7 +86,7 @@ func (d *direction) set(l Link) {
 func (d *direction) carry(ctx context.Context, sent time.Time, n int) (int, error) {
 	for ctx.Err() == nil {
 		s := d.current()
-		if s.Drop {
+		if s.Drop || s.Reset { // a reset is about to end ctx, and nothing may slip through first
 			select {
 			case <-s.changed:
 			case <-ctx.Done():

@@ -30,8 +30,9 @@ func (r *run) awaitRegion(name, what string, is func(failover.RegionStatus) bool
 	r.step("%s %s", name, what)
 }
 
+// awaitDropped does not wait for every partition: an idle one has no ack to give, and may stay in sync.
 func (r *run) awaitDropped(standby string) {
-	r.awaitRegion(standby, "has been dropped", func(s failover.RegionStatus) bool { return s.OutOfSync == s.Partitions })
+	r.awaitRegion(standby, "has been dropped", func(s failover.RegionStatus) bool { return s.OutOfSync > 0 })
 }
 
 func (r *run) awaitReadmitted(standby string) {

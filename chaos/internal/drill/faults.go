@@ -3,6 +3,7 @@ package drill
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -75,13 +76,21 @@ func (r *run) repair(do func() error, format string, args ...any) {
 
 // name says in a few words which processes these are.
 func (r *run) name(ps deploy.Processes) string {
-	switch zone := ps[0].Zone; {
-	case len(ps) == len(r.servers):
-		return fmt.Sprintf("all %d processes", len(ps))
-	case len(ps) > 2 && len(ps.In(zone)) == len(ps) && len(r.servers.In(zone)) == len(ps):
-		return fmt.Sprintf("all %d processes in %s", len(ps), zone)
+	others := r.servers.Where(func(p *deploy.Process) bool { return !slices.Contains(ps, p) })
+	if len(others) == 0 {
+		return fmt.Sprintf("all %d processes", len(r.servers))
 	}
-	return ps.String()
+	var names []string
+	for _, p := range r.servers {
+		name := p.Name
+		if zone := r.servers.In(p.Zone); len(zone) > 2 && len(others.In(p.Zone)) == 0 {
+			name = fmt.Sprintf("all %d processes in %s", len(zone), p.Zone)
+		}
+		if slices.Contains(ps, p) && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return strings.Join(names, ", ")
 }
 
 func (r *run) letEnd(ps deploy.Processes) {
@@ -219,7 +228,7 @@ func (r *run) mend() {
 		done = append(done, "mended the WAN")
 	}
 	if len(h.full) > 0 {
-		done = append(done, fmt.Sprint("freed space on ", h.full))
+		done = append(done, "freed space on "+r.name(h.full))
 	}
 	if len(h.frozen) > 0 {
 		done = append(done, "woke "+r.name(h.frozen))

@@ -154,8 +154,9 @@ func (f *feed) send(p *pump) error {
 
 	// The log is cut only after its streams are closed, so if this one is still open, the read was good.
 	batches, err := r.log.Read(from, limit, min(room, frameBytes))
+	booked := f.sending(m.Stream, frame{end: batches.End(), bytes: batches.Len()}, err)
 	defer batches.Close()
-	if !f.sending(m.Stream, frame{end: batches.End(), bytes: batches.Len()}, err) {
+	if !booked {
 		return nil
 	}
 	return p.conn.SendFrom(m, batches)

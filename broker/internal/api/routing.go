@@ -66,8 +66,7 @@ func (s *Server) leader(topic *metadata.Topic, index int32, current stream.Epoch
 
 // regionMissing reports whether Metadata lists no broker of some cluster.
 func (s *Server) regionMissing() bool {
-	view := s.cfg.Metadata.View()
-	live := func(b regions.Broker) bool { return view.Live(stream.BrokerID(b.ID)) }
+	live := func(b regions.Broker) bool { return s.cfg.Metadata.View().Live(stream.BrokerID(b.ID)) }
 	return slices.ContainsFunc(s.cfg.Topology.Regions, func(r regions.Region) bool {
 		return len(r.Brokers) > 0 && !slices.ContainsFunc(r.Brokers, live)
 	})

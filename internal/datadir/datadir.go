@@ -121,13 +121,17 @@ func (d *Dir) claim(group, node string) error {
 	}
 	defer f.Close()
 
-	// Decode fills in what it can, so another version is recognised even if its fields differ.
-	err = json.NewDecoder(io.LimitReader(f, maxOwnerBytes)).Decode(&d.owner)
+	data, err := io.ReadAll(io.LimitReader(f, maxOwnerBytes+1))
+	if err != nil {
+		return fmt.Errorf("cannot tell whose data folder %s is: %w; check its disk", d.path, err)
+	}
+	// Unmarshal fills in what it can, so another version is recognised even if its fields differ.
+	err = json.Unmarshal(data, &d.owner)
 	switch o := d.owner; {
 	case o.Version != 0 && o.Version != ownerVersion:
 		return fmt.Errorf("data folder %s has format version %d, and this holdfast reads version %d; run the release that wrote it, or a newer one",
 			d.path, o.Version, ownerVersion)
-	case err != nil || o.Version == 0 || o.Group == "" || o.Node == "":
+	case err != nil || len(data) > maxOwnerBytes || o.Version == 0 || o.Group == "" || o.Node == "":
 		return fmt.Errorf("%s is damaged; if the folder is %s's, delete that one file and start again", name, node)
 	case o.Group != group:
 		return fmt.Errorf("data folder %s belongs to group %q, not %q; correct the group's name, or give %s another data_dir", d.path, o.Group, group, node)

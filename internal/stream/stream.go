@@ -69,7 +69,7 @@ func (p Partition) Compare(q Partition) int {
 	return cmp.Or(bytes.Compare(p.Topic[:], q.Topic[:]), cmp.Compare(p.Index, q.Index))
 }
 
-// ParsePartition undoes Partition.String.
+// ParsePartition undoes Partition.String, and refuses any other spelling.
 func ParsePartition(name string) (Partition, error) {
 	var p Partition
 	topic, index, _ := strings.Cut(name, "-")
@@ -81,5 +81,8 @@ func ParsePartition(name string) (Partition, error) {
 		return p, fmt.Errorf("partition %q: %w", name, err)
 	}
 	p.Index = int32(n)
+	if p.String() != name {
+		return p, fmt.Errorf("partition %q is spelled %q", name, p)
+	}
 	return p, nil
 }

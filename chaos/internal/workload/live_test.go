@@ -119,12 +119,19 @@ func TestWhatGoesWrongIsRecorded(t *testing.T) {
 func TestAGroupWhoseOffsetIsOutOfRangeComplains(t *testing.T) {
 	t.Parallel()
 	_, w := startOnOneBroker(t)
-	for _, c := range w.clients {
-		if strings.HasPrefix(c.name, "member") {
-			c.SetOffsets(map[string]map[int32]kgo.EpochOffset{topic: {0: {Epoch: -1, Offset: 1 << 40}}})
+	// A rebalance undoes the move, so it is made again until it shows.
+	var moved time.Time
+	until(t, "a complaint", func() bool {
+		if time.Since(moved) > 2*time.Second {
+			moved = time.Now()
+			for _, c := range w.clients {
+				if strings.HasPrefix(c.name, "member") {
+					c.SetOffsets(map[string]map[int32]kgo.EpochOffset{topic: {0: {Epoch: -1, Offset: 1 << 40}}})
+				}
+			}
 		}
-	}
-	until(t, "a complaint", w.complained)
+		return w.complained()
+	})
 	w.Close()
 	if got := w.finished(history.Final{}).Complaints[0]; !strings.Contains(got.Text, "OFFSET_OUT_OF_RANGE") {
 		t.Errorf("the complaint is %+v", got)

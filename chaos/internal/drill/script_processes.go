@@ -76,10 +76,6 @@ func controllerCrash(r *run) {
 		switch point {
 		case failpoint.AfterTakeOver:
 			r.crashAt(point, func() { r.kill(append(brokers, elected...)) })
-			// Starting it is no end of the failure, so recovery is still timed from the kill.
-			kill := r.latest
-			r.start(elected)
-			r.latest = kill
 			r.expectFailover()
 		case failpoint.WhileItemizing:
 			r.kill(brokers)
@@ -94,12 +90,16 @@ func controllerCrash(r *run) {
 	}
 }
 
-// crashAt has the first controller that reaches a point after the cause crash there.
+// crashAt has the first controller that reaches a point after the cause crash there. Two that take
+// over together both do. It then starts as many as it takes for two sites to have one.
 func (r *run) crashAt(point string, cause func()) {
 	controllers := r.servers.With(deploy.Controller)
+	// It is drawn whether or not it is needed, so that a race changes none of the later choices.
+	seed := r.rng.Uint64()
 	r.must(arm(controllers, point))
 	r.letEnd(controllers)
 	cause()
+	survivors := controllers.Where(func(p *deploy.Process) bool { return running(p) || !p.Armed(point) })
 	var crashed deploy.Processes
 	// The next controller gets to the same point within about 100 ms, so this cannot back off.
 	for deadline := time.Now().Add(recoveryLimit); len(crashed) == 0; r.sleep(time.Millisecond) {
@@ -108,10 +108,21 @@ func (r *run) crashAt(point string, cause func()) {
 		}
 		crashed = controllers.Where(func(p *deploy.Process) bool { return !p.Armed(point) })
 	}
+	at := r.load.Now()
 	r.must(disarm(controllers, point))
 	r.awaitEnded(crashed)
+	// Another may have reached the point just before it was disarmed.
+	r.sleep(signalDelay)
+	down := controllers.Where(func(p *deploy.Process) bool { return !running(p) })
 	for _, p := range controllers.Running() {
 		delete(r.harm.mayEnd, p)
 	}
-	r.count(faultCrashPoint, r.load.Now(), fmt.Sprintf("%v crashed at %s", crashed, point))
+	crashed = survivors.Where(func(p *deploy.Process) bool { return !running(p) })
+	r.count(faultCrashPoint, at, fmt.Sprintf("%v crashed at %s", crashed, point))
+	if len(down) > 1 {
+		// This is no end of the failure, so recovery is still timed from the cause.
+		failure := r.latest
+		r.start(shuffled(seeded(seed), down)[1:])
+		r.latest = failure
+	}
 }

@@ -167,7 +167,7 @@ func (l *Leader) Quiet() bool {
 		return false
 	}
 	for _, f := range l.followers {
-		if f.awaited() && !(f.intact && f.linked && f.at >= l.end) {
+		if f.awaited() && (!f.intact || !f.linked || f.at < l.end) {
 			return false
 		}
 	}

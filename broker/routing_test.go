@@ -66,14 +66,21 @@ func TestAStandbySendsClientsToTheActiveCluster(t *testing.T) {
 	}
 }
 
-func TestAConsumerIsSentForMetadataWhenARegionReturns(t *testing.T) {
+func TestClientsAreSentForMetadataWhenARegionReturns(t *testing.T) {
 	g, east, topic := twoRegions(t, time.Hour)
 	listed := func(n int) func() bool { return func() bool { return len(east.metadata(12).Brokers) == n } }
 	g.Stop("west-broker-1")
 	eventually(t, "west to be left out", listed(1))
 	east.wantLog(topic, "first")
+	producer := east.another()
+	producer.wantWritten(sequenced(topic, 1, 0, 0, "first"), 0)
 	g.Run("west-broker-1")
 	eventually(t, "west to be listed", listed(2))
 	wantCode(t, "the next fetch", east.fetch(fetchRequest(topic, 0))[0].ErrorCode, kerr.NotLeaderForPartition)
 	east.wantLog(topic, "first")
+
+	producer.wantWritten(produceRequest(topic, batchOf("plain")), 1)
+	producer.wantRefused("the next idempotent batch", sequenced(topic, 1, 0, 1, "a"), kerr.NotLeaderForPartition)
+	producer.wantRefused("the one behind it", sequenced(topic, 1, 0, 2, "b"), kerr.NotLeaderForPartition)
+	producer.wantWritten(sequenced(topic, 1, 0, 1, "a"), 2)
 }

@@ -100,7 +100,7 @@ func (s *Server) appendInOrder(
 		return a, kerr.UnsupportedCompressionType
 	}
 	if err = c.holds.take(name, p.Partition, h); err == nil {
-		a, err = s.appendBatch(topic, p.Partition, p.Records)
+		a, err = s.appendBatch(c, topic, p.Partition, h, p.Records)
 	}
 	if kerr.IsRetriable(err) && !c.holds.add(name, p.Partition, h, err) {
 		c.hangUp(err)
@@ -108,10 +108,14 @@ func (s *Server) appendInOrder(
 	return a, err
 }
 
-func (s *Server) appendBatch(topic *metadata.Topic, index int32, records []byte) (appended, error) {
+func (s *Server) appendBatch(c *conn, topic *metadata.Topic, index int32, h batch.Header, records []byte) (appended, error) {
 	leader, err := s.leader(topic, index, stream.NoEpoch)
 	if err != nil {
 		return appended{}, err
+	}
+	// Only an idempotent producer is sure to send the batch again, and in order.
+	if h.ProducerID >= 0 && c.regionReturned() {
+		return appended{}, kerr.NotLeaderForPartition
 	}
 	if limit := maxMessageBytes(topic); len(records) > limit {
 		return appended{}, refuse(kerr.MessageTooLarge,

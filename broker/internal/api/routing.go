@@ -74,7 +74,7 @@ func (s *Server) regionMissing() bool {
 
 // regionReturned is true once after a missing region is back. Its client knows no broker there,
 // and would have nobody to ask if this region died before its next routine refresh, minutes away.
-// Java's consumer then returns to its bootstrap list only by chance. NOT_LEADER makes it refresh now.
+// Its bootstrap list may name only this region, or go unused. NOT_LEADER makes it refresh now.
 func (c *conn) regionReturned() bool {
 	was := c.regionMissing
 	c.regionMissing = c.server.regionMissing()

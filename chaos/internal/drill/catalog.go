@@ -35,9 +35,6 @@ type plan struct {
 	policy    regions.Policy
 	wan       bool
 	stretched bool
-	// failsBack scripts tell their clients of both regions. Metadata leaves out a region that is down,
-	// so a producer with one region's addresses may not know the other when it is next promoted.
-	failsBack bool
 	// bare scripts start their own clients, and leave their faults unmended.
 	bare bool
 }
@@ -89,7 +86,7 @@ var plans = []plan{
 		Name:        "etcd-outage",
 		Description: "Take etcd's quorum away, and restart a broker meanwhile",
 	}},
-	{script: controllerCrash, failsBack: true, Info: Info{
+	{script: controllerCrash, Info: Info{
 		Name:        "controller-crash",
 		Description: "Crash the elected controller at each step of a promotion",
 	}},
@@ -117,7 +114,7 @@ var plans = []plan{
 		Name:        "stretched-zone-loss",
 		Description: "Destroy each zone in turn of an active cluster that spans three",
 	}},
-	{script: random, failsBack: true, wan: true, policy: restless, Info: Info{
+	{script: random, wan: true, policy: restless, Info: Info{
 		Name: "random", DefaultRTT: wanRTT, Options: []Option{OptionDuration},
 		Description: "Overlap faults of every kind, chosen by the seed",
 	}},

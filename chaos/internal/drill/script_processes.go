@@ -73,6 +73,7 @@ func controllerCrash(r *run) {
 	for _, point := range failpoint.PromotionSteps {
 		brokers := r.brokers(r.reign.active)
 		elected := controllers.Named(r.awaitHealth().Controller)
+		r.awaitService() // With their next writes, the clients learn that the standby is back.
 		switch point {
 		case failpoint.AfterTakeOver:
 			r.crashAt(point, func() { r.kill(append(brokers, elected...)) })

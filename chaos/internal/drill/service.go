@@ -19,21 +19,18 @@ const (
 	stallLimit = 20 * time.Second
 )
 
-// startLoad starts the clients, and returns once every partition and the group are served.
+// startLoad starts the clients, which are told only of east's brokers, and returns once every
+// partition and the group are served.
 func (r *run) startLoad(rate int) {
-	seeds, from := r.brokers(east), east+" only"
-	if r.plan.failsBack {
-		seeds, from = r.servers.With(deploy.Broker), "both regions"
-	}
 	load, err := workload.Start(r.ctx, workload.Config{
-		Bootstrap: seeds.Addresses(), Rate: rate, ClientDefaults: r.config.ClientDefaults, Impatient: !r.plan.bare,
+		Bootstrap: r.brokers(east).Addresses(), Rate: rate, ClientDefaults: r.config.ClientDefaults, Impatient: !r.plan.bare,
 	})
 	r.must(err)
 	r.load = load
 	r.mu.Lock()
 	r.report.loadBegan = time.Since(r.report.page.Began) - load.Now()
 	r.mu.Unlock()
-	r.step("producers and a consumer group are running at %d records a second, bootstrapped from %s", rate, from)
+	r.step("producers and a consumer group are running at %d records a second, bootstrapped from %s only", rate, east)
 	r.awaitService()
 }
 

@@ -42,6 +42,8 @@ type broker struct {
 	findings              findings
 	// logs is opened anew for each session.
 	logs *log.Store
+	// serving is nil between sessions.
+	serving atomic.Pointer[session]
 }
 
 // Run serves until ctx ends, and then returns nil. It waits for etcd, and for space on a full disk,
@@ -82,7 +84,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	return serve.Together(ctx,
 		b.metadata.Run,
 		b.runSessions,
-		func(ctx context.Context) error { return serve.HTTP(ctx, b.admin, nil) })
+		func(ctx context.Context) error { return serve.HTTP(ctx, b.admin, b.routes()) })
 }
 
 // runSessions repairs a corrupt replica by way of a restart within the process. Recovery cuts the
@@ -152,6 +154,8 @@ func (b *broker) serve(ctx context.Context, registered *atomic.Pointer[replica.M
 		Topology: b.Topology, Self: b.self, Hello: hello, Metadata: b.metadata, Logs: b.logs, Logger: b.Logger,
 	})
 	registered.Store(replicas)
+	b.serving.Store(&session{replicas: replicas, logs: b.logs})
+	defer b.serving.Store(nil)
 	groups := group.New(group.Config{Metadata: b.metadata, Replicas: replicas, Logger: b.Logger})
 	defer groups.Close()
 	server := api.New(api.Config{

@@ -49,6 +49,8 @@ func decodeValue(key decide.Key, data []byte) (any, error) {
 		return unmarshal[decide.Elected](data)
 	case key == decide.SessionsKey:
 		return unmarshal[decide.Sessions](data)
+	case key == decide.DrainKey:
+		return unmarshal[decide.Drain](data)
 	case key.Under(decide.BrokersPrefix):
 		return unmarshal[decide.Broker](data)
 	case key.Under(decide.TopicsPrefix):

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -25,7 +26,7 @@ const (
 	maxGroupPartitions = 50_000
 )
 
-// The refusals of CreateTopic and DeleteTopic.
+// The refusals of changes to topics.
 var (
 	ErrTopicExists       = errors.New("the topic already exists")
 	ErrNoTopic           = errors.New("the topic does not exist")
@@ -61,7 +62,11 @@ func NewTopic(t *regions.Topology, spec TopicSpec) (Topic, error) {
 		return Topic{}, refusal{kerr.InvalidConfig, fmt.Sprintf("min.insync.replicas is %d; use 1 to %d, the replication factor", minInSync, replicas)}
 	}
 
-	topic := Topic{Name: spec.Name, MinInSync: minInSync, Configs: spec.Configs, Replicas: make(map[string][][]stream.BrokerID)}
+	mirroring, err := mirroringOf(spec.Name, spec.Configs)
+	if err != nil {
+		return Topic{}, err
+	}
+	topic := Topic{Name: spec.Name, MinInSync: minInSync, Mirroring: mirroring, Configs: spec.Configs, Replicas: make(map[string][][]stream.BrokerID)}
 	rand.Read(topic.ID[:])
 	for _, cluster := range t.Clusters() {
 		// The id picks the first leader, so that small topics do not all land on one broker.
@@ -106,6 +111,31 @@ func (s *Store) CreateTopic(ctx context.Context, t Topic) error {
 			return stillSo(), ErrTooManyPartitions
 		}
 		return decide.CreateTopic(v.View, &t), nil
+	})
+}
+
+// AlterTopic changes a topic's settings: change is given a copy of them, perhaps more than once. The
+// view shows the result on return. If ctx ends first, it may yet.
+func (s *Store) AlterTopic(ctx context.Context, name string, change func(configs map[string]string)) error {
+	return s.update(ctx, func(v *View) (decide.Write, error) {
+		unchanged, t := stillSo(v.Same(decide.TopicKey(name))), v.Topic(name)
+		if t == nil {
+			return unchanged, ErrNoTopic
+		}
+		configs := make(map[string]string)
+		maps.Copy(configs, t.Configs)
+		if change(configs); maps.Equal(configs, t.Configs) {
+			return unchanged, nil
+		}
+		mirroring, err := mirroringOf(name, configs)
+		if err != nil {
+			return unchanged, err
+		}
+		w, err := decide.AlterTopic(v.View, t, mirroring, configs)
+		if err != nil {
+			return unchanged, refusal{kerr.InvalidConfig, err.Error()}
+		}
+		return w, nil
 	})
 }
 

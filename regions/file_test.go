@@ -60,7 +60,14 @@ func TestDefaults(t *testing.T) {
 	if got, err := topology.Broker("b1"); err != nil || got != want {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	if want := (Policy{TopicPolicy{1, 1, 1}, StandbyPolicy{10 * time.Second}, FailoverPolicy{time.Minute}, StoragePolicy{24 * time.Hour}}); topology.Policy != want {
+	policy := Policy{
+		OnStandbyLoss: Continue,
+		Topics:        TopicPolicy{1, 1, 1},
+		Standby:       StandbyPolicy{Timeout: 10 * time.Second},
+		Failover:      FailoverPolicy{CoolDown: time.Minute, StrandAsync: Allow},
+		Storage:       StoragePolicy{ScrubEvery: 24 * time.Hour},
+	}
+	if topology.Policy != policy {
 		t.Errorf("got %+v", topology.Policy)
 	}
 }

@@ -79,11 +79,24 @@ type EtcdMember struct {
 
 // Policy holds the settings that the whole group shares.
 type Policy struct {
+	// OnStandbyLoss is Continue, the default: a standby that is lost is dropped, and acks go on
+	// unprotected. With Block they stop until it is back, which includes the time after a promotion.
+	OnStandbyLoss string `yaml:"on_standby_loss,omitempty"`
+
 	Topics   TopicPolicy    `yaml:"topics,omitempty"`
 	Standby  StandbyPolicy  `yaml:"standby,omitempty"`
 	Failover FailoverPolicy `yaml:"failover,omitempty"`
 	Storage  StoragePolicy  `yaml:"storage,omitempty"`
 }
+
+// The values of Policy.OnStandbyLoss, and of FailoverPolicy.StrandAsync.
+const (
+	Continue = "continue"
+	Block    = "block"
+
+	Allow = "allow"
+	Never = "never"
+)
 
 // TopicPolicy is what a new topic gets unless its creator says otherwise.
 type TopicPolicy struct {
@@ -110,6 +123,9 @@ type FailoverPolicy struct {
 	// CoolDown is how long after a promotion the next one is held back, unless no broker of the
 	// active cluster is left. It defaults to 1m.
 	CoolDown time.Duration `yaml:"cool_down,omitempty"`
+	// StrandAsync is Allow, the default, or Never: a promotion that may strand records of async
+	// topics then waits for a person.
+	StrandAsync string `yaml:"strand_async,omitempty"`
 }
 
 // StoragePolicy governs the brokers' disks.

@@ -3,6 +3,7 @@ package regions
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 )
@@ -57,6 +58,8 @@ func validate(s *source, t *Topology, folder string) {
 	}
 	v.topics(t)
 	v.timing(&t.Policy)
+	v.choice(&t.Policy.OnStandbyLoss, "on_standby_loss", Continue, Block)
+	v.choice(&t.Policy.Failover.StrandAsync, "failover.strand_async", Allow, Never)
 }
 
 func (v *validator) region(r *Region) {
@@ -209,6 +212,15 @@ func (v *validator) count(at *int, fallback int) {
 		*at = fallback
 	} else if *at < 1 {
 		v.report(at, "%s %d is too low; use 1 or more, or leave it out to get %d", o.key, *at, fallback)
+	}
+}
+
+// choice checks a setting that is one of a few words, in any letter case. The first is the default.
+func (v *validator) choice(at *string, name string, words ...string) {
+	if *at = strings.ToLower(*at); !v.origins[at].given {
+		*at = words[0]
+	} else if !slices.Contains(words, *at) {
+		v.report(at, "%s is %q; use %s", name, *at, strings.Join(words, " or "))
 	}
 }
 

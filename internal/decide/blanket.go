@@ -10,26 +10,43 @@ func Blanket(v View, region string) Write {
 	return w
 }
 
-// Itemize takes the next step in trading a standby's blanket exception for one a partition, which
-// each partition's leader can then remove (invariant 5). The blanket goes last, and no admission
-// lands while it stands, so no partition is uncovered on the way.
+// Itemize takes the next step in trading a standby's blanket exceptions, its own and its topics',
+// for one a partition, which each partition's leader can then remove (invariant 5). A blanket goes
+// last, and no admission lands while it stands, so no partition is uncovered on the way.
 func Itemize(v View, region string) []Write {
-	blanket := v.Get(BlanketKey(region))
+	if v.Blanketed(region) {
+		writes, last := itemize(v, region, BlanketKey(region), v.Topics()...)
+		if last {
+			writes[0].tell(EventItemized, "standby", region)
+		}
+		return writes
+	}
 	var writes []Write
-	for c := range v.Copies(region) {
-		if key := ExceptionKey(region, c.ID); v.Get(key).Revision == 0 {
-			var w Write
-			w.guard(v.Same(blanket.Key), v.Same(TopicKey(c.Topic.Name)))
-			w.put(key, blanket.Value)
-			writes = append(writes, w)
+	for _, t := range v.Topics() {
+		if key := topicBlanketKey(region, t.ID); v.Get(key).Revision != 0 {
+			more, _ := itemize(v, region, key, t)
+			writes = append(writes, more...)
+		}
+	}
+	return writes
+}
+
+func itemize(v View, region string, blanket Key, topics ...*Topic) (writes []Write, last bool) {
+	for _, t := range topics {
+		for i := range int32(t.Partitions()) {
+			if key := ExceptionKey(region, v.Copy(region, t, i).ID); t.Protection != None && v.Get(key).Revision == 0 {
+				var w Write
+				w.guard(v.Same(blanket), v.Same(TopicKey(t.Name)))
+				w.put(key, v.Get(blanket).Value)
+				writes = append(writes, w)
+			}
 		}
 	}
 	if len(writes) > 0 {
-		return writes
+		return writes, false
 	}
 	var w Write
-	w.guard(v.Same(blanket.Key), Guard{Key: TopicsPrefix, Test: NoPutSince, Revision: v.Revision()})
-	w.delete(blanket.Key)
-	w.tell(EventItemized, "standby", region)
-	return []Write{w}
+	w.guard(v.Same(blanket), Guard{Key: TopicsPrefix, Test: NoPutSince, Revision: v.Revision()})
+	w.delete(blanket)
+	return []Write{w}, true
 }

@@ -84,8 +84,10 @@ func (c *Controller) Plan(v View, s Reports, now time.Time) ([]Write, error) {
 		case region == active:
 		case !v.Blanketed(region) && c.lost(v, s, region, now) && !Lost(v, active, c.Norm, s.Surely(v)):
 			return []Write{Blanket(v, region)}, nil
-		case v.Blanketed(region) && !Lost(v, region, c.Norm, s.Surely(v)):
-			writes = append(writes, Itemize(v, region)...)
+		default:
+			if next := Itemize(v, region); len(next) > 0 && !Lost(v, region, c.Norm, s.Surely(v)) {
+				writes = append(writes, next...)
+			}
 		}
 	}
 	return writes, nil
@@ -116,7 +118,7 @@ func (c *Controller) failOver(v View, s Reports, now time.Time) (Write, error) {
 		if target == reign.Active {
 			continue
 		}
-		w, err := Promote(v, target, regions, s.Surely(v), now)
+		w, err := Promote(v, Promotion{Target: target, Loss: LossAsync, Clusters: regions, At: now}, s.Surely(v))
 		if err == nil {
 			return w, nil
 		}

@@ -25,6 +25,8 @@ func Elect(v View, c Copy) (Write, bool) {
 		record.ISR = padded(slices.Clone(candidates), nil, 0)
 		if c.Revision != 0 {
 			record.Incarnation++
+		}
+		if c.Revision != 0 && c.Topic.Protection != None {
 			w.put(ExceptionKey(c.Region, c.ID), Exception{Reason: ReasonReset})
 			if !v.OutOfSync(c.Region, c.ID) {
 				w.tell(EventDropped, append(c.attrs(), "standby", c.Region, "reason", ReasonReset)...)
@@ -58,7 +60,7 @@ func seat(v View, c Copy, w Write, record Partition, candidates []Member) (Write
 // resettable reports whether a standby's copy, none of whose intact replicas is live, is better
 // copied anew than waited for. One that is in sync may be the last copy, so it is waited for.
 func resettable(v View, c Copy) bool {
-	return v.OutOfSync(c.Region, c.ID) || len(v.Intact(c, everyone)) == 0
+	return c.Topic.Protection == None || v.OutOfSync(c.Region, c.ID) || len(v.Intact(c, everyone)) == 0
 }
 
 func everyone(stream.BrokerID) bool { return true }

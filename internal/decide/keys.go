@@ -15,6 +15,7 @@ const (
 	ReignKey    Key = "reign"
 	ElectedKey  Key = "elected"
 	SessionsKey Key = "sessions"
+	DrainKey    Key = "drain"
 
 	BrokersPrefix    Key = "brokers/"
 	TopicsPrefix     Key = "topics/"
@@ -43,6 +44,11 @@ func ExceptionKey(region string, p stream.Partition) Key {
 
 // BlanketKey holds the [Exception] that covers every partition of a standby, present and future.
 func BlanketKey(region string) Key { return exceptionsOf(region) + "all" }
+
+// topicBlanketKey holds the [Exception] that covers every partition of one topic in a standby.
+func topicBlanketKey(region string, id stream.TopicID) Key {
+	return exceptionsOf(region) + Key(id.String())
+}
 
 func partitionsOf(region string) Key { return PartitionsPrefix + Key(region) + "/" }
 func exceptionsOf(region string) Key { return ExceptionsPrefix + Key(region) + "/" }

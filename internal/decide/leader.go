@@ -3,7 +3,6 @@ package decide
 import (
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/holdfast/holdfast/internal/stream"
 )
@@ -15,25 +14,33 @@ import (
 // were proposed on one revision at most one lands, and none after a view has shown a later
 // revision (invariant 3). Until then it waits for every peer that any of them would count.
 type Leader struct {
-	view           View
-	copy           Copy
-	reign          Reign
-	standbyTimeout time.Duration
+	view   View
+	copy   Copy
+	reign  Reign
+	policy StandbyPolicy
 
 	// visible <= committed <= durable <= end. Only Rewind lowers any.
 	visible, committed, durable, end stream.Offset
 	// inherited is the end as the leadership began. All that was ever acknowledged is below it.
 	inherited stream.Offset
+	// former is the end of the earlier terms' records.
+	former stream.Offset
+	// wanted is the end that a producer last asked room for.
+	wanted stream.Offset
+	gaps   stream.Gaps
+	// opening is set until the log is ready for this term. Nothing is shown or shipped before.
+	opening bool
 
 	followers []*follower
 	standbys  []*standby
 	fitness
 }
 
-// NewLeader begins the leadership that v gives to c's leader, on a log with the given offsets.
-// It assumes nothing of its peers, so both watermarks start at 0 (invariant 2).
-func NewLeader(v View, c Copy, durable, end stream.Offset, standbyTimeout time.Duration, now Tick) *Leader {
-	l := &Leader{reign: v.Reign(), standbyTimeout: standbyTimeout, durable: durable, end: end, inherited: end}
+// NewLeader begins the leadership that v gives to c's leader. It assumes nothing of its peers, so
+// both watermarks start at 0 (invariant 2).
+func NewLeader(v View, c Copy, log Log, policy StandbyPolicy, now Tick) *Leader {
+	l := &Leader{reign: v.Reign(), policy: policy, durable: log.Durable, end: log.End, opening: Open(v, c, log) != Opening{}}
+	l.inherit(log)
 	l.fitness = fitness{syncedAt: now, writableAt: now}
 	for _, id := range c.Replicas {
 		if id != c.Leader.Broker {
@@ -47,6 +54,23 @@ func NewLeader(v View, c Copy, durable, end stream.Offset, standbyTimeout time.D
 	}
 	l.Observe(v, c, now)
 	return l
+}
+
+func (l *Leader) inherit(log Log) {
+	l.inherited, l.gaps = log.End, log.Gaps
+	_, l.former = log.EndOf(l.reign.Term.Epoch(0) - 1)
+}
+
+func (l *Leader) active() bool { return l.copy.Region == l.reign.Active }
+
+// Opening reports whether the leader has yet to do what [Open] asks. Until then it takes no client.
+func (l *Leader) Opening() bool { return l.opening }
+
+// Opened takes the log once Open asks nothing more of it.
+func (l *Leader) Opened(log Log, now Tick) {
+	l.opening = false
+	l.inherit(log)
+	l.advance(now)
 }
 
 // Observe takes a later view, in which the leadership continues.
@@ -79,8 +103,8 @@ func (l *Leader) Synced(durable stream.Offset, now Tick) {
 	l.advance(now)
 }
 
-// Rewind is for a standby's leader that has cut off a divergent tail. Its followers may still have
-// that tail, so their positions are forgotten (invariant 11).
+// Rewind is for a leader that has cut its log, and has shown none of it. Its followers may still
+// have that tail, so their positions are forgotten (invariant 11).
 func (l *Leader) Rewind(durable, end stream.Offset, now Tick) {
 	l.visible, l.committed, l.durable, l.end, l.inherited, l.syncedAt = 0, 0, durable, end, end, now
 	for _, f := range l.followers {
@@ -104,8 +128,12 @@ func (l *Leader) advance(now Tick) {
 	if committed > l.committed {
 		for _, s := range l.standbys {
 			s.rest(l.committed, now)
+			s.backlog.add(l.committed, s.confirmed(), now)
 		}
 		l.committed = committed
+	}
+	if l.opening {
+		return
 	}
 
 	visible := l.committed
@@ -113,11 +141,10 @@ func (l *Leader) advance(now Tick) {
 		if s.admissible() {
 			s.approach(l.committed, l.end, now)
 		}
-		if s.awaited() {
-			visible = min(visible, s.confirmed())
-		}
+		l.tighten(s, now)
+		visible = min(visible, l.showable(s))
 	}
-	l.visible = max(l.visible, visible)
+	l.visible = max(l.visible, l.gaps.Floor(visible))
 }
 
 // End is the offset of the next record.
@@ -127,11 +154,12 @@ func (l *Leader) End() stream.Offset { return l.end }
 func (l *Leader) Committed() stream.Offset { return l.committed }
 
 // Visible is the offset below which records may be acknowledged and shown: committed here, and by
-// every standby that etcd may still list as in sync (invariant 1).
+// every standby that etcd may still list as in sync (invariant 1), or else within the bound on what
+// may be stranded (invariant 8).
 func (l *Leader) Visible() stream.Offset { return l.visible }
 
 // Settled reports whether Visible has reached all that an earlier leader could have shown.
-func (l *Leader) Settled() bool { return l.visible >= l.inherited }
+func (l *Leader) Settled() bool { return !l.opening && l.visible >= l.inherited }
 
 // Confirmable reports whether a standby's leader may tell the active its committed offset: not
 // before every replica that could be elected is known to have dropped any divergent tail.
@@ -149,7 +177,10 @@ func (l *Leader) Propose(now Tick) (Write, bool) {
 	record := l.copy.Partition
 	changed := l.proposeISR(&w, &record, now)
 	for _, s := range l.standbys {
-		changed = l.proposeStandby(&w, s, now) || changed
+		changed = (!l.opening && l.proposeStandby(&w, &record, s, now)) || changed
+	}
+	if !l.opening && l.gapsDue() {
+		record.Gaps, record.GapsTerm, changed = l.gaps[max(len(l.gaps)-recordedGaps, 0):], l.reign.Term, true
 	}
 	l.advance(now) // It may have given up on a peer that was joining.
 	if !changed {
@@ -163,7 +194,7 @@ func (l *Leader) Propose(now Tick) (Write, bool) {
 // Quiet reports whether Propose can return nothing until some other method is called, so that an
 // idle partition needs no timer.
 func (l *Leader) Quiet() bool {
-	if l.refusing || l.durable < l.end {
+	if l.refusing || l.opening || l.durable < l.end || l.gapsDue() {
 		return false
 	}
 	for _, f := range l.followers {
@@ -171,12 +202,7 @@ func (l *Leader) Quiet() bool {
 			return false
 		}
 	}
-	for _, s := range l.standbys {
-		if s.awaited() && (s.out || s.confirmed() < l.committed) {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(l.standbys, func(s *standby) bool { return !l.standbyQuiet(s) })
 }
 
 // Followers lists the brokers that are to be sent the whole log.
@@ -188,7 +214,8 @@ func (l *Leader) Followers() []stream.BrokerID {
 	return ids
 }
 
-// Standbys lists the regions that are to be sent what is committed. A standby's leader has none.
+// Standbys lists the regions that are sent what is committed, while Streams allows. A standby's
+// leader has none.
 func (l *Leader) Standbys() []string {
 	regions := make([]string, len(l.standbys))
 	for i, s := range l.standbys {

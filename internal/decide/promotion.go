@@ -12,6 +12,7 @@ import (
 var (
 	ErrOutOfSync  = errors.New("it is out of sync, so acknowledged messages could be lost")
 	ErrNotServing = errors.New("it lacks a leader or enough in-sync replicas")
+	ErrUndrained  = errors.New("it has not yet been sent all that the async topics have acknowledged")
 	ErrLastTerm   = errors.New("the group has used its last term")
 )
 
@@ -24,12 +25,18 @@ func Found(clusterID, active string) Write {
 	return w
 }
 
-// Protects returns nil if the standby has every acknowledged message and could serve them now.
+// Protects returns nil if the standby has every acknowledged message of the sync topics, is within
+// the bound of the async ones, and could serve them now.
 func Protects(v View, standby string, alive Alive) error {
 	for r := range v.Under(exceptionsOf(standby)) {
 		return fmt.Errorf("%w (%s)", ErrOutOfSync, r.Value.(Exception).Reason)
 	}
-	for c := range v.Copies(standby) {
+	return CanServe(v, standby, alive)
+}
+
+// CanServe returns nil if every partition of a cluster has a leader and enough replicas.
+func CanServe(v View, region string, alive Alive) error {
+	for c := range v.Copies(region) {
 		if !v.Serving(c, alive) {
 			return fmt.Errorf("%w for partition %d of %s", ErrNotServing, c.ID.Index, c.Topic.Name)
 		}
@@ -37,29 +44,48 @@ func Protects(v View, standby string, alive Alive) error {
 	return nil
 }
 
+// Promotion asks for a standby to be made active.
+type Promotion struct {
+	Target string
+	// Loss is the most that it may strand. Only a person may ask for LossOutOfSync.
+	Loss Loss
+	// Clusters names every region that has brokers.
+	Clusters []string
+	At       time.Time
+}
+
 // Promote returns the one write that makes a standby active (invariant 5). It is safe whatever the
-// old active is doing: that can acknowledge nothing more without the target's confirmation or an
-// exception, and this write shuts out both (invariant 6).
-func Promote(v View, target string, clusters []string, alive Alive, now time.Time) (Write, error) {
+// old active is doing: that can acknowledge nothing beyond its bound without the target's
+// confirmation or a write to etcd, and this write shuts out both (invariants 6 and 8).
+func Promote(v View, p Promotion, alive Alive) (Write, error) {
 	old := v.Reign()
 	if old.Term >= stream.MaxTerm {
 		return Write{}, ErrLastTerm
 	}
-	if err := Protects(v, target, alive); err != nil {
+	check, exceptions := Protects, Guard{Key: exceptionsOf(p.Target), Test: Empty}
+	if p.Loss == LossOutOfSync {
+		check, exceptions.Test, exceptions.Revision = CanServe, NoPutSince, v.Revision()
+	}
+	if err := check(v, p.Target, alive); err != nil {
 		return Write{}, err
 	}
+	if p.Loss == LossNone && (v.Drain().To != p.Target || v.Undrained() > 0) {
+		return Write{}, ErrUndrained
+	}
 	var w Write
-	w.guard(v.Same(ReignKey),
-		Guard{Key: exceptionsOf(target), Test: Empty},
+	w.guard(v.Same(ReignKey), exceptions, v.Same(DrainKey),
 		// A registration may report a wiped disk, and a new topic has no leader yet (invariant 4).
 		Guard{Key: BrokersPrefix, Test: NoPutSince, Revision: v.Revision()},
 		Guard{Key: TopicsPrefix, Test: NoPutSince, Revision: v.Revision()})
-	w.put(ReignKey, Reign{ClusterID: old.ClusterID, Term: old.Term + 1, Active: target, PromotedAt: now})
-	for _, region := range clusters {
-		if region != target {
+	w.put(ReignKey, Reign{
+		ClusterID: old.ClusterID, Term: old.Term + 1, Active: p.Target, PromotedAt: p.At, Former: old.Active, Loss: p.Loss,
+	})
+	w.delete(DrainKey)
+	for _, region := range p.Clusters {
+		if region != p.Target {
 			w.put(BlanketKey(region), Exception{Reason: ReasonDemoted})
 		}
 	}
-	w.tell(EventPromoted, "active", target, "lost", old.Active, "term", old.Term+1)
+	w.tell(EventPromoted, "active", p.Target, "former", old.Active, "term", old.Term+1, "may_strand", p.Loss)
 	return w, nil
 }

@@ -14,6 +14,9 @@ type Reign struct {
 	Active    string      `json:"active"`
 	// PromotedAt is zero in term 1. Only the cool-down reads it.
 	PromotedAt time.Time `json:"promoted_at,omitzero"`
+	// Former is the region that was active before, and Loss what the promotion may have stranded there.
+	Former string `json:"former,omitempty"`
+	Loss   Loss   `json:"loss,omitempty"`
 }
 
 // Elected names the controller that acts.
@@ -54,6 +57,11 @@ type Topic struct {
 	Configs   map[string]string `json:"configs,omitempty"`
 	// Replicas is indexed by region, then by partition. The first replica is the preferred leader.
 	Replicas map[string][][]stream.BrokerID `json:"replicas"`
+
+	Mirroring
+	// Reach is the highest MaxStranded that the topic has had, for a leader may not know of a lower one.
+	Reach  int64  `json:"reach"`
+	Former Former `json:"former"`
 }
 
 // Partitions is the number of partitions.
@@ -84,6 +92,18 @@ type Partition struct {
 	Term        stream.Term        `json:"term"`
 	Elections   int32              `json:"elections"`
 	Incarnation stream.Incarnation `json:"incarnation"`
+
+	// The rest is written by the leader while its cluster is active.
+
+	// Reserved is the offset below which it may acknowledge without a standby (invariant 8). It covers
+	// all that was confirmed by the standbys' incarnations before those in Heard.
+	Reserved stream.Offset                 `json:"reserved,omitempty"`
+	Heard    map[string]stream.Incarnation `json:"heard,omitempty"`
+	// Drained is the ID of the last [Drain] that it has answered.
+	Drained int64 `json:"drained,omitempty"`
+	// Gaps holds only in GapsTerm: see [View.Gaps].
+	Gaps     stream.Gaps `json:"gaps,omitempty"`
+	GapsTerm stream.Term `json:"gaps_term,omitempty"`
 }
 
 // Epoch is the leader's epoch while its cluster is active. A promotion raises it without a write.
@@ -102,7 +122,7 @@ func (p Partition) member(id stream.BrokerID) (Member, bool) {
 	return p.ISR[i], true
 }
 
-// Exception says that a standby is out of sync, for one partition or for all.
+// Exception says that a standby is out of sync, for one partition, one topic or all.
 type Exception struct {
 	Reason string `json:"reason"`
 }
@@ -113,4 +133,6 @@ const (
 	ReasonLost    = "the standby's cluster was lost"
 	ReasonDemoted = "another cluster was promoted"
 	ReasonReset   = "the standby lost its copy"
+	// ReasonStrengthened follows a change of holdfast.protection.
+	ReasonStrengthened = "the topic's protection was raised"
 )

@@ -1,5 +1,11 @@
 package decide
 
+import (
+	"errors"
+	"maps"
+	"slices"
+)
+
 // CreateTopic adds a topic of a name that v lacks. Its partitions start in sync, for they have no
 // exception, and it writes no key for them: their first elections do (invariant 12).
 func CreateTopic(v View, t *Topic) Write {
@@ -7,7 +13,9 @@ func CreateTopic(v View, t *Topic) Write {
 	w.once(v)
 	// This covers the name, and keeps the count of partitions that the caller checked.
 	w.guard(Guard{Key: TopicsPrefix, Test: NoPutSince, Revision: v.Revision()})
-	w.put(TopicKey(t.Name), t)
+	created := *t
+	created.Reach, created.Former = t.MaxStranded, Former{Term: v.Reign().Term, Protection: absent}
+	w.put(TopicKey(t.Name), &created)
 	w.tell("topic created", "topic", t.Name, "partitions", t.Partitions())
 	return w
 }
@@ -25,4 +33,32 @@ func DeleteTopic(v View, t *Topic) Write {
 	}
 	w.tell("topic deleted", "topic", t.Name)
 	return w
+}
+
+// ErrUnmirror refuses to stop mirroring a topic: its standby would set its copy aside, and with it
+// its only knowledge of the offsets that were used.
+var ErrUnmirror = errors.New("a topic that is mirrored cannot become none; make it async, or create another")
+
+// AlterTopic changes a topic's settings. A stronger protection does not hold yet for what has been
+// acknowledged, so the same write marks every standby's copy out of sync (invariant 12).
+func AlterTopic(v View, old *Topic, m Mirroring, configs map[string]string) (Write, error) {
+	if m.Protection == None && old.Protection != None {
+		return Write{}, ErrUnmirror
+	}
+	reign, t := v.Reign(), *old
+	t.Mirroring, t.Configs, t.Reach = m, configs, max(old.Reach, m.MaxStranded)
+	t.Former = Former{Term: reign.Term, Protection: old.ProtectionAsOf(reign.Term)}
+
+	var w Write
+	w.guard(v.Same(ReignKey), v.Same(TopicKey(t.Name)))
+	w.put(TopicKey(t.Name), &t)
+	if old.Protection != Sync && m.Protection != old.Protection {
+		for _, region := range slices.Sorted(maps.Keys(t.Replicas)) {
+			if region != reign.Active {
+				w.put(topicBlanketKey(region, t.ID), Exception{Reason: ReasonStrengthened})
+			}
+		}
+	}
+	w.tell("topic altered", "topic", t.Name, "protection", m.Protection)
+	return w, nil
 }

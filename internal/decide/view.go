@@ -60,9 +60,14 @@ func (v View) Same(key Key) Guard { return Guard{Key: key, Revision: v.Get(key).
 // Blanketed reports whether one exception covers the whole standby.
 func (v View) Blanketed(region string) bool { return v.Get(BlanketKey(region)).Revision != 0 }
 
-// OutOfSync reports whether an exception covers the standby's copy of p.
+// OutOfSync reports whether an exception covers the standby's copy of p. Those of the active cluster
+// stay as its promotion found them, and say only which partitions began the term with a gap.
 func (v View) OutOfSync(region string, p stream.Partition) bool {
-	return v.Blanketed(region) || v.Get(ExceptionKey(region, p)).Revision != 0
+	return v.underBlanket(region, p.Topic) || v.Get(ExceptionKey(region, p)).Revision != 0
+}
+
+func (v View) underBlanket(region string, topic stream.TopicID) bool {
+	return v.Blanketed(region) || v.Get(topicBlanketKey(region, topic)).Revision != 0
 }
 
 // Copy is one cluster's copy of one partition, as a view has it.

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -42,7 +43,7 @@ func (s *Server) handleProduce(ctx context.Context, c *call, req *kmsg.ProduceRe
 			answer := &answers[j]
 			answer.Default()
 			answer.Partition, answer.BaseOffset = p.Partition, -1
-			a, err := s.appendInOrder(c.conn, req, t.Topic, topic, p)
+			a, err := s.appendInOrder(ctx, c, req, t.Topic, topic, p)
 			if err == nil {
 				a.answer = answer
 				waiting = append(waiting, a)
@@ -82,7 +83,7 @@ func unheard(topic string, index int32, err error) error {
 
 // appendInOrder is appendBatch behind the connection's holds.
 func (s *Server) appendInOrder(
-	c *conn, req *kmsg.ProduceRequest, name string, topic *metadata.Topic, p kmsg.ProduceRequestTopicPartition,
+	ctx context.Context, c *call, req *kmsg.ProduceRequest, name string, topic *metadata.Topic, p kmsg.ProduceRequestTopicPartition,
 ) (a appended, err error) {
 	switch {
 	case req.Version < 3:
@@ -99,16 +100,18 @@ func (s *Server) appendInOrder(
 	if h.Codec() == batch.Zstd && req.Version < 7 {
 		return a, kerr.UnsupportedCompressionType
 	}
-	if err = c.holds.take(name, p.Partition, h); err == nil {
-		a, err = s.appendBatch(c, topic, p.Partition, h, p.Records)
+	if err = c.conn.holds.take(name, p.Partition, h); err == nil {
+		a, err = s.appendBatch(ctx, c.conn, c.deadline(req.TimeoutMillis), topic, p.Partition, h, p.Records)
 	}
-	if kerr.IsRetriable(err) && !c.holds.add(name, p.Partition, h, err) {
-		c.hangUp(err)
+	if kerr.IsRetriable(err) && !c.conn.holds.add(name, p.Partition, h, err) {
+		c.conn.hangUp(err)
 	}
 	return a, err
 }
 
-func (s *Server) appendBatch(c *conn, topic *metadata.Topic, index int32, h batch.Header, records []byte) (appended, error) {
+func (s *Server) appendBatch(
+	ctx context.Context, c *conn, deadline time.Time, topic *metadata.Topic, index int32, h batch.Header, records []byte,
+) (appended, error) {
 	leader, err := s.leader(topic, index, stream.NoEpoch)
 	if err != nil {
 		return appended{}, err
@@ -124,8 +127,10 @@ func (s *Server) appendBatch(c *conn, topic *metadata.Topic, index int32, h batc
 	if _, err := batch.Validate(records); err != nil {
 		return appended{}, err
 	}
-	span, err := leader.Append(records)
-	if log.LacksSpace(err) {
+	span, err := leader.Produce(ctx, deadline, h, records)
+	if errors.Is(err, replica.ErrNoRoom) {
+		err = refuse(kerr.RequestTimedOut, "the standby is too far behind to take the batch; see holdfast runbook mirror-lag")
+	} else if log.LacksSpace(err) {
 		err = refuse(kerr.KafkaStorageError, "the broker's disk is full")
 	} else if code := errorCode(err); code == kerr.UnknownServerError.Code || code == kerr.KafkaStorageError.Code {
 		// A write that failed may have reached the disk all the same.

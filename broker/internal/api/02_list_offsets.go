@@ -68,7 +68,8 @@ func findOffset(ctx context.Context, l *replica.Leader, timestamp int64, version
 	case timestamp < newestRecord || timestamp == newestRecord && version < 7:
 		return notFound, kerr.UnsupportedVersion
 	case timestamp == earliestOffset:
-		start := l.Bounds().Start
+		bounds := l.Bounds()
+		start := l.Gaps().Below(bounds.Visible).Translate(bounds.Start)
 		return log.Found{Offset: start, Timestamp: -1, Epoch: l.History().At(start)}, nil
 	}
 

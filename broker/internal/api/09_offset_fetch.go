@@ -3,7 +3,7 @@ package api
 // OffsetFetch, v1 to v8.
 //
 // Only acknowledged commits are shown. There are no transactions, so every offset is stable. A group
-// or a partition that is named twice is answered once.
+// or a partition that is named twice is answered once. An offset in a gap is given as the gap's end.
 
 import (
 	"context"
@@ -70,7 +70,11 @@ func (s *Server) fetchOffsets(ctx context.Context, asked kmsg.OffsetFetchRequest
 	}
 
 	answer := kmsg.OffsetFetchResponseGroup{Group: asked.Group, ErrorCode: errorCode(err)}
+	view := s.cfg.Metadata.View()
 	for i, o := range offsets {
+		if topic := view.Topic(o.Topic); topic != nil && o.Offset >= 0 && int(o.Partition) < topic.Partitions() {
+			o.Offset = view.Gaps(topic, o.Partition).Translate(o.Offset)
+		}
 		if i == 0 || o.Topic != offsets[i-1].Topic {
 			answer.Topics = append(answer.Topics, kmsg.OffsetFetchResponseGroupTopic{Topic: o.Topic})
 		}

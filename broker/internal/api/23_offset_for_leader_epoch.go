@@ -3,7 +3,8 @@ package api
 // OffsetForLeaderEpoch, v2 to v4.
 //
 // It serves consumers that check for truncation (KIP-320). An epoch that wrote nothing here is
-// answered with the nearest lower one, and never with -1, which would reset the consumer.
+// answered with the nearest lower one, and never with -1, which would reset the consumer. One that
+// ends at a gap is said to end after it, for no offset in there will ever hold another record.
 
 import (
 	"context"
@@ -26,6 +27,7 @@ func (s *Server) handleOffsetForLeaderEpoch(_ context.Context, _ *call, req *kms
 				leader, err := s.leader(topic, p.Partition, stream.Epoch(p.CurrentLeaderEpoch))
 				if err == nil {
 					epoch, end = endOfEpoch(leader.History(), leader.Epoch(), stream.Epoch(p.LeaderEpoch))
+					end = leader.Gaps().Translate(end)
 					// A deposed leader's log may have been truncated before its history was read.
 					if deposed(leader) {
 						epoch, end, err = stream.NoEpoch, -1, kerr.NotLeaderForPartition

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"cmp"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -27,25 +29,28 @@ const (
 type topicConfig struct {
 	name string
 	kind kmsg.ConfigType
-	// Either only is set, and is the one value that is true of Holdfast, or the setting is a number
-	// from least to most that value reads from a topic.
+	// If only is set, it is the one value that is true of Holdfast. Otherwise value reads the setting
+	// from a topic, and it is a number from least to most, or, if most is 0, package metadata's to check.
 	only        string
 	least, most int
-	value       func(*metadata.Topic) int
+	value       func(*metadata.Topic) any
 }
 
 var topicConfigs = []topicConfig{
 	{name: "cleanup.policy", kind: kmsg.ConfigTypeList, only: "delete"},
 	{name: "compression.type", kind: kmsg.ConfigTypeString, only: "producer"},
-	{name: "holdfast.protection", kind: kmsg.ConfigTypeString, only: "sync"},
+	{name: metadata.MaxLagConfig, kind: kmsg.ConfigTypeLong, value: func(t *metadata.Topic) any { return cmp.Or(t.MaxLag.Milliseconds(), -1) }},
+	{name: metadata.MaxStrandedConfig, kind: kmsg.ConfigTypeLong, value: func(t *metadata.Topic) any { return t.MaxStranded }},
+	{name: metadata.PriorityConfig, kind: kmsg.ConfigTypeInt, value: func(t *metadata.Topic) any { return t.Priority }},
+	{name: metadata.ProtectionConfig, kind: kmsg.ConfigTypeString, value: func(t *metadata.Topic) any { return t.Protection }},
 	{
 		name: maxMessageBytesConfig, kind: kmsg.ConfigTypeInt,
-		least: batch.HeaderSize, most: highestMaxMessageBytes, value: maxMessageBytes,
+		least: batch.HeaderSize, most: highestMaxMessageBytes, value: func(t *metadata.Topic) any { return maxMessageBytes(t) },
 	},
 	{name: "message.timestamp.type", kind: kmsg.ConfigTypeString, only: "CreateTime"},
 	{
 		name: minInSyncConfig, kind: kmsg.ConfigTypeInt,
-		least: 1, most: math.MaxInt16, value: func(t *metadata.Topic) int { return t.MinInSync },
+		least: 1, most: math.MaxInt16, value: func(t *metadata.Topic) any { return t.MinInSync },
 	},
 	{name: "retention.bytes", kind: kmsg.ConfigTypeLong, only: "-1"},
 	{name: "retention.ms", kind: kmsg.ConfigTypeLong, only: "-1"},
@@ -82,6 +87,9 @@ func parseConfig(name string, value *string) (string, error) {
 		}
 		return text, nil
 	}
+	if c.most == 0 {
+		return strings.ToLower(text), nil
+	}
 	n, err := strconv.Atoi(text)
 	if err != nil || n < c.least || n > c.most {
 		return "", refuse(kerr.InvalidConfig, "%s is %.100q, and must be a number from %d to %d", name, text, c.least, c.most)
@@ -93,7 +101,7 @@ func parseConfig(name string, value *string) (string, error) {
 func (c topicConfig) of(t *metadata.Topic) (string, kmsg.ConfigSource) {
 	value, source := c.only, kmsg.ConfigSourceDefaultConfig
 	if c.value != nil {
-		value = strconv.Itoa(c.value(t))
+		value = fmt.Sprint(c.value(t))
 	}
 	if _, chosen := t.Configs[c.name]; chosen {
 		source = kmsg.ConfigSourceDynamicTopicConfig

@@ -36,6 +36,12 @@ func (e *encoder) int32(v int32) { *e = binary.BigEndian.AppendUint32(*e, uint32
 func (e *encoder) int64(v int64) { *e = binary.BigEndian.AppendUint64(*e, uint64(v)) }
 func (e *encoder) count(n int)   { e.int32(int32(n)) }
 
+func (e *encoder) flag(set bool) {
+	if e.byte(0); set {
+		(*e)[len(*e)-1] = 1
+	}
+}
+
 func (e *encoder) offset(o stream.Offset) { e.int64(int64(o)) }
 
 func (e *encoder) partition(p stream.Partition) {
@@ -79,6 +85,7 @@ func (d *decoder) take(n int) []byte {
 }
 
 func (d *decoder) byte() byte            { return d.take(1)[0] }
+func (d *decoder) flag() bool            { return d.byte() != 0 }
 func (d *decoder) int32() int32          { return int32(binary.BigEndian.Uint32(d.take(4))) }
 func (d *decoder) int64() int64          { return int64(binary.BigEndian.Uint64(d.take(8))) }
 func (d *decoder) offset() stream.Offset { return stream.Offset(d.int64()) }

@@ -39,6 +39,9 @@ type sequenced struct {
 // advance wraps from the largest int32 to 0.
 func advance(sequence, by int32) int32 { return (sequence + by) & math.MaxInt32 }
 
+// ahead reports whether a sequence is in the half of the circle that follows another.
+func ahead(sequence, of int32) bool { return advance(sequence, -of) <= math.MaxInt32/2 }
+
 func sequencesOf(h batch.Header) sequenced {
 	return sequenced{h.BaseSequence, advance(h.BaseSequence, h.LastOffsetDelta), Span{h.Base, h.End()}}
 }
@@ -75,8 +78,8 @@ func (ps *producers) touch(id int64) *producer {
 }
 
 // CheckSequence applies Kafka's rules for idempotent producers to a batch that is about to be
-// appended. If it repeats one of its producer's last five, the answer is where that one is. A
-// refusal wraps a kerr error.
+// appended. If it repeats one of its producer's last five, the answer is where that one is. Its
+// first batch after a gap may skip sequences (invariant 8). A refusal wraps a kerr error.
 func (l *Log) CheckSequence(h batch.Header) (original Span, duplicate bool, err error) {
 	if h.ProducerID < 0 {
 		return Span{}, false, nil
@@ -103,7 +106,9 @@ func (l *Log) CheckSequence(h batch.Header) (original Span, duplicate bool, err 
 			expected = advance(b.last, 1)
 		}
 	}
-	if sent.first != expected {
+	// The batches in between may be stranded in another region. A refusal would end some producers.
+	stranded := len(l.state.gaps) > 0 && len(p.batches) > 0 && p.batches[len(p.batches)-1].span.Base < l.state.gaps[len(l.state.gaps)-1].To
+	if sent.first != expected && (!stranded || !ahead(sent.first, expected)) {
 		return Span{}, false, fmt.Errorf("producer %d sent sequence %d, where %d comes next: %w", p.id, sent.first, expected, kerr.OutOfOrderSequenceNumber)
 	}
 	return Span{}, false, nil

@@ -214,3 +214,22 @@ func (v view) bounds(from, limit stream.Offset, maxBytes int64) (start, end boun
 	}
 	return start, end, err
 }
+
+// BytesFrom is the size of the log from an offset to its end. It reads no file, and so may count up
+// to one step of the index too many.
+func (l *Log) BytesFrom(offset stream.Offset) (bytes int64) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if offset >= l.state.history.End {
+		return 0
+	}
+	segments := l.segments[max(l.segmentOf(offset), 0):]
+	for _, seg := range segments {
+		bytes += seg.end.position
+	}
+	first := view{extent: segments[0].extent}
+	if i := sort.Search(len(first.recent), func(i int) bool { return first.recent[i].offset > offset }); i > 0 {
+		return bytes - first.recent[i-1].position
+	}
+	return bytes - first.lastEntry(func(e indexEntry) bool { return e.offset <= offset }).position
+}

@@ -88,6 +88,7 @@ func (e *extent) add(h batch.Header, indexBytes int64) {
 type state struct {
 	history   stream.History
 	producers producers
+	gaps      stream.Gaps
 }
 
 func (s *state) add(h batch.Header) {
@@ -96,6 +97,9 @@ func (s *state) add(h batch.Header) {
 	}
 	s.history.End = h.End()
 	s.producers.add(h)
+	if h.InGap() {
+		s.gaps = withMarker(s.gaps, h)
+	}
 }
 
 // follows checks that a batch may come next in a log with this end and last epoch.

@@ -10,13 +10,14 @@ import (
 // only once those are durable, and removed durably before any of them is replaced. It is not synced
 // itself, because one that is missing or torn is rebuilt from the segment.
 //
-// Version 1, in an envelope. Epochs and producers are those of the whole log up to the end offset.
+// Version 1, in an envelope. Epochs, producers and gaps are those of the whole log up to its end.
 //
 //	| base offset 8 | end offset 8 | bytes covered 8 | largest timestamp 8 |
 //	| count 4 | index:     offset 8 | position 8 | largest timestamp before it 8 | ...
 //	| count 4 | epochs:    epoch 4 | first offset 8 | ...
 //	| count 4 | producers: id 8 | epoch 4 | count 4 | batches | ...
 //	                       batch: first sequence 4 | last sequence 4 | base 8 | end 8
+//	| count 4 | gaps:      term 4 | from 8 | to 8 | unfinished 1 | ...
 const summaryMagic = "HFSM"
 
 // summary is one that is waiting to be written.
@@ -45,6 +46,7 @@ func summarise(seg *segment, st *state) summary {
 		e.offset(start.Start)
 	}
 	st.producers.encode(&e)
+	encodeGaps(&e, st.gaps)
 	return summary{seg, seg.end.position, e.seal()}
 }
 
@@ -72,6 +74,7 @@ func decodeSummary(data []byte, base stream.Offset, size int64) (extent, state, 
 		st.history.Epochs = append(st.history.Epochs, stream.EpochStart{Epoch: stream.Epoch(d.int32()), Start: d.offset()})
 	}
 	st.producers.decode(d)
+	st.gaps = decodeGaps(d)
 	return ext, st, d.finish() == nil && ext.base == base && ext.end.position <= size && len(ext.index) > 0
 }
 

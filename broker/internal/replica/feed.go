@@ -57,7 +57,7 @@ func (f *feed) routeLocked() {
 	sink := f.follower
 	if f.standby != "" {
 		sink = stream.NoBroker
-		if c := r.view.Copy(f.standby, r.copy.Topic, r.id.Index); c.Revision != 0 {
+		if c := r.view.Copy(f.standby, r.copy.Topic, r.id.Index); c.Revision != 0 && f.leader.state.Streams(f.standby) {
 			sink = c.Leader.Broker
 		}
 	}
@@ -107,7 +107,7 @@ func (f *feed) limitLocked() stream.Offset {
 // awaitedLocked reports whether acks wait for this peer. If not, it is catching up.
 func (f *feed) awaitedLocked() bool {
 	if f.standby != "" {
-		return f.leader.state.AwaitsStandby(f.standby)
+		return !f.leader.state.CatchingUp(f.standby)
 	}
 	return f.leader.state.AwaitsFollower(f.follower)
 }

@@ -3,7 +3,9 @@ package replica
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -11,6 +13,7 @@ import (
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/regions"
 )
 
 // Leader is one leadership of one partition. Once it has ended, its methods return
@@ -29,6 +32,8 @@ type Leader struct {
 	announced stream.Offset
 	waiters   []waiter // by end
 	watchers  map[chan<- struct{}]int
+	// room is closed at the next event, if a producer waits for one.
+	room chan struct{}
 	// restless is set while the leader is listed for the next round of proposals.
 	restless bool
 }
@@ -39,13 +44,14 @@ type waiter struct {
 }
 
 func newLeader(r *replica) *Leader {
-	timeout := r.m.cfg.Topology.Policy.Standby.Timeout
+	given := r.m.cfg.Topology.Policy
+	policy := decide.StandbyPolicy{Timeout: given.Standby.Timeout, Block: given.OnStandbyLoss == regions.Block}
 	l := &Leader{
 		r:      r,
 		epoch:  r.copy.Epoch(r.view.Term()),
 		active: r.copy.Region == r.view.Active(),
 		done:   make(chan struct{}),
-		state:  decide.NewLeader(r.view.View, r.copy, r.log.Durable(), r.log.End(), timeout, r.m.now()),
+		state:  decide.NewLeader(r.view.View, r.copy, r.describeLog(), policy, r.m.now()),
 	}
 	for _, id := range l.state.Followers() {
 		l.feeds = append(l.feeds, &feed{leader: l, follower: id})
@@ -62,6 +68,38 @@ func (l *Leader) Epoch() stream.Epoch { return l.epoch }
 // Done is closed when the leadership ends.
 func (l *Leader) Done() <-chan struct{} { return l.done }
 
+// Produce is Append, once the batch fits within the bound on what may be stranded. That wait is how
+// producers are slowed. After ErrNoRoom, nothing was appended.
+func (l *Leader) Produce(ctx context.Context, deadline time.Time, h batch.Header, b []byte) (log.Span, error) {
+	r := l.r
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for !l.ended && !l.state.Room(h.Records, r.m.now()) {
+		if l.room == nil {
+			l.stepLocked() // It may now have a reservation or a drop to propose.
+			l.room = make(chan struct{})
+		}
+		changed := l.room
+		r.mu.Unlock()
+		var err error
+		select {
+		case <-changed:
+		case <-l.done:
+		case <-time.After(time.Until(deadline)):
+			err = ErrNoRoom
+		case <-ctx.Done():
+			err = ErrNoRoom
+		}
+		if r.mu.Lock(); err != nil {
+			return log.Span{}, err
+		}
+	}
+	return l.stampLocked(h, b)
+}
+
+// ErrNoRoom says that the standby, or a reservation in etcd, did not make room for a batch in time.
+var ErrNoRoom = errors.New("the batch does not fit within the bound on what may be stranded")
+
 // Append stamps one validated batch in place and appends it, without waiting for any sync or peer.
 // A batch that its producer has sent before gets the span of the original, to Await like any other.
 func (l *Leader) Append(b []byte) (log.Span, error) {
@@ -69,9 +107,13 @@ func (l *Leader) Append(b []byte) (log.Span, error) {
 	if err != nil {
 		return log.Span{}, err
 	}
+	l.r.mu.Lock()
+	defer l.r.mu.Unlock()
+	return l.stampLocked(h, b)
+}
+
+func (l *Leader) stampLocked(h batch.Header, b []byte) (log.Span, error) {
 	r := l.r
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	if l.ended {
 		return log.Span{}, kerr.NotLeaderForPartition
 	}
@@ -146,6 +188,10 @@ func (l *Leader) stepLocked() {
 		}
 		l.waiters = slices.Delete(l.waiters, 0, reached)
 		l.wakeWatchersLocked()
+	}
+	if l.room != nil {
+		close(l.room)
+		l.room = nil
 	}
 	for _, f := range l.feeds {
 		f.scheduleLocked()

@@ -114,7 +114,7 @@ func (m *Manager) Leader(p stream.Partition) (*Leader, error) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		// Metadata answers come from the latest view, and a client may act on one at once.
-		if r.observeLocked(); r.leader != nil && r.leader.active {
+		if r.observeLocked(); r.leader != nil && r.leader.active && !r.leader.state.Opening() {
 			return r.leader, nil
 		}
 	}

@@ -83,6 +83,7 @@ func (l *Leader) propose() (decide.Write, bool) {
 	if l.r.observeLocked(); l.ended {
 		return decide.Write{}, false
 	}
+	l.openLocked()
 	w, ok := l.state.Propose(l.r.m.now())
 	l.restless = false
 	l.stepLocked()

@@ -24,7 +24,8 @@ func (l *Leader) Bounds() Bounds {
 	return Bounds{Start: l.r.log.Start(), Visible: l.announced, End: l.state.End(), Settled: l.state.Settled()}
 }
 
-// Read returns visible batches, from the one that holds the offset. The caller closes the range.
+// Read returns visible batches, from the one that holds the offset or, if that is in a gap, from the
+// first after it. The caller closes the range.
 func (l *Leader) Read(from stream.Offset, maxBytes int) (log.Range, error) {
 	b := l.Bounds()
 	var found log.Range
@@ -33,7 +34,10 @@ func (l *Leader) Read(from stream.Offset, maxBytes int) (log.Range, error) {
 	case from < b.Start || from > b.End:
 		err = kerr.OffsetOutOfRange
 	case from < b.Visible:
-		found, err = l.r.log.Read(from, b.Visible, maxBytes)
+		// Where no record follows a gap yet, its last batch tells the client that it is at the end.
+		gaps := l.Gaps().Below(b.Visible)
+		from = min(gaps.Translate(from), b.Visible-1)
+		found, err = l.r.log.Read(from, gaps.Next(from, b.Visible), maxBytes)
 		err = storageError(err)
 	}
 	if err = l.still(err); err != nil {
@@ -57,6 +61,9 @@ func (l *Leader) MaxTimestamp() (log.Found, bool, error) {
 
 // History says which epoch wrote each record. It holds only if Done is still open afterwards.
 func (l *Leader) History() stream.History { return l.r.log.History() }
+
+// Gaps lists the offsets that promotions have skipped. It holds only as History does.
+func (l *Leader) Gaps() stream.Gaps { return l.r.log.Gaps() }
 
 // still follows a read that was made without the lock, so that a slow disk does not hold up
 // appends. The log is cut only after a leadership ends: if this one has not, the read was of its log.

@@ -57,6 +57,7 @@ func (r *replica) observeLocked() bool {
 		r.leader.state.Observe(v.View, c, r.m.now())
 	case c.Leader == r.m.self:
 		r.leader = newLeader(r)
+		r.leader.openLocked()
 	default:
 		return true
 	}

@@ -8,35 +8,6 @@ import (
 	"github.com/holdfast/holdfast/internal/stream"
 )
 
-type record struct {
-	epoch stream.Epoch
-	value int64
-}
-
-// diskLog is a partition's log. A cut clips it, so a slice that was taken earlier never changes.
-type diskLog struct {
-	records []record
-	durable stream.Offset
-	cuts    int
-}
-
-func (l *diskLog) end() stream.Offset { return stream.Offset(len(l.records)) }
-
-func (l *diskLog) cut(to stream.Offset) {
-	l.records, l.durable = slices.Clip(l.records[:to]), min(l.durable, to)
-	l.cuts++
-}
-
-func (l *diskLog) history() stream.History {
-	h := stream.History{End: l.end()}
-	for o, r := range l.records {
-		if r.epoch != h.Last() {
-			h.Epochs = append(h.Epochs, stream.EpochStart{Epoch: r.epoch, Start: stream.Offset(o)})
-		}
-	}
-	return h
-}
-
 // broker is a disk, and the process that runs on it, if any.
 type broker struct {
 	watcher
@@ -100,7 +71,8 @@ func (b *broker) crash() {
 	}
 	for _, r := range b.replicas {
 		r.resign()
-		r.log.cut(r.log.durable + stream.Offset(b.w.rng.Int64N(int64(r.log.end()-r.log.durable)+1)))
+		synced := len(r.log.below(r.log.durable))
+		r.log.cut(r.log.batches[:synced+b.w.rng.IntN(len(r.log.batches)-synced+1)].end())
 		r.log.durable = r.log.end()
 	}
 	b.run, b.session, b.replicas = 0, 0, nil
@@ -114,7 +86,7 @@ func (b *broker) wipe() {
 
 func (b *broker) damage(p stream.Partition) {
 	b.crash()
-	b.log(p).cut(b.log(p).end() / 2)
+	b.log(p).cut(b.log(p).batches[:len(b.log(p).batches)/2].end())
 	b.damaged, b.lossUntold = append(b.damaged, p), true
 }
 
@@ -172,7 +144,7 @@ func (r *replica) observe(c decide.Copy) {
 	case r.leader != nil:
 		r.leader.Observe(v, c, r.w.now)
 	case c.Leader == r.b.self():
-		r.leader = decide.NewLeader(v, c, r.log.durable, r.log.end(), standbyTimeout, r.w.now)
+		r.leader = decide.NewLeader(v, c, r.log.describe(), r.w.policy, r.w.now)
 		r.active, r.visible = c.Region == v.Reign().Active, 0
 		r.w.trace("broker", r.b.id, "leads", c.Topic.Name, r.seat, "from", r.log.end())
 		if r.active {
@@ -184,8 +156,41 @@ func (r *replica) observe(c decide.Copy) {
 		for _, region := range r.leader.Standbys() {
 			r.feeds = append(r.feeds, &feed{r: r, standby: region})
 		}
+		r.open()
 	}
 	r.step()
+}
+
+func (r *replica) open() {
+	for r.leader.Opening() {
+		switch owed := decide.Open(r.b.view, r.copy, r.log.describe()); {
+		case owed.Clear:
+			r.cut(decide.Cut{SetAside: true})
+		case owed.GapTo != 0:
+			r.w.trace("broker", r.b.id, "skips", r.copy.Topic.Name, "from", r.log.end(), "to", owed.GapTo)
+			r.w.counts.gaps++
+			if r.log.end() < owed.GapTo-1 {
+				r.append(record{base: r.log.end(), end: owed.GapTo - 1, epoch: r.epoch(), value: gapGoesOn})
+			}
+			r.append(record{base: r.log.end(), end: owed.GapTo, epoch: r.epoch(), value: gapEnds})
+		default:
+			r.leader.Opened(r.log.describe(), r.w.now)
+		}
+	}
+}
+
+func (r *replica) cut(cut decide.Cut) {
+	r.w.trace("broker", r.b.id, "cuts", r.copy.Topic.Name, "from", r.log.end(), "to", cut)
+	if r.w.checkCut(r, cut); cut.SetAside {
+		r.w.counts.setAside++
+	}
+	for _, f := range r.feeds {
+		f.close()
+	}
+	if r.log.cut(cut.To); r.leader != nil {
+		r.leader.Rewind(r.log.durable, r.log.end(), r.w.now)
+	}
+	r.w.checkCopies()
 }
 
 func (r *replica) resign() {
@@ -197,10 +202,13 @@ func (r *replica) resign() {
 }
 
 func (r *replica) append(records ...record) {
-	if last := len(r.log.records) - 1; last >= 0 && records[0].epoch < r.log.records[last].epoch {
-		r.w.fail("broker %d appends epoch %d after %d", r.b.id, records[0].epoch, r.log.records[last].epoch)
+	if last := len(r.log.batches) - 1; last >= 0 && records[0].epoch < r.log.batches[last].epoch {
+		r.w.fail("broker %d appends epoch %d after %d", r.b.id, records[0].epoch, r.log.batches[last].epoch)
 	}
-	r.log.records = append(r.log.records, records...)
+	r.log.batches = append(r.log.batches, records...)
+	for _, added := range records {
+		r.w.held[added.value] |= 1 << slices.Index(regions, r.b.region)
+	}
 	if r.leader != nil {
 		r.leader.Appended(r.log.end(), r.w.now)
 	}

@@ -9,20 +9,46 @@ import (
 
 // ledger is what clients have been told of one partition.
 type ledger struct {
-	// acked is the longest prefix that any leader has made visible.
-	acked   []record
 	leaders []*leadership
+	// given has every batch of messages that any leader has made visible.
+	given batches
+	// lossy lists the terms whose promotions were allowed to strand records of this partition.
+	lossy []stream.Term
 }
 
 type leadership struct {
-	seat      decide.Seat
-	epoch     stream.Epoch
-	inherited []record
-	visible   stream.Offset
+	seat             decide.Seat
+	epoch            stream.Epoch
+	inherited, shown batches
 }
 
-func hasPrefix(log, prefix []record) bool {
-	return len(log) >= len(prefix) && slices.Equal(log[:len(prefix)], prefix)
+// owes reports whether a term must have all that an earlier one acknowledged.
+func (l *ledger) owes(later, earlier stream.Term) bool {
+	return !slices.ContainsFunc(l.lossy, func(t stream.Term) bool { return earlier < t && t <= later })
+}
+
+// acked is the longest prefix that has been made visible, and that the given term must have.
+func (l *ledger) acked(term stream.Term) (longest batches) {
+	for _, x := range l.leaders {
+		if x.seat.Term <= term && l.owes(term, x.seat.Term) && len(x.shown) > len(longest) {
+			longest = x.shown
+		}
+	}
+	return longest
+}
+
+// promoted notes what the promises let a promotion strand. before is etcd just before it.
+func (w *world) promoted(before decide.View, reign decide.Reign) {
+	w.counts.promotions++
+	if reign.Loss == decide.LossNone {
+		w.counts.switchovers++
+	}
+	for c := range before.Copies(reign.Active) {
+		forced := reign.Loss == decide.LossOutOfSync && before.OutOfSync(c.Region, c.ID)
+		if l, p := w.ledgers[c.ID], c.Topic.Protection; forced || p == decide.None || (p == decide.Async && reign.Loss != decide.LossNone) {
+			l.lossy = append(l.lossy, reign.Term)
+		}
+	}
 }
 
 func (w *world) began(r *replica) {
@@ -33,31 +59,62 @@ func (w *world) began(r *replica) {
 			w.fail("epochs do not rise: %v has %d, and %v has %d", other.seat, other.epoch, r.seat, r.epoch())
 		}
 	}
-	l.leaders = append(l.leaders, &leadership{seat: r.seat, epoch: r.epoch(), inherited: r.log.records})
+	l.leaders = append(l.leaders, &leadership{seat: r.seat, epoch: r.epoch(), inherited: r.log.batches})
 	w.checkLeaders(l)
 }
 
 func (w *world) shown(r *replica) {
-	l, shown := w.ledgers[r.copy.ID], r.log.records[:r.visible]
+	l, shown := w.ledgers[r.copy.ID], r.log.below(r.visible)
 	w.trace("broker", r.b.id, "acknowledges", r.copy.Topic.Name, "below", r.visible)
-	if !hasPrefix(l.acked, shown) {
-		if !hasPrefix(shown, l.acked) {
-			w.fail("one offset has two messages: broker %d shows %v after %v", r.b.id, shown, l.acked)
+	self := l.leaders[slices.IndexFunc(l.leaders, func(x *leadership) bool { return x.seat == r.seat })]
+	for _, next := range shown[len(self.shown):] {
+		if !next.inGap() && !slices.Contains(l.given, next) {
+			w.give(l, next)
+			w.checkBlocked(r, next)
 		}
-		w.counts.acked += len(shown) - len(l.acked)
-		l.acked = shown
 	}
-	l.leaders[slices.IndexFunc(l.leaders, func(x *leadership) bool { return x.seat == r.seat })].visible = r.visible
+	self.shown = shown
 	w.checkLeaders(l)
 	w.checkCopies()
+}
+
+// give holds that offsets are never reused, and rise from term to term: a consumer that has read
+// past a stranded record, and cannot tell, then skips nothing.
+func (w *world) give(l *ledger, next record) {
+	for _, old := range l.given {
+		if old.end > next.base && next.end > old.base {
+			w.fail("one offset has two messages: %v after %v", next, old)
+		}
+		if next.epoch > old.epoch && next.base < old.end {
+			w.fail("offsets fall: %v after %v", next, old)
+		}
+	}
+	l.given = append(l.given, next)
+	w.counts.acked++
+}
+
+func (w *world) checkBlocked(r *replica, acked record) {
+	if w.policy.Block && r.copy.Topic.Protection == decide.Sync && acked.epoch.Term() == r.seat.Term && w.held[acked.value] != 3 {
+		w.fail("%v is acknowledged under the block policy, and one region has never had it", acked)
+	}
+}
+
+// checkCut holds that a stranded record leaves a log only by being set aside (invariant 11).
+func (w *world) checkCut(r *replica, cut decide.Cut) {
+	l := w.ledgers[r.copy.ID]
+	for _, gone := range r.log.between(cut.To, r.log.end()) {
+		if !cut.SetAside && slices.Contains(l.given, gone) && !slices.Contains(l.acked(r.seat.Term), gone) {
+			w.fail("broker %d deletes %v, which was acknowledged", r.b.id, gone)
+		}
+	}
 }
 
 // checkLeaders holds that a leader begins with all that any earlier one ever acknowledges.
 func (w *world) checkLeaders(l *ledger) {
 	for _, later := range l.leaders {
 		for _, earlier := range l.leaders {
-			if earlier.epoch < later.epoch && !hasPrefix(later.inherited, l.acked[:earlier.visible]) {
-				w.fail("an ack is lost: %v acknowledged below %d, and %v began without that", earlier.seat, earlier.visible, later.seat)
+			if earlier.epoch < later.epoch && l.owes(later.seat.Term, earlier.seat.Term) && !later.inherited.hasPrefix(earlier.shown) {
+				w.fail("an ack is lost: %v acknowledged below %d, and %v began without that", earlier.seat, earlier.shown.end(), later.seat)
 			}
 		}
 	}
@@ -69,17 +126,17 @@ func (w *world) checkCopies() {
 	v := w.view()
 	for _, region := range regions {
 		for c := range v.Copies(region) {
-			acked := w.ledgers[c.ID].acked
-			if len(acked) == 0 || (region != v.Reign().Active && v.OutOfSync(region, c.ID)) {
+			acked, standby := w.ledgers[c.ID].acked(v.Reign().Term), region != v.Reign().Active
+			if len(acked) == 0 || (standby && (v.OutOfSync(region, c.ID) || c.Topic.Protection != decide.Sync)) {
 				continue
 			}
 			if len(c.ISR) < c.Topic.MinInSync {
 				w.fail("%s counts as in sync with the ISR %v, and records have been acknowledged", region, c.ISR)
 			}
 			for _, m := range v.Intact(c, func(id stream.BrokerID) bool { return !w.brokers[id].lossUntold }) {
-				if log := w.brokers[m.Broker].log(c.ID); !hasPrefix(log.records[:log.durable], acked) {
+				if log := w.brokers[m.Broker].log(c.ID); !log.below(log.durable).hasPrefix(acked) {
 					w.fail("broker %d of %s could lead %s, and has synced only %d of %d acknowledged records, or others",
-						m.Broker, region, c.Topic.Name, log.durable, len(acked))
+						m.Broker, region, c.Topic.Name, log.durable, acked.end())
 				}
 			}
 		}
@@ -90,26 +147,27 @@ func (w *world) checkCopies() {
 func (w *world) checkRecovery() {
 	v := w.view()
 	active := v.Reign().Active
-	standby := regions[1-slices.Index(regions, active)]
-	if decide.Lost(v, active, norm, v.Live) && decide.Protects(v, standby, v.Live) != nil {
-		w.counts.stuck++ // Both clusters lost data. That is for a person to settle.
-		return
-	}
-	if err := decide.Protects(v, standby, v.Live); err != nil {
-		w.fail("%s does not come back into sync: %v", standby, err)
+	if err := decide.Protects(v, other(active), v.Live); err != nil {
+		w.fail("%s does not come back into sync: %v", other(active), err)
 	}
 	for c := range v.Copies(active) {
-		acked := w.ledgers[c.ID].acked
+		acked := w.ledgers[c.ID].acked(v.Reign().Term)
 		if len(acked) == 0 || acked[len(acked)-1].value <= w.calmSerial {
 			w.fail("%s takes no writes after the faults have stopped", c.Topic.Name)
 		}
 		for _, b := range w.brokers {
-			r := b.replica(c.ID)
-			if !slices.Equal(r.log.records, acked) || len(v.Intact(r.copy, v.Live)) != 3 {
-				w.fail("broker %d does not converge on %s: it has %d of %d records, and the ISR is %v", b.id, c.Topic.Name, r.log.end(), len(acked), r.copy.ISR)
+			r, want := b.replica(c.ID), acked
+			if b.region != active && c.Topic.Protection == decide.None {
+				want = nil
+			}
+			if !slices.Equal(r.log.batches, want) || len(v.Intact(r.copy, v.Live)) != 3 {
+				w.fail("broker %d does not converge on %s: it ends at %d, not %d, and the ISR is %v", b.id, c.Topic.Name, r.log.end(), want.end(), r.copy.ISR)
 			}
 			if r.leader != nil && (!r.leader.Quiet() || !r.leader.Settled()) {
 				w.fail("broker %d does not come to rest on %s", b.id, c.Topic.Name)
+			}
+			if gaps := r.log.describe().Gaps; r.leader != nil && r.active && !slices.Equal(gaps, v.Gaps(c.Topic, 0)) {
+				w.fail("etcd has the gaps %v for %s, whose log has %v", v.Gaps(c.Topic, 0), c.Topic.Name, gaps)
 			}
 		}
 	}

@@ -94,8 +94,8 @@ func (w *world) commit(write decide.Write) {
 	if next == nil {
 		return
 	}
-	if term := w.view().Reign().Term; term != 0 && term != (decide.View{Records: next}).Reign().Term {
-		w.counts.promotions++
+	if term, reign := w.view().Reign().Term, (decide.View{Records: next}).Reign(); term != 0 && term != reign.Term {
+		w.promoted(w.view(), reign)
 	}
 	if write.Event == decide.EventDropped {
 		w.counts.drops++

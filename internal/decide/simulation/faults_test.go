@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/stream"
 )
 
 // controller runs the real planner on probes that lag, and sometimes lie.
@@ -48,11 +49,13 @@ func (c *controller) step() {
 	}
 }
 
-// faults each last until the given time, or are undone then.
-var faults = []struct {
+// A fault lasts until the given time, or is undone then.
+type fault struct {
 	name string
 	do   func(w *world, victims []*broker, until decide.Tick)
-}{
+}
+
+var faults = []fault{
 	{"crash", each(func(b *broker, until decide.Tick) { b.crash(); b.w.at(until, b.start) })},
 	{"wipe", each(func(b *broker, until decide.Tick) { b.wipe(); b.w.at(until, b.start) })},
 	{"damage", each(func(b *broker, until decide.Tick) {
@@ -75,6 +78,12 @@ var faults = []struct {
 	}},
 }
 
+var operations = []fault{
+	{"force a promotion", func(w *world, _ []*broker, _ decide.Tick) { w.force() }},
+	{"switch over", func(w *world, _ []*broker, until decide.Tick) { w.switchOver(until) }},
+	{"alter a topic", func(w *world, _ []*broker, _ decide.Tick) { w.alter() }},
+}
+
 func each(do func(*broker, decide.Tick)) func(*world, []*broker, decide.Tick) {
 	return func(_ *world, victims []*broker, until decide.Tick) {
 		for _, b := range victims {
@@ -89,6 +98,9 @@ func (w *world) plan() {
 	for range 3 + w.rng.IntN(20) {
 		w.at(time.Duration(w.rng.Int64N(int64(storm))), func() {
 			fault, victims, until := faults[kinds[w.rng.IntN(len(kinds))]], []*broker{w.anyBroker()}, w.now+w.upTo(16*time.Second)
+			if w.operated && w.chance(0.4) {
+				fault = operations[w.rng.IntN(len(operations))]
+			}
 			if w.chance(0.35) {
 				victims = w.anyRegion()
 			}
@@ -111,9 +123,14 @@ func (w *world) plan() {
 func (w *world) produce() {
 	for _, b := range w.brokers {
 		for _, r := range b.replicas {
-			if r.leader != nil && r.active && r.leader.Writable(w.now) {
-				r.append(record{epoch: r.epoch(), value: w.next()})
+			if r.leader == nil || !r.active || !r.leader.Writable(w.now) {
+				continue
 			}
+			// Some writers, as the group coordinator, do not ask for room.
+			if records := 1 + w.rng.Int32N(3); r.leader.Room(records, w.now) || w.chance(0.2) {
+				r.append(record{base: r.log.end(), end: r.log.end() + stream.Offset(records), epoch: r.epoch(), value: w.next()})
+			}
+			r.step()
 		}
 	}
 }

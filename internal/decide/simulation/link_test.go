@@ -91,7 +91,8 @@ func (f *feed) step() {
 	sink, limit := w.brokers[f.follower], r.leader.End()
 	if f.standby != "" {
 		c := r.b.view.Copy(f.standby, r.copy.Topic, 0)
-		if sink, limit = w.brokers[c.Leader.Broker], r.leader.Committed(); c.Revision == 0 {
+		if sink, limit = w.brokers[c.Leader.Broker], r.leader.Committed(); c.Revision == 0 || !r.leader.Streams(f.standby) {
+			f.close()
 			return
 		}
 	}
@@ -102,15 +103,19 @@ func (f *feed) step() {
 	case x == nil && !f.pausing && sink.session != 0 && w.blockedUntil(r.b, sink) == w.now:
 		x = &wire{feed: f, sink: sink, session: sink.session, acked: -1}
 		f.wire = x
-		offer := decide.Offer{Source: r.b.id, Seat: r.seat, Stream: w.next(), History: r.log.history()}
+		offer := decide.Offer{Source: r.b.id, Seat: r.seat, Stream: w.next(), History: r.log.describe().History}
 		x.send(toSink, func() {
 			if to := sink.replica(id); to == nil || !to.offered(x, offer) {
 				x.send(toSource, x.giveUp)
 			}
 		})
 	case x != nil && x.open && x.next < limit:
-		base, records := x.next, r.log.records[x.next:limit]
-		x.next = limit
+		base, records := x.next, r.log.between(x.next, limit)
+		if records[0].inGap() {
+			records = records[:1] // A marker may be split over frames.
+			defer f.step()
+		}
+		x.next = records.end()
 		x.send(toSink, func() {
 			if to := sink.replica(id); to.intake == x {
 				if to.log.end() != base {
@@ -123,23 +128,13 @@ func (f *feed) step() {
 }
 
 func (r *replica) offered(x *wire, offer decide.Offer) bool {
-	cut, err := decide.Reconcile(r.b.view, r.copy, r.b.self(), r.log.history(), r.taken, offer)
+	cut, err := decide.Reconcile(r.b.view, r.copy, r.b.self(), r.log.describe().History, r.taken, offer)
 	if err != nil {
 		return false
 	}
 	r.endIntake()
 	if cut.To < r.log.end() {
-		r.w.trace("broker", r.b.id, "cuts", r.copy.Topic.Name, "from", r.log.end(), "to", cut)
-		if cut.SetAside {
-			r.w.counts.setAside++
-		}
-		for _, f := range r.feeds {
-			f.close()
-		}
-		if r.log.cut(cut.To); r.leader != nil {
-			r.leader.Rewind(r.log.durable, r.log.end(), r.w.now)
-		}
-		r.w.checkCopies()
+		r.cut(cut)
 	}
 	r.intake, r.taken = x, offer
 	end := r.log.end()

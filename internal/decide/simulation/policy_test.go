@@ -8,6 +8,17 @@ import (
 	"github.com/holdfast/holdfast/internal/stream"
 )
 
+// calmWorld has one sync topic, and has come to rest without a fault.
+func calmWorld() *world {
+	for seed := uint64(1); ; seed++ {
+		if w := newWorld(seed, nil); !w.operated && !w.policy.Block {
+			w.now = storm
+			w.runUntil(storm + calm)
+			return w
+		}
+	}
+}
+
 // When a promotion happens is policy, not safety, so the random runs do not check it.
 func TestWhenTheControllerPromotes(t *testing.T) {
 	east := []stream.BrokerID{0, 1, 2}
@@ -29,9 +40,7 @@ func TestWhenTheControllerPromotes(t *testing.T) {
 		"it is dead, even during the cool-down": {down: east, sitesDown: 2, justPromoted: true, want: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(1, nil)
-			w.now = storm
-			w.runUntil(storm + calm)
+			w := calmWorld()
 			s := stage{T: t, world: w}
 			planner := decide.Controller{Clusters: w.controllers[0].planner.Clusters, Norm: norm, CoolDown: time.Minute}
 			strict := *s.view().Topics()[0] // A topic that needs every replica does not speak for its cluster.
@@ -108,11 +117,9 @@ func TestALeaderThatCannotCommitStepsDown(t *testing.T) {
 			l.FollowerGone(others[1].Broker, now)
 		}},
 	} {
-		w := newWorld(1, nil)
-		w.now = storm
-		w.runUntil(storm + calm)
+		w := calmWorld()
 		before := w.view().Copy("east", w.view().Topics()[0], 0)
-		l := decide.NewLeader(w.view(), before, 0, 0, time.Hour, 0)
+		l := decide.NewLeader(w.view(), before, decide.Log{}, decide.StandbyPolicy{Timeout: time.Hour}, 0)
 		var others []decide.Member
 		for _, id := range l.Followers() {
 			others = append(others, w.brokers[id].self())

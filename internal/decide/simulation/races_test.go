@@ -4,7 +4,6 @@ import (
 	"errors"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
@@ -23,7 +22,8 @@ type stage struct {
 func newStage(t *testing.T) stage {
 	w := &world{etcd: &records{}}
 	s := stage{T: t, world: w, topic: &decide.Topic{Name: "t", ID: stream.TopicID{1}, MinInSync: 1,
-		Replicas: map[string][][]stream.BrokerID{"east": {{0}}, "west": {{1}}}}}
+		Mirroring: decide.Mirroring{Protection: decide.Sync, MaxStranded: 100},
+		Replicas:  map[string][][]stream.BrokerID{"east": {{0}}, "west": {{1}}}}}
 	s.lands(decide.Found("cluster", "east"))
 	s.lands(decide.CreateTopic(s.view(), s.topic))
 	for id, region := range regions {
@@ -33,7 +33,9 @@ func newStage(t *testing.T) stage {
 	return s
 }
 
-func (s stage) copy(region string) decide.Copy { return s.view().Copy(region, s.topic, 0) }
+func (s stage) copy(region string) decide.Copy {
+	return s.view().Copy(region, s.view().Topic(s.topic.Name), 0)
+}
 
 func (s stage) wanted(w decide.Write, ok bool) decide.Write {
 	s.Helper()
@@ -72,13 +74,19 @@ func (s stage) wipeWest() {
 }
 
 func (s stage) promotion() decide.Write {
-	w, err := decide.Promote(s.view(), "west", regions, s.view().Live, time.Time{})
+	w, err := s.world.promotion(s.view(), decide.LossAsync)
 	return s.wanted(w, err == nil)
+}
+
+// leader is east's, with ten records that are committed.
+func (s stage) leader(policy decide.StandbyPolicy) *decide.Leader {
+	log := decide.Log{History: stream.History{Epochs: []stream.EpochStart{{Epoch: stream.Term(1).Epoch(0)}}, End: 10}, Durable: 10}
+	return decide.NewLeader(s.view(), s.copy("east"), log, policy, 0)
 }
 
 // dropping returns east's leader, with ten records that west has not confirmed, and its drop.
 func (s stage) dropping() (*decide.Leader, decide.Write) {
-	l := decide.NewLeader(s.view(), s.copy("east"), 10, 10, standbyTimeout, 0)
+	l := s.leader(decide.StandbyPolicy{Timeout: standbyTimeout})
 	return l, s.wanted(l.Propose(standbyTimeout))
 }
 

@@ -29,9 +29,13 @@ func simulate(seed uint64, log func(...any)) (total counts, err error) {
 	w := newWorld(seed, log)
 	w.plan()
 	w.runUntil(storm + calm)
+	w.rescue()
+	w.runUntil(w.now + calm/2)
 	w.calmSerial = w.serial
-	w.produce()
-	w.runUntil(w.now + time.Second)
+	for range 2 { // The first may only make the leader ask for room.
+		w.produce()
+		w.runUntil(w.now + 2*time.Second)
+	}
 	w.checkRecovery()
 	return w.counts, nil
 }
@@ -56,14 +60,14 @@ func TestSimulation(t *testing.T) {
 				}
 				mu.Lock()
 				total = counts{total.faults + c.faults, total.promotions + c.promotions, total.drops + c.drops,
-					total.acked + c.acked, total.setAside + c.setAside, total.stuck + c.stuck}
+					total.acked + c.acked, total.setAside + c.setAside, total.gaps + c.gaps, total.switchovers + c.switchovers, total.rescues + c.rescues}
 				mu.Unlock()
 			}
 		})
 	}
 	workers.Wait()
 	t.Logf("%d seeds: %+v", *seeds, total)
-	if !t.Failed() && (min(total.promotions, total.drops, total.acked, total.setAside) == 0 || total.stuck > int(*seeds)/4) {
+	if !t.Failed() && min(total.promotions, total.drops, total.acked, total.setAside, total.gaps, total.switchovers) == 0 {
 		t.Error("the runs no longer reach the states that they are meant to test")
 	}
 }

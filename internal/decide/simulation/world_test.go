@@ -33,6 +33,9 @@ type world struct {
 	// How hostile this run is, as probabilities. Each run draws its own, and some are 0, because
 	// one kind of fault at full strength hides the bugs that need another.
 	loss, lateWrites, lateViews, lateMessages, slowSyncs float64
+	// Only a run that is operated has topics other than sync, and a person who may act at any time.
+	operated bool
+	policy   decide.StandbyPolicy
 
 	etcd          *records
 	etcdAwayUntil decide.Tick
@@ -41,13 +44,15 @@ type world struct {
 	brokers       []*broker
 	controllers   []*controller
 	ledgers       map[stream.Partition]*ledger
-	serial        int64
+	// held has, by a batch's value, a bit for each region that has ever had it.
+	held   map[int64]int
+	serial int64
 	// calmSerial is the last serial number before the final writes.
 	calmSerial int64
 	counts     counts
 }
 
-type counts struct{ faults, promotions, drops, acked, setAside, stuck int }
+type counts struct{ faults, promotions, drops, acked, setAside, gaps, switchovers, rescues int }
 
 func newWorld(seed uint64, log func(...any)) *world {
 	w := &world{rng: rand.New(rand.NewPCG(seed, 0)), log: log, etcd: &records{}, ledgers: make(map[stream.Partition]*ledger)}
@@ -56,6 +61,8 @@ func newWorld(seed uint64, log func(...any)) *world {
 	}
 	w.lateMessages /= 4
 	w.slowSyncs /= 4
+	w.operated, w.held = w.chance(0.5), make(map[int64]int)
+	w.policy = decide.StandbyPolicy{Timeout: standbyTimeout, Block: w.chance(0.15)}
 	var clusters []decide.Cluster
 	for _, region := range regions {
 		cluster := decide.Cluster{Region: region}
@@ -83,7 +90,7 @@ func newWorld(seed uint64, log func(...any)) *world {
 }
 
 func (w *world) createTopic() {
-	t := &decide.Topic{MinInSync: 2, Replicas: make(map[string][][]stream.BrokerID)}
+	t := &decide.Topic{MinInSync: 2, Mirroring: w.anyMirroring(), Replicas: make(map[string][][]stream.BrokerID)}
 	t.ID[0] = byte(len(w.ledgers) + 1)
 	t.Name = fmt.Sprint("topic-", t.ID[0])
 	for r, region := range regions {

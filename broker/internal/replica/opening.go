@@ -1,0 +1,36 @@
+package replica
+
+import (
+	"github.com/holdfast/holdfast/broker/internal/log"
+	"github.com/holdfast/holdfast/internal/batch"
+	"github.com/holdfast/holdfast/internal/decide"
+)
+
+func (r *replica) describeLog() decide.Log {
+	return decide.Log{History: r.log.History(), Durable: r.log.Durable(), Gaps: r.log.Gaps()}
+}
+
+// openLocked readies the log for the term, if that is still owed. What fails is tried again at each
+// round of proposals, until the leader steps down.
+func (l *Leader) openLocked() {
+	for r := l.r; l.state.Opening(); {
+		var err error
+		switch owed, end := decide.Open(r.view.View, r.copy, r.describeLog()), r.log.End(); {
+		case owed.Clear:
+			if err = r.cutLocked(decide.Cut{SetAside: true}); err != nil {
+				l.state.AppendFailed(r.m.now())
+			}
+		case owed.GapTo != 0:
+			err = l.appendLocked(batch.Gap(end, owed.GapTo, l.epoch))
+		default:
+			l.state.Opened(r.describeLog(), r.m.now())
+			l.routeLocked()
+		}
+		if err != nil {
+			if !log.Reported(err) {
+				r.m.cfg.Logger.Error("cannot begin the term", "topic", r.copy.Topic.Name, "partition", r.id.Index, "error", err)
+			}
+			return
+		}
+	}
+}

@@ -1,0 +1,34 @@
+package broker
+
+import (
+	"net/http"
+
+	"github.com/holdfast/holdfast/broker/internal/log"
+	"github.com/holdfast/holdfast/broker/internal/replica"
+	"github.com/holdfast/holdfast/internal/measure"
+	"github.com/holdfast/holdfast/internal/serve"
+)
+
+// session is what the routes of a registered broker work on.
+type session struct {
+	replicas *replica.Manager
+	logs     *log.Store
+}
+
+// routes are for Holdfast's own commands and controllers.
+func (b *broker) routes() map[string]http.Handler {
+	return map[string]http.Handler{
+		"GET " + measure.Path: b.inSession(func(s *session, _ *http.Request) (any, error) { return s.replicas.Measure(), nil }),
+	}
+}
+
+// inSession makes a JSON route that needs the broker to be serving.
+func (b *broker) inSession(answer func(*session, *http.Request) (any, error)) http.Handler {
+	return serve.JSON(func(r *http.Request) (any, error) {
+		s := b.serving.Load()
+		if s == nil {
+			return nil, serve.Refuse(http.StatusServiceUnavailable, "%s has not registered with etcd yet", b.Name)
+		}
+		return answer(s, r)
+	})
+}

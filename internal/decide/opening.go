@@ -1,0 +1,67 @@
+package decide
+
+import "github.com/holdfast/holdfast/internal/stream"
+
+// UnknownGap is how far a partition skips where nothing bounds what an earlier term assigned.
+const UnknownGap stream.Offset = 1 << 40
+
+// Log is what a decision needs to know of a replica's log.
+type Log struct {
+	stream.History
+	Durable stream.Offset
+	Gaps    stream.Gaps
+}
+
+// Strands reports whether a promotion of c's cluster with the given loss may strand records of c,
+// whose topic has the given protection.
+func Strands(v View, c Copy, protection Protection, loss Loss) bool {
+	switch protection {
+	case absent:
+		return false
+	case None:
+		return true
+	case Async:
+		return loss != LossNone
+	}
+	return loss == LossUnknown || (loss == LossOutOfSync && v.OutOfSync(c.Region, c.ID))
+}
+
+// Bound is an offset above all that any other cluster has acknowledged of c, or still can without
+// c's confirmation or a write to etcd, given where c's log ends (invariant 8). former is the region
+// that was active last. If that has not reserved since c lost its data, no bound is known.
+func Bound(v View, c Copy, former string, end stream.Offset) (bound stream.Offset, known bool) {
+	bound = end + stream.Offset(c.Topic.Reach)
+	for region := range c.Topic.Replicas {
+		bound = max(bound, v.Copy(region, c.Topic, c.ID.Index).Reserved)
+	}
+	return bound, v.Copy(former, c.Topic, c.ID.Index).Heard[c.Region] == c.Incarnation
+}
+
+// Opening is what a leader does to its log before it serves in a term. The zero one is nothing.
+type Opening struct {
+	// Clear sets the whole log aside. Ask again afterwards.
+	Clear bool
+	// GapTo, if it is not 0, is the end of a gap to append.
+	GapTo stream.Offset
+}
+
+// Open says what c's leader still owes the present term. It needs no record of what was done: the
+// marker is the term's first batch, and all that it reads in etcd stands still for the whole term.
+func Open(v View, c Copy, log Log) Opening {
+	reign := v.Reign()
+	protection, begun := c.Topic.ProtectionAsOf(reign.Term), log.Last().Term() == reign.Term
+	if protection == None && log.End > 0 && !begun {
+		return Opening{Clear: true}
+	}
+	if n := len(log.Gaps); n > 0 && log.Gaps[n-1].Unfinished {
+		begun = false
+	}
+	if begun || c.Region != reign.Active || !Strands(v, c, protection, reign.Loss) {
+		return Opening{}
+	}
+	bound, known := Bound(v, c, reign.Former, log.End)
+	if reign.Loss == LossUnknown || (!known && protection != None) {
+		bound += UnknownGap
+	}
+	return Opening{GapTo: bound}
+}

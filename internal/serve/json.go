@@ -1,0 +1,97 @@
+package serve
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+)
+
+const (
+	maxRequestBytes = 8 << 20
+	maxAnswerBytes  = 64 << 20
+)
+
+// Refusal is an error with an HTTP status. Its body is {"error": "…"}.
+type Refusal struct {
+	Status  int    `json:"-"`
+	Message string `json:"error"`
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+// Refuse makes a [Refusal].
+func Refuse(status int, format string, args ...any) error {
+	return &Refusal{Status: status, Message: fmt.Sprintf(format, args...)}
+}
+
+// JSON makes a route of a function. An error that is no [Refusal] gets status 500.
+func JSON(answer func(*http.Request) (any, error)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.Body = http.MaxBytesReader(w, r.Body, maxRequestBytes)
+		value, err := answer(r)
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		if err != nil {
+			refusal := &Refusal{Status: http.StatusInternalServerError, Message: err.Error()}
+			errors.As(err, &refusal)
+			w.WriteHeader(refusal.Status)
+			value = refusal
+		}
+		_ = json.NewEncoder(w).Encode(value) // The asker has gone.
+	})
+}
+
+// Decode reads a request's body. A browser cannot send this content type to another origin unasked.
+func Decode(r *http.Request, into any) error {
+	if r.Header.Get("Content-Type") != "application/json" {
+		return Refuse(http.StatusUnsupportedMediaType, "send JSON, with Content-Type: application/json")
+	}
+	if err := json.NewDecoder(r.Body).Decode(into); err != nil {
+		return Refuse(http.StatusBadRequest, "the body is not the JSON that this route takes: %v", err)
+	}
+	return nil
+}
+
+// The bare transport uses no proxy and follows no redirect.
+var transport = &http.Transport{DisableKeepAlives: true}
+
+// Open calls a route at a server's HTTP address: with GET if question is nil, or else with POST. The
+// caller closes the answer. A server's own error is a [*Refusal].
+func Open(ctx context.Context, address, path string, question any) (io.ReadCloser, error) {
+	method, body := http.MethodGet, new(bytes.Buffer)
+	if question != nil {
+		if method = http.MethodPost; json.NewEncoder(body).Encode(question) != nil {
+			return nil, fmt.Errorf("cannot encode a %T", question)
+		}
+	}
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+address+path, body)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode == http.StatusOK {
+		return response.Body, nil
+	}
+	defer response.Body.Close()
+	refusal := &Refusal{Status: response.StatusCode, Message: response.Status}
+	_ = json.NewDecoder(io.LimitReader(response.Body, maxRequestBytes)).Decode(refusal) // Or the status must do.
+	return nil, refusal
+}
+
+// Ask is [Open], for an answer in JSON.
+func Ask(ctx context.Context, address, path string, question, answer any) error {
+	body, err := Open(ctx, address, path, question)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	return json.NewDecoder(io.LimitReader(body, maxAnswerBytes)).Decode(answer)
+}

@@ -14,8 +14,12 @@ import (
 	"github.com/holdfast/holdfast/metadata"
 )
 
-// repairRetry is how often a repair that waits for etcd or for space looks again.
-const repairRetry = time.Second
+const (
+	// repairRetry is how often a repair that waits for etcd or for space looks again.
+	repairRetry = time.Second
+	// quorumLimit is how long etcd has to show that it is there.
+	quorumLimit = 5 * time.Second
+)
 
 // errRepair ends a session so that the next can begin without the corrupt data.
 var errRepair = errors.New("a corrupt replica is to be repaired")
@@ -73,8 +77,8 @@ func (b *broker) watchFindings(ctx context.Context) error {
 			b.tell(only, "no other copy could take over, so the log is kept and its corrupt batches are refused")
 		}
 		if len(replaceable) > 0 {
-			obstacle, err := b.obstacle()
-			if err != nil {
+			obstacle, err := b.obstacle(ctx)
+			if err != nil || ctx.Err() != nil {
 				return err
 			}
 			if obstacle == "" {
@@ -95,8 +99,11 @@ func (b *broker) watchFindings(ctx context.Context) error {
 
 // obstacle names what would keep the next session from starting, and so every partition from being
 // served. Its checkpoint also shortens the gap between the sessions.
-func (b *broker) obstacle() (string, error) {
-	if !b.metadata.Reachable() {
+func (b *broker) obstacle(ctx context.Context) (string, error) {
+	// Reachable stays true for seconds after etcd has gone, so only a quorum read will do (invariant 13).
+	ctx, cancel := context.WithTimeout(ctx, quorumLimit)
+	defer cancel()
+	if reached := b.metadata.Refresh(ctx) == nil; !reached {
 		return "its repair waits for etcd", nil
 	}
 	err := b.logs.Checkpoint()

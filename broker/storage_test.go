@@ -170,6 +170,23 @@ func TestTheOnlyCopyIsKeptUntilThereIsAnother(t *testing.T) {
 	g.wantLogged(keeping, 1)
 }
 
+func TestARepairWaitsForEtcdThatHasJustGone(t *testing.T) {
+	t.Parallel()
+	g := startStored(t, testgroup.Options{Regions: 1, Brokers: 3})
+	s := dial(t, g.leader.Address)
+	g.Stop("etcd")
+	g.flip(g.leader)
+	wantCode(t, "a read of the corrupt batch", s.fetch(fetchRequest(g.topic, 1))[0].ErrorCode, kerr.KafkaStorageError)
+	g.AwaitLog("its repair waits for etcd")
+	s.wantWritten(produceRequest(g.topic, batchOf("fourth")), 3)
+	g.wantLogged(repairing, 0)
+
+	_, g.segment = g.read(g.follower)
+	g.Run("etcd")
+	g.awaitRightBytes()
+	g.wantLogged(repairing, 1)
+}
+
 func TestTheLastOfSeveralCorruptReplicasKeepsItsLog(t *testing.T) {
 	t.Parallel()
 	g := startStored(t, testgroup.Options{Regions: 1, Brokers: 3, ScrubEvery: time.Second})

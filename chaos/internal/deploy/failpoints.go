@@ -1,7 +1,9 @@
 package deploy
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,6 +25,15 @@ func (p *Process) Arm(name string) error {
 
 // Disarm undoes Arm. The point need not be armed.
 func (p *Process) Disarm(name string) error { return removeFile(p.failpoint(name)) }
+
+// Defuse disarms a point that fires once, and reports whether it had fired. The process removes the same
+// file before it crashes, so exactly one of the two wins.
+func (p *Process) Defuse(name string) (fired bool, err error) {
+	if err = os.Remove(p.failpoint(name)); errors.Is(err, fs.ErrNotExist) {
+		return true, nil
+	}
+	return false, err
+}
 
 // Armed reports whether the point is armed. One that fires once no longer is when it has.
 func (p *Process) Armed(name string) bool {

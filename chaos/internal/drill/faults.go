@@ -37,13 +37,26 @@ const (
 // harm is what the faults have done that is yet to be undone.
 type harm struct {
 	// mayEnd holds the processes that were ended, or armed to end.
-	mayEnd   map[*deploy.Process]bool
-	frozen   deploy.Processes
-	full     deploy.Processes
-	failing  deploy.Processes
-	impaired bool
+	mayEnd  map[*deploy.Process]bool
+	frozen  deploy.Processes
+	full    deploy.Processes
+	failing deploy.Processes
+	links   map[route]deploy.Link
 	// wounds are for the deployment itself to repair.
 	wounds []wound
+}
+
+func noHarm() harm {
+	return harm{mayEnd: map[*deploy.Process]bool{}, links: map[route]deploy.Link{}}
+}
+
+func without(ps, others deploy.Processes) deploy.Processes {
+	return ps.Where(func(p *deploy.Process) bool { return !slices.Contains(others, p) })
+}
+
+// unharmed selects the processes that no fault has ended, armed to end, or frozen.
+func (r *run) unharmed(ps deploy.Processes) deploy.Processes {
+	return without(ps, r.harm.frozen).Where(func(p *deploy.Process) bool { return !r.harm.mayEnd[p] })
 }
 
 // inject does something to the deployment while writes are in flight, and notes what and when.
@@ -76,7 +89,7 @@ func (r *run) repair(do func() error, format string, args ...any) {
 
 // name says in a few words which processes these are.
 func (r *run) name(ps deploy.Processes) string {
-	others := r.servers.Where(func(p *deploy.Process) bool { return !slices.Contains(ps, p) })
+	others := without(r.servers, ps)
 	if len(others) == 0 {
 		return fmt.Sprintf("all %d processes", len(r.servers))
 	}
@@ -109,11 +122,18 @@ func (r *run) end(ps deploy.Processes, how func() error) func() error {
 
 func (r *run) kill(ps deploy.Processes) { r.killAs(faultKill, ps) }
 
+// killAs, like the other faults that random overlaps, neither does nor counts what would change nothing.
 func (r *run) killAs(kind Fault, ps deploy.Processes) {
+	if ps = ps.Running(); len(ps) == 0 {
+		return
+	}
 	r.inject(kind, r.end(ps, ps.Kill), "killed %s with SIGKILL", r.name(ps))
 }
 
 func (r *run) stop(ps deploy.Processes) {
+	if ps = ps.Running(); len(ps) == 0 {
+		return
+	}
 	r.inject(faultStop, r.end(ps, ps.Stop), "stopped %s with SIGTERM", r.name(ps))
 }
 
@@ -125,6 +145,9 @@ func (r *run) wipe(ps deploy.Processes) {
 func (r *run) freeze(ps deploy.Processes) { r.freezeAs(faultFreeze, ps) }
 
 func (r *run) freezeAs(kind Fault, ps deploy.Processes) {
+	if ps = without(ps.Running(), r.harm.frozen); len(ps) == 0 {
+		return
+	}
 	r.harm.frozen = append(r.harm.frozen, ps...)
 	r.inject(kind, ps.Freeze, "froze %s with SIGSTOP", r.name(ps))
 }
@@ -153,11 +176,17 @@ func disarm(ps deploy.Processes, point string) error {
 }
 
 func (r *run) fillDisks(brokers deploy.Processes) {
+	if brokers = without(r.unharmed(brokers), r.harm.full); len(brokers) == 0 {
+		return
+	}
 	r.harm.full = append(r.harm.full, brokers...)
 	r.inject(faultDiskFull, func() error { return arm(brokers, failpoint.DiskFull) }, "filled the disk of %v", brokers)
 }
 
 func (r *run) failSyncs(brokers deploy.Processes) {
+	if brokers = r.unharmed(brokers); len(brokers) == 0 {
+		return
+	}
 	r.harm.failing = append(r.harm.failing, brokers...)
 	r.inject(faultFailedSync, r.end(brokers, func() error { return arm(brokers, failpoint.SyncFails) }), "made every fsync fail on %v", brokers)
 }
@@ -173,7 +202,27 @@ func (r *run) someWays(a, b string) []route {
 	return pick(r.rng, [][]route{both[:1], both[1:], both})
 }
 
+// worse adds one trouble to another, so that a later fault never undoes an earlier one.
+func worse(a, b deploy.Link) deploy.Link {
+	rate := min(a.BytesPerSecond, b.BytesPerSecond)
+	if rate == 0 {
+		rate = max(a.BytesPerSecond, b.BytesPerSecond)
+	}
+	return deploy.Link{Drop: a.Drop || b.Drop, Reset: a.Reset || b.Reset, BytesPerSecond: rate, ExtraDelay: max(a.ExtraDelay, b.ExtraDelay)}
+}
+
+// worsened selects the routes that still carry traffic, and that the link would make worse.
+func (h harm) worsened(link deploy.Link, routes []route) []route {
+	return slices.DeleteFunc(slices.Clone(routes), func(way route) bool {
+		old := h.links[way]
+		return old.Drop || old.Reset || h.links[route{way.to, way.from}].Reset || worse(old, link) == old
+	})
+}
+
 func (r *run) impair(link deploy.Link, routes []route) {
+	if routes = r.harm.worsened(link, routes); len(routes) == 0 {
+		return
+	}
 	kind, what := faultWANDelay, fmt.Sprintf("delaying traffic by %v", link.ExtraDelay)
 	switch {
 	case link.Drop:
@@ -198,13 +247,17 @@ func (r *run) isolate(site string) {
 			routes = append(routes, bothWays(site, other)...)
 		}
 	}
-	r.inject(faultIsolation, func() error { return r.setLinks(deploy.Link{Drop: true}, routes) }, "cut %s off from the other sites", site)
+	drop := deploy.Link{Drop: true}
+	if len(r.harm.worsened(drop, routes)) == 0 {
+		return
+	}
+	r.inject(faultIsolation, func() error { return r.setLinks(drop, routes) }, "cut %s off from the other sites", site)
 }
 
 func (r *run) setLinks(link deploy.Link, routes []route) error {
-	r.harm.impaired = true
 	for _, way := range routes {
-		if err := r.deployment.Impair(r.ctx, way.from, way.to, link); err != nil {
+		r.harm.links[way] = worse(r.harm.links[way], link)
+		if err := r.deployment.Impair(r.ctx, way.from, way.to, r.harm.links[way]); err != nil {
 			return err
 		}
 	}
@@ -223,8 +276,9 @@ func (r *run) start(ps deploy.Processes) {
 func (r *run) mend() {
 	h := r.harm
 	down := r.servers.Where(func(p *deploy.Process) bool { return h.mayEnd[p] })
+	h.frozen = without(h.frozen, down)
 	var done []string
-	if h.impaired {
+	if len(h.links) > 0 {
 		done = append(done, "mended the WAN")
 	}
 	if len(h.full) > 0 {
@@ -240,12 +294,13 @@ func (r *run) mend() {
 		return
 	}
 	r.repair(func() (err error) {
-		if h.impaired {
+		if len(h.links) > 0 {
 			err = r.deployment.Heal(r.ctx)
 		}
 		// A process that was armed to end and has not may be about to, so it is ended for certain.
 		return errors.Join(err, down.Kill(), disarm(h.failing, failpoint.SyncFails), disarm(h.full, failpoint.DiskFull),
 			h.frozen.Thaw(), r.deployment.Spawn(down))
 	}, "%s", strings.Join(done, "; "))
-	r.harm = harm{mayEnd: map[*deploy.Process]bool{}, wounds: h.wounds}
+	r.harm = noHarm()
+	r.harm.wounds = h.wounds
 }

@@ -3,6 +3,9 @@ package drill
 import (
 	"slices"
 	"testing"
+	"time"
+
+	"github.com/holdfast/holdfast/chaos/internal/deploy"
 )
 
 func TestRoundsStayInsideThePromises(t *testing.T) {
@@ -41,5 +44,33 @@ func TestASeedFixesTheRounds(t *testing.T) {
 	}
 	if same(planRound(seeded(7)), planRound(seeded(8))) {
 		t.Error("two seeds planned the same round")
+	}
+}
+
+func TestALaterLinkFaultUndoesNoEarlierOne(t *testing.T) {
+	slow, late := deploy.Link{BytesPerSecond: 2000}, deploy.Link{ExtraDelay: time.Second}
+	got := worse(worse(worse(deploy.Link{Drop: true}, slow), late), deploy.Link{BytesPerSecond: 4000})
+	if want := (deploy.Link{Drop: true, BytesPerSecond: 2000, ExtraDelay: time.Second}); got != want {
+		t.Errorf("the link is %+v, want %+v", got, want)
+	}
+	h, ways := noHarm(), bothWays(east, west)
+	h.links[ways[0]], h.links[ways[1]] = deploy.Link{Drop: true}, slow
+	if got := h.worsened(late, ways); !slices.Equal(got, ways[1:]) {
+		t.Errorf("a delay worsens %v, want only the way that is not dropped", got)
+	}
+	if got := h.worsened(slow, ways); len(got) > 0 {
+		t.Errorf("the same throttle again worsens %v", got)
+	}
+}
+
+func TestAFaultOfTheDeadIsNotCounted(t *testing.T) {
+	r := newRun(t.Context(), Config{}, plan{})
+	dead := deploy.Processes{{Name: "east-broker-1", Role: deploy.Broker}}
+	r.letEnd(dead)
+	for _, fault := range []func(deploy.Processes){r.kill, r.stop, r.freeze, r.fillDisks, r.failSyncs} {
+		fault(dead)
+	}
+	if picked := r.oneUnharmed(dead); r.report.Faults > 0 || len(picked) > 0 {
+		t.Errorf("%d faults were counted, and %v picked", r.report.Faults, picked)
 	}
 }

@@ -69,7 +69,7 @@ type moment struct {
 func newRun(ctx context.Context, c Config, p plan) *run {
 	return &run{
 		ctx: ctx, config: c, plan: p, rng: seeded(c.Seed), reign: reign{east, 1},
-		harm: harm{mayEnd: map[*deploy.Process]bool{}},
+		harm: noHarm(),
 		report: Report{
 			Drill: c.Name, Seed: c.Seed, RTT: c.RTT.Milliseconds(), ClientDefaults: c.ClientDefaults,
 			Failures: []string{}, FaultsByKind: map[Fault]int{},

@@ -1,11 +1,14 @@
 package drill
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
+	"github.com/holdfast/holdfast/internal/failpoint"
 )
 
 const (
@@ -14,6 +17,8 @@ const (
 	// maxStagger bounds the time between a round's faults, and maxRespite that between a repair and
 	// a round that does not wait for health.
 	maxStagger, maxRespite = 1500 * time.Millisecond, 2 * time.Second
+	// crashWindow is how long a controller has to reach its crash point.
+	crashWindow = 3 * time.Second
 )
 
 // move is one of the faults that a round can hold.
@@ -25,13 +30,14 @@ type move struct {
 }
 
 var moves = []move{
-	{weight: 3, do: func(r *run) { r.kill(r.one(r.servers)) }},
+	{weight: 3, do: func(r *run) { r.kill(r.oneUnharmed(r.servers)) }},
+	{weight: 2, do: func(r *run) { r.stop(r.oneUnharmed(r.servers)) }},
 	{weight: 4, do: func(r *run) { r.kill(r.servers.In(r.someSite())) }},
-	{weight: 3, do: func(r *run) { r.freeze(r.one(r.servers)) }},
+	{weight: 3, do: func(r *run) { r.freeze(r.oneUnharmed(r.servers)) }},
 	{weight: 3, do: func(r *run) { r.freeze(r.servers.In(r.someSite())) }},
 	{weight: 3, do: func(r *run) { r.isolate(r.someSite()) }},
 	{weight: 2, do: func(r *run) { r.fillDisks(shuffled(r.rng, r.brokers(r.someRegion()))[r.rng.IntN(3):]) }},
-	{weight: 2, do: func(r *run) { r.failSyncs(r.one(r.servers.With(deploy.Broker))) }},
+	{weight: 2, do: func(r *run) { r.failSyncs(r.oneUnharmed(r.servers.With(deploy.Broker))) }},
 	{weight: 2, do: func(r *run) { r.impair(deploy.Link{Drop: true}, r.someRoutes()) }},
 	{weight: 2, do: func(r *run) { r.impair(deploy.Link{Reset: true}, r.someRoutes()) }},
 	{weight: 1, do: func(r *run) { r.impair(deploy.Link{BytesPerSecond: 2000 << r.rng.IntN(7)}, r.someRoutes()) }},
@@ -39,6 +45,7 @@ var moves = []move{
 		r.impair(deploy.Link{ExtraDelay: between(r.rng, 50*time.Millisecond, 2*time.Second)}, r.someRoutes())
 	}},
 	{weight: 2, do: (*run).breakEtcd},
+	{weight: 2, do: (*run).crashInFailover},
 	{weight: 1, do: func(r *run) { r.killAs(faultPowerLoss, r.servers) }},
 
 	{weight: 3, destroys: true, do: func(r *run) { r.wipe(r.one(r.servers.With(deploy.Broker, deploy.Etcd))) }},
@@ -109,11 +116,52 @@ func random(r *run) {
 	r.reign = reign{s.Active, s.Term}
 }
 
+// crashInFailover kills the active's brokers, and has a controller crash at a step of what follows. The
+// round's other faults may keep it from getting there, so only a crash that happened is counted.
+func (r *run) crashInFailover() {
+	point := pick(r.rng, []string{failpoint.BeforeMarkDown, failpoint.AfterMarkDown, failpoint.BeforePromotion, failpoint.AfterPromotion})
+	r.must(r.unbidden())
+	controllers := r.unharmed(r.servers.With(deploy.Controller))
+	r.letEnd(controllers)
+	r.must(arm(controllers, point))
+	r.kill(r.brokers(r.active()))
+	reached := func(p *deploy.Process) bool { return !p.Armed(point) }
+	for end := time.Now().Add(crashWindow); !slices.ContainsFunc(controllers, reached) && time.Now().Before(end); {
+		r.sleep(minPoll)
+	}
+	var crashed deploy.Processes
+	for _, p := range controllers {
+		fired, err := p.Defuse(point)
+		r.must(err)
+		if fired {
+			crashed = append(crashed, p)
+		} else {
+			delete(r.harm.mayEnd, p)
+		}
+	}
+	if len(crashed) > 0 {
+		r.awaitEnded(crashed)
+		r.count(faultCrashPoint, r.load.Now(), fmt.Sprintf("%v crashed at %s", crashed, point))
+	}
+}
+
+// oneUnharmed picks a process that earlier faults have left alone, if there is one.
+func (r *run) oneUnharmed(from deploy.Processes) deploy.Processes {
+	if from = r.unharmed(from); len(from) == 0 {
+		return nil
+	}
+	return r.one(from)
+}
+
+func (r *run) active() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.report.Active
+}
+
 // someRegion is the active one more often than not, since its faults bring promotions.
 func (r *run) someRegion() string {
-	r.mu.Lock()
-	active := r.report.Active
-	r.mu.Unlock()
+	active := r.active()
 	return pick(r.rng, []string{active, active, otherRegion(active)})
 }
 

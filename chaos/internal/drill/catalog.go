@@ -43,12 +43,15 @@ const (
 	wanRTT = 30
 	// shortWait is how long acks wait for a standby in the drills that wait for its drop.
 	shortWait = 5 * time.Second
+	// hastyWait ends before a broker that is cut off hangs up on its clients, which takes 4 to 6 s.
+	hastyWait = 2 * time.Second
 	// quickScrub is how often brokers reread their logs in the drills that damage them.
 	quickScrub = 2 * time.Second
 )
 
 var (
 	impatient = regions.Policy{Standby: regions.StandbyPolicy{Timeout: shortWait}}
+	hasty     = regions.Policy{Standby: regions.StandbyPolicy{Timeout: hastyWait}}
 	scrubbing = regions.Policy{Storage: regions.StoragePolicy{ScrubEvery: quickScrub}}
 	restless  = regions.Policy{Standby: impatient.Standby, Storage: scrubbing.Storage, Failover: regions.FailoverPolicy{CoolDown: shortWait}}
 )
@@ -62,7 +65,7 @@ var plans = []plan{
 		Name: "zone-freeze", Options: []Option{OptionLeaders},
 		Description: "Suspend the active zone, and wake it after the promotion",
 	}},
-	{script: zoneIsolation, wan: true, Info: Info{
+	{script: zoneIsolation, wan: true, policy: hasty, Info: Info{
 		Name: "zone-isolation", DefaultRTT: wanRTT, Options: []Option{OptionLeaders},
 		Description: "Cut the active zone off from the other sites, but not from its clients",
 	}},

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -44,11 +45,7 @@ func (r *run) pin(brokers deploy.Processes) *pinned {
 	r.must(err)
 
 	p := &pinned{run: r, brokers: brokers}
-	for _, b := range brokers {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", b.Address)
-		r.must(err)
-		p.conns = append(p.conns, conn)
-	}
+	p.dial()
 	r.await(stallLimit, func() error {
 		p.send()
 		acked := 0
@@ -66,6 +63,18 @@ func (r *run) pin(brokers deploy.Processes) *pinned {
 	return p
 }
 
+// dial replaces the connections.
+func (p *pinned) dial() {
+	p.close()
+	p.conns = nil
+	dialer := net.Dialer{Timeout: stallLimit}
+	for _, b := range p.brokers {
+		conn, err := dialer.DialContext(p.ctx, "tcp", b.Address)
+		p.must(err)
+		p.conns = append(p.conns, conn)
+	}
+}
+
 func (p *pinned) close() {
 	for _, conn := range p.conns {
 		conn.Close()
@@ -74,6 +83,13 @@ func (p *pinned) close() {
 
 // send gives every broker a record for every partition.
 func (p *pinned) send() {
+	for _, conn := range p.conns {
+		_, err := conn.Write(p.frame())
+		p.must(err)
+	}
+}
+
+func (p *pinned) frame() []byte {
 	request := kmsg.NewPtrProduceRequest()
 	request.Version, request.Acks, request.TimeoutMillis = pinnedVersion, -1, int32(recoveryLimit.Milliseconds())
 	topic := kmsg.ProduceRequestTopic{Topic: pinnedTopic}
@@ -82,11 +98,7 @@ func (p *pinned) send() {
 		topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{Partition: int32(i), Records: records})
 	}
 	request.Topics = append(request.Topics, topic)
-	frame := kmsg.NewRequestFormatter(kmsg.FormatterClientID(pinnedTopic)).AppendRequest(nil, request, 0)
-	for _, conn := range p.conns {
-		_, err := conn.Write(frame)
-		p.must(err)
-	}
+	return kmsg.NewRequestFormatter(kmsg.FormatterClientID(pinnedTopic)).AppendRequest(nil, request, 0)
 }
 
 // receive reads a broker's next answer, and counts the records that it acknowledges.
@@ -144,4 +156,17 @@ func (p *pinned) expectHungUp() {
 		}
 	}
 	p.step("%v acknowledged none of the writes that were sent straight to them, and closed their connections", p.brokers)
+}
+
+// expectTurnedAway connects anew and writes, and requires that every broker hangs up again.
+func (p *pinned) expectTurnedAway() {
+	p.dial()
+	p.step("connected to %v again", p.brokers)
+	for _, conn := range p.conns {
+		// A broker may hang up before the write.
+		if _, err := conn.Write(p.frame()); !errors.Is(err, syscall.ECONNRESET) && !errors.Is(err, syscall.EPIPE) {
+			p.must(err)
+		}
+	}
+	p.expectHungUp()
 }

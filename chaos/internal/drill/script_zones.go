@@ -52,7 +52,8 @@ func zoneFreeze(r *run) {
 	r.awaitReadmitted(east)
 }
 
-// zoneIsolation leaves the old active running, and within its clients' reach.
+// zoneIsolation leaves the old active running, and within its clients' reach. Its wait for the standby
+// runs out while they are still connected, so a leader that acknowledged alone without etcd would be seen.
 func zoneIsolation(r *run) {
 	producer := r.pin(r.brokers(east))
 	defer producer.close()
@@ -61,6 +62,7 @@ func zoneIsolation(r *run) {
 	producer.send()
 	producer.expectHungUp()
 	r.expectFailover()
+	producer.expectTurnedAway()
 	r.mend()
 	r.awaitReadmitted(east)
 }

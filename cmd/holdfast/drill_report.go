@@ -76,7 +76,8 @@ func drillPage(p *page, r chaos.Report) {
 		p.line("read, then gone\t%d", r.ReadThenGone)
 		p.line("skipped by the group\t%d", r.Skipped)
 		p.line("commits lost\t%d of %d", r.CommitsLost, r.CommitsAcked)
-		p.line("time to recover\t%s (every partition %s, the group %s)", duration(r.RTO), duration(r.ProduceRTO), duration(r.CommitRTO))
+		p.line("time to recover\t%s%s (every partition %s, the group %s)",
+			duration(r.RTO), either(r.RTOFromRepair, " from the repair", ""), duration(r.ProduceRTO), duration(r.CommitRTO))
 		p.line("longest pause\t%d ms", r.LongestPause)
 		if r.Leaders != "" {
 			p.line("leaders\t%s", r.Leaders)

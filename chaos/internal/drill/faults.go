@@ -83,7 +83,7 @@ func (r *run) count(kind Fault, at time.Duration, text string) {
 func (r *run) repair(do func() error, format string, args ...any) {
 	began := r.load.Now()
 	r.must(do())
-	r.latest = moment{began: began, done: r.load.Now()}
+	r.latest = moment{began: began, done: r.load.Now(), repair: true}
 	r.mark(page.Mark{At: began, Kind: page.Repair, Text: fmt.Sprintf(format, args...)})
 }
 

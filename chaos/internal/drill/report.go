@@ -55,11 +55,12 @@ type Report struct {
 
 	// RTO is the larger of ProduceRTO, the milliseconds from the failure until every partition had
 	// acknowledged a record sent after it, and CommitRTO, the same for a commit of the group. They are
-	// nil if that never happened. Of several failures they describe the slowest to recover from, and
-	// a failure that stops service until it is mended is timed from its repair.
+	// nil if that never happened. Of several failures they describe the slowest to recover from.
 	RTO        *int64 `json:"rto_ms"`
 	ProduceRTO *int64 `json:"produce_rto_ms"`
 	CommitRTO  *int64 `json:"commit_rto_ms"`
+	// RTOFromRepair is set if they are timed from a repair, and so leave out how long the fault lasted.
+	RTOFromRepair bool `json:"rto_from_repair"`
 	// LongestPause is the most milliseconds for which a partition had a record waiting and
 	// acknowledged nothing.
 	LongestPause int64 `json:"longest_pause_ms"`
@@ -123,7 +124,7 @@ func (r Report) WritePage(w io.Writer, command, version string) error {
 	p.Drill, p.Command, p.Version, p.Seed = r.Drill, command, version, r.Seed
 	p.Passed, p.Failures, p.Acked, p.Lost = r.Passed, r.Failures, r.Acked, r.Lost
 	if r.RTO != nil {
-		p.RTO = new(time.Duration(*r.RTO) * time.Millisecond)
+		p.RTO, p.RTOFromRepair = new(time.Duration(*r.RTO)*time.Millisecond), r.RTOFromRepair
 	}
 	p.Marks = slices.SortedStableFunc(slices.Values(p.Marks), func(a, b page.Mark) int { return cmp.Compare(a.At, b.At) })
 	for _, s := range r.Steps {

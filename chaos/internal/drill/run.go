@@ -64,6 +64,8 @@ type moment struct {
 	began, done time.Duration
 	// timed is set once the recovery from it is known.
 	timed bool
+	// repair tells a repair from a fault.
+	repair bool
 }
 
 func newRun(ctx context.Context, c Config, p plan) *run {

@@ -75,7 +75,7 @@ func (r *run) awaitRecovery() {
 		produce, commit := recovery.Produced-m.began, recovery.Committed-m.began
 		rto := milliseconds(max(produce, commit), recovery.Complete())
 		if r.latest.timed = true; rto == nil || r.report.RTO == nil || *rto > *r.report.RTO {
-			r.slowest, r.report.RTO = r.latest, rto
+			r.slowest, r.report.RTO, r.report.RTOFromRepair = r.latest, rto, m.repair
 			r.report.ProduceRTO = milliseconds(produce, len(recovery.Silent) == 0)
 			r.report.CommitRTO = milliseconds(commit, recovery.Committed > 0)
 		}

@@ -25,8 +25,10 @@ type Page struct {
 	Failures                             []string
 	Acked, Lost                          int
 	// RTO is nil if it was not measured, or if service never returned.
-	RTO          *time.Duration
-	LongestPause time.Duration
+	RTO *time.Duration
+	// RTOFromRepair is set if RTO is timed from a repair, and not from the fault.
+	RTOFromRepair bool
+	LongestPause  time.Duration
 	// Checks is empty if the history was never judged.
 	Checks   []Check
 	Timeline []history.Bucket

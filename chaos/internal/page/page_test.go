@@ -66,7 +66,8 @@ func render(t *testing.T, p Page) string {
 }
 
 func TestWhatAPageSays(t *testing.T) {
-	failed, unread := long(), short()
+	failed, unread, mended := long(), short(), short()
+	mended.RTOFromRepair = true
 	failed.Passed, failed.Lost, failed.Checks[0].Count, failed.RTO = false, 1234, 1234, nil
 	failed.Failures = []string{"1234 lost (acknowledged, but not at that offset in the final log): partition 3 offsets 100-1333"}
 	unread.Passed, unread.Checks[1].Count = false, 5
@@ -75,7 +76,8 @@ func TestWhatAPageSays(t *testing.T) {
 		page     Page
 		has, not []string
 	}{
-		"passed": {short(), []string{">Passed<", ">0 records<", ">2.00 s<", short().Command, "<dd>7</dd>", "2 January 2026", history.Lost.Meaning()}, []string{"Failed", "Unknown"}},
+		"passed": {short(), []string{">Passed<", ">0 records<", ">2.00 s<", short().Command, "<dd>7</dd>", "2 January 2026", history.Lost.Meaning(), "from the fault until"}, []string{"Failed", "Unknown", "from the repair"}},
+		"mended": {mended, []string{"from the repair, not the fault, until"}, []string{"from the fault"}},
 		"failed": {failed, []string{">Failed<", ">1,234 records<", "offsets 100-1333", "Not measured", ">60</text>"}, []string{"Passed"}},
 		"unread": {unread, []string{">Unknown<", "could not be read back"}, []string{">0 records<"}},
 		"empty":  {Page{}, []string{">Failed<", ">Unknown<", "Not measured", "Too little"}, []string{">0 records<", ">0 ms<", "0001"}},

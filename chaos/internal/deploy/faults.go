@@ -55,6 +55,20 @@ func (ps Processes) Stop() error {
 	return errors.Join(errs...)
 }
 
+// StopCleanly is Stop for processes that this program started. Each must end in time, with status 0.
+func (ps Processes) StopCleanly() error {
+	errs := []error{ps.Stop()}
+	for _, p := range ps {
+		switch {
+		case p.child == nil || !p.gone():
+			errs = append(errs, fmt.Errorf("the exit status of %s is unknown", p.Name))
+		case !p.child.state.Success():
+			errs = append(errs, fmt.Errorf("no clean exit within %v of SIGTERM: %w", stopGrace, p.exitError()))
+		}
+	}
+	return errors.Join(errs...)
+}
+
 // signal finds every process before it signals the first, so that they get it together.
 func (ps Processes) signal(signal syscall.Signal) error {
 	handles := make([]*os.Process, len(ps))

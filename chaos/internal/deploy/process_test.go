@@ -73,3 +73,22 @@ func TestDownRefusesADamagedList(t *testing.T) {
 		}
 	}
 }
+
+func TestACleanStopNeedsStatusZeroInTime(t *testing.T) {
+	for onTerm, want := range map[string]string{"exit 0": "", "exit 3": "exit status 3", "": "signal: killed"} {
+		p := &Process{Name: "east-broker-1", Role: Broker, dir: t.TempDir()}
+		must(t, os.Mkdir(filepath.Join(p.dir, logFolder), 0o755))
+		// The shell takes the first argument, which is the role, for its script.
+		script := "trap '" + onTerm + "' TERM; echo ready; while :; do sleep 0.05; done"
+		must(t, os.WriteFile(filepath.Join(p.dir, string(p.Role)), []byte(script), 0o644))
+		must(t, p.spawn("sh", true))
+		for ready := 0; ready == 0 && p.running(); time.Sleep(time.Millisecond) {
+			ready, _ = p.Logged("ready")
+		}
+		if err := (Processes{p}).StopCleanly(); want == "" {
+			must(t, err)
+		} else {
+			mentions(t, err, want)
+		}
+	}
+}

@@ -130,6 +130,11 @@ func (r *run) killAs(kind Fault, ps deploy.Processes) {
 	r.inject(kind, r.end(ps, ps.Kill), "killed %s with SIGKILL", r.name(ps))
 }
 
+func (r *run) stopCleanly(ps deploy.Processes) {
+	r.inject(faultStop, r.end(ps, ps.StopCleanly), "stopped %s with SIGTERM, and it exited cleanly", r.name(ps))
+}
+
+// stop takes any exit status: a process that has only just started does not handle signals yet.
 func (r *run) stop(ps deploy.Processes) {
 	if ps = ps.Running(); len(ps) == 0 {
 		return

@@ -24,7 +24,8 @@ func brokerLoss(r *run) {
 // rollingRestart is an upgrade as an operator would do it, waiting for health between processes.
 func rollingRestart(r *run) {
 	for _, p := range shuffled(r.rng, r.servers) {
-		r.stop(deploy.Processes{p})
+		r.stopCleanly(deploy.Processes{p})
+		r.awaitRecovery()
 		r.restore()
 	}
 	r.expectNeverDropped()

@@ -144,7 +144,7 @@ func runDrill(cmd *cobra.Command, config chaos.DrillConfig, output *format, page
 	config.OnStep = func(s chaos.Step) { fmt.Fprintf(steps, "%5.1fs  %s\n", float64(s.At)/1000, s.Text) }
 
 	report, err := chaos.Drill(cmd.Context(), config)
-	if err != nil && *output == formatText {
+	if err != nil && *output == formatText && report.Evidence == "" {
 		return err
 	}
 	if err == nil && pagePath != "" {

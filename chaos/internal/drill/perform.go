@@ -24,8 +24,8 @@ const (
 var crashSigns = []string{"panic: ", "panic serving", "fatal error: ", "WARNING: DATA RACE"}
 
 // Perform runs a drill on a deployment of its own, whose processes end with it. One that fails keeps
-// its folder; one that passes leaves nothing. The error is for a drill that could not begin or was
-// interrupted, and the report then says so too.
+// its folder, even if it is then interrupted; one that passes leaves nothing. The error is for a drill
+// that could not begin or was interrupted, and the report then says so too.
 func Perform(ctx context.Context, c Config) (Report, error) {
 	p, _ := find(c.Name)
 	if err := c.Validate(); err != nil {
@@ -43,11 +43,22 @@ func perform(ctx context.Context, c Config, p plan) (Report, error) {
 	}
 
 	r.fail(r.play(dir))
-	if ctx.Err() != nil {
-		// An interrupted drill has no verdict, and so no evidence to keep.
-		err := errors.Join(errors.New("the drill was interrupted"), os.RemoveAll(dir))
-		r.report.Failures = []string{err.Error()}
-		return r.report, err
+	err = r.conclude(dir)
+	return r.report, err
+}
+
+// conclude gives the verdict, and keeps or removes the folder. The error is for an interrupt.
+func (r *run) conclude(dir string) (err error) {
+	if r.ctx.Err() != nil {
+		err = errors.New("the drill was interrupted")
+		r.report.Failures = r.report.Failures[:r.uninterrupted]
+		if r.uninterrupted == 0 {
+			// It has no verdict, and so no evidence to keep.
+			err = errors.Join(err, os.RemoveAll(dir))
+			r.fail(err)
+			return err
+		}
+		r.fail(err)
 	}
 	if len(r.report.Failures) == 0 {
 		r.fail(os.RemoveAll(dir))
@@ -63,7 +74,7 @@ func perform(ctx context.Context, c Config, p plan) (Report, error) {
 			return encoder.Encode(r.report)
 		}))
 	}
-	return r.report, nil
+	return err
 }
 
 func makeFolder(c Config) (dir string, err error) {

@@ -51,6 +51,8 @@ type run struct {
 	report Report
 	// wasOutOfSync is whether any status has shown an exception.
 	wasOutOfSync bool
+	// uninterrupted counts the failures from before any interrupt. Later ones may be its doing.
+	uninterrupted int
 }
 
 type reign struct {
@@ -129,6 +131,9 @@ func (r *run) fail(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.report.Failures = append(r.report.Failures, err.Error())
+	if r.ctx.Err() == nil {
+		r.uninterrupted = len(r.report.Failures)
+	}
 }
 
 // must makes the drill fail if err is not nil, and ends the attempt.

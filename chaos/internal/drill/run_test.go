@@ -1,11 +1,14 @@
 package drill
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -51,6 +54,26 @@ func TestAnUnbiddenExitFailsTheDrillAndKeepsTheEvidence(t *testing.T) {
 	for _, name := range []string{historyFile, "logs/east-broker-1.log"} {
 		if info, err := os.Stat(filepath.Join(report.Evidence, name)); err != nil || info.Size() == 0 {
 			t.Errorf("%s was not kept (%v)", name, err)
+		}
+	}
+}
+
+func TestAnInterruptKeepsOnlyEarlierFailuresAndTheirEvidence(t *testing.T) {
+	for _, earlier := range [][]string{nil, {"a record was lost"}} {
+		ctx, interrupt := context.WithCancel(t.Context())
+		r, dir := newRun(ctx, Config{}, plan{}), t.TempDir()
+		for _, failure := range earlier {
+			r.fail(errors.New(failure))
+		}
+		interrupt()
+		r.fail(ctx.Err())
+		err := r.conclude(dir)
+		if err == nil || r.report.Passed || !slices.Equal(r.report.Failures, append(earlier, err.Error())) {
+			t.Errorf("after %q: the error is %v, and the failures %q", earlier, err, r.report.Failures)
+		}
+		_, missing := os.Stat(filepath.Join(dir, reportFile))
+		if failed := len(earlier) > 0; (missing == nil) != failed || (r.report.Evidence == dir) != failed {
+			t.Errorf("after %q: the evidence is %q (%v)", earlier, r.report.Evidence, missing)
 		}
 	}
 }

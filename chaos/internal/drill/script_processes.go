@@ -45,14 +45,17 @@ func powerLoss(r *run) {
 func etcdOutage(r *run) {
 	// A broker counts etcd as unreachable after 6 s, and a controller distrusts its view after 8 s.
 	const outage = 9 * time.Second
+	const longestStall = 3 * time.Second
 	r.breakEtcd()
+	r.awaitServiceWithin(longestStall)
 	r.awaitRecovery()
-	r.expectNoEtcd()
 	for r.load.Now()-r.latest.began < outage {
-		r.awaitService()
+		r.awaitServiceWithin(longestStall)
 	}
-	r.awaitService()
+	r.awaitServiceWithin(longestStall)
 	r.step("clients have been served for %v without etcd", outage)
+	// This takes seconds, so any earlier it could hide a stall.
+	r.expectNoEtcd()
 
 	// The broker is in every ISR, and can neither leave them nor register again.
 	const registered = "msg=serving"

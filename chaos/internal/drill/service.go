@@ -60,9 +60,11 @@ func lacking(recovery history.Recovery) error {
 }
 
 // awaitService waits until every partition and the group have had a new write acknowledged.
-func (r *run) awaitService() {
+func (r *run) awaitService() { r.awaitServiceWithin(stallLimit) }
+
+func (r *run) awaitServiceWithin(limit time.Duration) {
 	since := r.load.Now()
-	r.await(stallLimit, func() error { return lacking(r.load.RecoveryAfter(since)) })
+	r.await(limit, func() error { return lacking(r.load.RecoveryAfter(since)) })
 }
 
 // awaitRecovery waits until the clients are served after the latest fault or repair, and reports how

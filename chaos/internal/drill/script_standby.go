@@ -59,13 +59,16 @@ func wanFlap(r *run) {
 		r.expectSilence(between(r.rng, 500*time.Millisecond, 1500*time.Millisecond))
 		r.restore()
 	}
-	r.expectNeverDropped()
 
+	// Even if nothing crosses between them, the flaps take under 8 s, and acks wait 10 s for a standby.
 	troubles := append(breaks, deploy.Link{BytesPerSecond: 20_000}, deploy.Link{ExtraDelay: 300 * time.Millisecond})
-	for range flaps {
-		r.impair(pick(r.rng, troubles), r.someWays(east, west))
-		r.sleep(between(r.rng, 100*time.Millisecond, 800*time.Millisecond))
+	troubles = shuffled(r.rng, troubles)
+	for i := range flaps {
+		r.impair(troubles[i%len(troubles)], r.someWays(east, west))
+		r.sleep(between(r.rng, 100*time.Millisecond, 700*time.Millisecond))
 		r.mend()
-		r.sleep(between(r.rng, 50*time.Millisecond, 400*time.Millisecond))
+		r.sleep(between(r.rng, 50*time.Millisecond, 300*time.Millisecond))
 	}
+	r.restore()
+	r.expectNeverDropped()
 }

@@ -6,8 +6,10 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/holdfast/holdfast/internal/batch"
+	"github.com/holdfast/holdfast/internal/stream"
 )
 
 // ErrNoSegment means that a broker has nothing on disk to damage.
@@ -32,6 +34,21 @@ func (p *Process) FlipByte(rng *rand.Rand) (Damage, error) {
 	if err != nil {
 		return Damage{}, err
 	}
+	return p.flip(all, rng, 1)
+}
+
+// FlipOldByte is FlipByte in the older half of one partition, which has long been acknowledged.
+func (p *Process) FlipOldByte(partition stream.Partition, rng *rand.Rand) (Damage, error) {
+	all, err := p.segments()
+	if err != nil {
+		return Damage{}, err
+	}
+	all = slices.DeleteFunc(all, func(s segment) bool { return s.partition != partition.String() })
+	return p.flip(all, rng, 2)
+}
+
+// flip changes a byte in the first of so many equal parts of the segments.
+func (p *Process) flip(all []segment, rng *rand.Rand, parts int64) (Damage, error) {
 	var total int64
 	for _, s := range all {
 		total += s.size
@@ -39,7 +56,7 @@ func (p *Process) FlipByte(rng *rand.Rand) (Damage, error) {
 	if total == 0 {
 		return Damage{}, fmt.Errorf("%s has %w", p.Name, ErrNoSegment)
 	}
-	position := rng.Int64N(total)
+	position := rng.Int64N(total) / parts
 	for position >= all[0].size {
 		position, all = position-all[0].size, all[1:]
 	}

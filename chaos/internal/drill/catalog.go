@@ -45,15 +45,16 @@ const (
 	shortWait = 5 * time.Second
 	// hastyWait ends before a broker that is cut off hangs up on its clients, which takes 4 to 6 s.
 	hastyWait = 2 * time.Second
-	// quickScrub is how often brokers reread their logs in the drills that damage them.
-	quickScrub = 2 * time.Second
+	// Brokers reread their logs this often in the drills that damage them. At slowScrub, a reader or a
+	// peer nearly always gets to the damage first.
+	quickScrub, slowScrub = 2 * time.Second, 15 * time.Second
 )
 
 var (
 	impatient = regions.Policy{Standby: regions.StandbyPolicy{Timeout: shortWait}}
 	hasty     = regions.Policy{Standby: regions.StandbyPolicy{Timeout: hastyWait}}
-	scrubbing = regions.Policy{Storage: regions.StoragePolicy{ScrubEvery: quickScrub}}
-	restless  = regions.Policy{Standby: impatient.Standby, Storage: scrubbing.Storage, Failover: regions.FailoverPolicy{CoolDown: shortWait}}
+	scrubbing = regions.Policy{Storage: regions.StoragePolicy{ScrubEvery: slowScrub}}
+	restless  = regions.Policy{Standby: impatient.Standby, Storage: regions.StoragePolicy{ScrubEvery: quickScrub}, Failover: regions.FailoverPolicy{CoolDown: shortWait}}
 )
 
 var plans = []plan{

@@ -32,12 +32,26 @@ func diskFull(r *run) {
 // corruption damages one replica at a time. The comparison of all replicas that ends every drill shows
 // that none of the damage has stayed or spread.
 func corruption(r *run) {
-	// A broker does not always lead what it has damaged, so each of the active's has a turn.
-	for _, broker := range shuffled(r.rng, append(r.brokers(east), pick(r.rng, r.brokers(west)))) {
-		r.flipByte(broker)
+	// A wiped standby must copy the whole log from the damaged leader, whose followers stay intact. With a
+	// wiped follower instead, the leader's repair would leave one broker of three, and may cause a promotion.
+	r.wipe(r.brokers(west))
+	r.awaitRecovery()
+	r.awaitDropped(west)
+	damage := r.flipOnLeader(r.brokers(east))
+	r.restore()
+	for _, peer := range r.brokers(west) {
+		r.expectNoCopy(damage, peer)
+	}
+
+	// Only a leader serves clients. The scrubber may get to one flip before the reader, but hardly to all.
+	for range 3 {
+		r.flipOnLeader(r.brokers(east))
 		r.expectFreshRead()
 		r.restore()
 	}
+	// Nobody reads a standby, so this is for the scrubber to find.
+	r.flipByte(pick(r.rng, r.brokers(west)))
+	r.restore()
 	r.tearTail(pick(r.rng, r.brokers(pick(r.rng, []string{east, west}))))
 	r.mend()
 	r.expectFreshRead()

@@ -4,10 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
+	"github.com/holdfast/holdfast/chaos/internal/workload"
+	"github.com/holdfast/holdfast/internal/stream"
 )
 
 // wound is damage to one replica. No status shows it until the broker has found it, so the drill
@@ -24,6 +28,37 @@ type wound struct {
 
 func (r *run) flipByte(broker *deploy.Process) {
 	r.wound(faultFlippedByte, broker, "flipped a byte", func() (deploy.Damage, error) { return broker.FlipByte(seeded(r.rng.Uint64())) })
+}
+
+// flipOnLeader damages one of the clients' partitions on the broker that leads it, which is one of these.
+func (r *run) flipOnLeader(brokers deploy.Processes) wound {
+	rng := seeded(r.rng.Uint64())
+	var leaders map[stream.Partition]string
+	r.await(statusLimit, func() (err error) {
+		leaders, err = workload.Leaders(r.ctx, brokers.Addresses())
+		for partition, address := range leaders {
+			if !slices.Contains(brokers.Addresses(), address) {
+				return fmt.Errorf("%v is led from %s, and not by one of %v", partition, address, brokers)
+			}
+		}
+		return err
+	})
+	partition := pick(rng, slices.SortedFunc(maps.Keys(leaders), stream.Partition.Compare))
+	leader := brokers[slices.Index(brokers.Addresses(), leaders[partition])]
+	r.wound(faultFlippedByte, leader, "flipped a byte of a partition's leader", func() (deploy.Damage, error) { return leader.FlipOldByte(partition, rng) })
+	return r.harm.wounds[len(r.harm.wounds)-1]
+}
+
+// expectNoCopy requires that a peer which has caught up has another byte where the flipped one was.
+func (r *run) expectNoCopy(w wound, peer *deploy.Process) {
+	w.folder = filepath.Join(peer.DataDir, "log", w.damage.Partition)
+	has, err := w.read()
+	r.must(err)
+	// The peer may have copied the damage, and then found and repaired it.
+	if has == nil || *has == *w.bad || r.logged(deploy.Processes{peer}, "a replica is corrupt") > 0 {
+		r.must(fmt.Errorf("%s should have caught up without the damage to %v on %s", peer.Name, w.damage, w.broker.Name))
+	}
+	r.step("%s has caught up without the damage", peer.Name)
 }
 
 // tearTail kills a broker, and cuts the end off one of its segments.

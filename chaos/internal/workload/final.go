@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"net"
 	"slices"
 	"sync"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/holdfast/holdfast/chaos/internal/history"
+	"github.com/holdfast/holdfast/internal/stream"
 )
 
 // groupsPerRequest keeps a request for offsets small, however long the drill was.
@@ -43,6 +45,31 @@ func (w *Workload) ReadsAfresh(ctx context.Context, bootstrap []string) error {
 		return fmt.Errorf("a fresh reader got no further for %v, short of what partitions %v had acknowledged", patience, short)
 	}
 	return w.compare(log, ends)
+}
+
+// Leaders asks a new client who leads each partition. The values are the brokers' addresses.
+func Leaders(ctx context.Context, bootstrap []string) (map[stream.Partition]string, error) {
+	c, err := newClient("leader-finder", bootstrap, impatientOptions())
+	if err != nil {
+		return nil, err
+	}
+	defer c.Close()
+	m, err := kadm.NewClient(c.Client).Metadata(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	leaders, t := map[stream.Partition]string{}, m.Topics[topic]
+	for _, b := range m.Brokers {
+		for _, p := range t.Partitions {
+			if p.Leader == b.NodeID {
+				leaders[stream.Partition{Topic: stream.TopicID(t.ID), Index: p.Partition}] = net.JoinHostPort(b.Host, fmt.Sprint(b.Port))
+			}
+		}
+	}
+	if len(leaders) < partitions {
+		return nil, fmt.Errorf("only %d of %d partitions have a leader", len(leaders), partitions)
+	}
+	return leaders, nil
 }
 
 // readFinal reads the whole log, and every slot of each group that was committed to.

@@ -51,6 +51,8 @@ type run struct {
 	report Report
 	// wasOutOfSync is whether any status has shown an exception.
 	wasOutOfSync bool
+	// uninterrupted counts the failures from before any interrupt. Later ones may be its doing.
+	uninterrupted int
 }
 
 type reign struct {
@@ -64,12 +66,14 @@ type moment struct {
 	began, done time.Duration
 	// timed is set once the recovery from it is known.
 	timed bool
+	// repair tells a repair from a fault.
+	repair bool
 }
 
 func newRun(ctx context.Context, c Config, p plan) *run {
 	return &run{
 		ctx: ctx, config: c, plan: p, rng: seeded(c.Seed), reign: reign{east, 1},
-		harm: harm{mayEnd: map[*deploy.Process]bool{}},
+		harm: noHarm(),
 		report: Report{
 			Drill: c.Name, Seed: c.Seed, RTT: c.RTT.Milliseconds(), ClientDefaults: c.ClientDefaults,
 			Failures: []string{}, FaultsByKind: map[Fault]int{},
@@ -127,6 +131,9 @@ func (r *run) fail(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.report.Failures = append(r.report.Failures, err.Error())
+	if r.ctx.Err() == nil {
+		r.uninterrupted = len(r.report.Failures)
+	}
 }
 
 // must makes the drill fail if err is not nil, and ends the attempt.

@@ -60,9 +60,11 @@ func lacking(recovery history.Recovery) error {
 }
 
 // awaitService waits until every partition and the group have had a new write acknowledged.
-func (r *run) awaitService() {
+func (r *run) awaitService() { r.awaitServiceWithin(stallLimit) }
+
+func (r *run) awaitServiceWithin(limit time.Duration) {
 	since := r.load.Now()
-	r.await(stallLimit, func() error { return lacking(r.load.RecoveryAfter(since)) })
+	r.await(limit, func() error { return lacking(r.load.RecoveryAfter(since)) })
 }
 
 // awaitRecovery waits until the clients are served after the latest fault or repair, and reports how
@@ -75,7 +77,7 @@ func (r *run) awaitRecovery() {
 		produce, commit := recovery.Produced-m.began, recovery.Committed-m.began
 		rto := milliseconds(max(produce, commit), recovery.Complete())
 		if r.latest.timed = true; rto == nil || r.report.RTO == nil || *rto > *r.report.RTO {
-			r.slowest, r.report.RTO = r.latest, rto
+			r.slowest, r.report.RTO, r.report.RTOFromRepair = r.latest, rto, m.repair
 			r.report.ProduceRTO = milliseconds(produce, len(recovery.Silent) == 0)
 			r.report.CommitRTO = milliseconds(commit, recovery.Committed > 0)
 		}

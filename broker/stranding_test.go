@@ -111,7 +111,7 @@ func TestAPromotionThatMayStrandRecordsLeavesAGap(t *testing.T) {
 	}
 
 	// The gap comes back with the log, and the next promotion adds its own.
-	g.Run("east-broker-1")
+	g.Run(append(westMirrors, "east-broker-1")...)
 	g.AwaitHealth()
 	eventually(t, "east to have it all", func() bool { return written(t, g).Committed == resumed+1 })
 	g.Wipe("west-broker-1")

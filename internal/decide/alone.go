@@ -18,6 +18,8 @@ const (
 	drainWithin = 500 * time.Millisecond
 	// recordedGaps is how many of a log's gaps its record lists. The log knows them all.
 	recordedGaps = 32
+	// recordedEpochs is the same for the epochs that a term inherits.
+	recordedEpochs = 32
 )
 
 func (l *Leader) maxStranded() stream.Offset { return stream.Offset(l.copy.Topic.MaxStranded) }
@@ -43,14 +45,30 @@ func (l *Leader) ceiling(s *standby) stream.Offset {
 // showable is how much of what is committed this standby lets the leader show. It is always the
 // end of a batch, which the ceiling may not be.
 func (l *Leader) showable(s *standby) stream.Offset {
-	if l.committed <= l.ceiling(s) {
+	recorded := l.inheritanceRecorded()
+	if recorded && l.committed <= l.ceiling(s) {
 		return l.committed
 	}
-	// Acks that are blocked after a promotion leave the earlier terms' records readable.
-	if former := min(l.committed, l.former); l.policy.Block && s.out && former <= l.aloneUpTo(s) {
-		return max(former, s.confirmed())
+	// What earlier terms wrote can be read while acks wait. A cluster that was in sync had it all from
+	// the other, so that needs no word from etcd.
+	var shown stream.Offset
+	wasInSync := l.reign.Loss == LossNone || l.reign.Loss == LossAsync
+	if former := min(l.committed, l.former.End); wasInSync || (recorded && former <= l.aloneUpTo(s)) {
+		shown = former
 	}
-	return s.confirmed()
+	if recorded {
+		shown = max(shown, s.confirmed())
+	}
+	return shown
+}
+
+// inheritanceRecorded reports whether etcd says where this term's records begin, or has no need to.
+func (l *Leader) inheritanceRecorded() bool {
+	if was := l.copy.Topic.ProtectionAsOf(l.reign.Term); was == absent || was == None || l.end == 0 {
+		return true
+	}
+	has := l.copy.Inherited
+	return l.copy.InheritedIn == l.reign.Term && has.End == l.former.End && has.Last() == l.former.Last()
 }
 
 // Room reports whether a producer may append so many records now. If not, it is to wait for the
@@ -68,7 +86,7 @@ func (l *Leader) holdsBack(s *standby, now Tick) bool {
 		return false
 	case !l.awaits(s):
 		return l.wanted > l.ceiling(s)
-	case l.policy.Block && s.out && s.confirmed() < l.former:
+	case l.policy.Block && s.out && s.confirmed() < l.former.End:
 		return true // A retry would be acknowledged from what is only readable.
 	case l.synchronous(s):
 		return false // It waits for its ack instead.
@@ -96,7 +114,7 @@ func (l *Leader) reservationDue(s *standby, alone bool) bool {
 		return l.end > 0 && l.end+limit*unmirroredStride/2 > l.copy.Reserved
 	}
 	reserved := max(l.copy.Reserved, limit)
-	return l.copy.Heard[s.region] != s.recorded || (alone && max(l.end+limit/2, l.wanted) > reserved)
+	return !l.inheritanceRecorded() || l.copy.Heard[s.region] != s.recorded || (alone && max(l.end+limit/2, l.wanted) > reserved)
 }
 
 // reserve moves the reservation above the log's end, and so above all that any earlier incarnation
@@ -111,6 +129,7 @@ func (l *Leader) reserve(record *Partition) {
 	for _, s := range l.standbys {
 		record.Heard[s.region] = s.recorded
 	}
+	record.Inherited, record.InheritedIn = l.former, l.reign.Term
 }
 
 // gapsDue reports whether etcd lacks this term's word on the log's gaps, and they are committed.

@@ -23,8 +23,8 @@ type Leader struct {
 	visible, committed, durable, end stream.Offset
 	// inherited is the end as the leadership began. All that was ever acknowledged is below it.
 	inherited stream.Offset
-	// former is the end of the earlier terms' records.
-	former stream.Offset
+	// former is the part of the log that earlier terms wrote.
+	former stream.History
 	// wanted is the end that a producer last asked room for.
 	wanted stream.Offset
 	gaps   stream.Gaps
@@ -57,8 +57,8 @@ func NewLeader(v View, c Copy, log Log, policy StandbyPolicy, now Tick) *Leader 
 }
 
 func (l *Leader) inherit(log Log) {
-	l.inherited, l.gaps = log.End, log.Gaps
-	_, l.former = log.EndOf(l.reign.Term.Epoch(0) - 1)
+	l.inherited, l.gaps, l.former = log.End, log.Gaps, log.Before(l.reign.Term)
+	l.former.Epochs = l.former.Epochs[max(len(l.former.Epochs)-recordedEpochs, 0):]
 }
 
 func (l *Leader) active() bool { return l.copy.Region == l.reign.Active }

@@ -39,8 +39,8 @@ func Bound(v View, c Copy, former string, end stream.Offset) (bound stream.Offse
 
 // Opening is what a leader does to its log before it serves in a term. The zero one is nothing.
 type Opening struct {
-	// Clear sets the whole log aside. Ask again afterwards.
-	Clear bool
+	// Cut is due if its SetAside is set. Ask again afterwards.
+	Cut Cut
 	// GapTo, if it is not 0, is the end of a gap to append.
 	GapTo stream.Offset
 }
@@ -51,17 +51,37 @@ func Open(v View, c Copy, log Log) Opening {
 	reign := v.Reign()
 	protection, begun := c.Topic.ProtectionAsOf(reign.Term), log.Last().Term() == reign.Term
 	if protection == None && log.End > 0 && !begun {
-		return Opening{Clear: true}
+		return Opening{Cut: Cut{SetAside: true}}
 	}
-	if n := len(log.Gaps); n > 0 && log.Gaps[n-1].Unfinished {
-		begun = false
-	}
-	if begun || c.Region != reign.Active || !Strands(v, c, protection, reign.Loss) {
+	unfinished := len(log.Gaps) > 0 && log.Gaps[len(log.Gaps)-1].Unfinished
+	if (begun && !unfinished) || c.Region != reign.Active || !Strands(v, c, protection, reign.Loss) {
 		return Opening{}
 	}
 	bound, known := Bound(v, c, reign.Former, log.End)
+	if keep := uncontested(v, c, log.History, known); keep < log.End && !begun {
+		return Opening{Cut: Cut{To: keep, SetAside: true}}
+	}
 	if reign.Loss == LossUnknown || (!known && protection != None) {
 		bound += UnknownGap
 	}
 	return Opening{GapTo: bound}
+}
+
+// uncontested is how much of its log a cluster may show as it takes over. One that was forced to may
+// still have a tail of its own last reign, at offsets that a later term has given to other records.
+func uncontested(v View, c Copy, own stream.History, known bool) stream.Offset {
+	reign := v.Reign()
+	former := v.Copy(reign.Former, c.Topic, c.ID.Index)
+	switch theirs, last := former.Inherited, own.Last().Term(); {
+	case reign.Loss == LossAsync:
+		return own.End // It was in sync.
+	case !known && reign.Loss != LossUnknown && max(last, former.InheritedIn) < reign.Term-1:
+		return 0 // Any replica may lead a new incarnation, even one whose tail was never committed.
+	case last >= former.InheritedIn:
+		return own.End
+	case len(theirs.Epochs) == recordedEpochs && own.Last() < theirs.Epochs[0].Epoch:
+		return min(own.End, theirs.Epochs[0].Start) // It is further behind than the record goes back.
+	default:
+		return own.Shared(theirs)
+	}
 }

@@ -99,6 +99,10 @@ type Partition struct {
 	// all that was confirmed by the standbys' incarnations before those in Heard.
 	Reserved stream.Offset                 `json:"reserved,omitempty"`
 	Heard    map[string]stream.Incarnation `json:"heard,omitempty"`
+	// Inherited is the last epochs of the log as InheritedIn began. No record of that term is shown
+	// before it is here, so a cluster that is forced to take over can tell what it must give up.
+	Inherited   stream.History `json:"inherited,omitzero"`
+	InheritedIn stream.Term    `json:"inherited_in,omitempty"`
 	// Drained is the ID of the last [Drain] that it has answered.
 	Drained int64 `json:"drained,omitempty"`
 	// Gaps holds only in GapsTerm: see [View.Gaps].

@@ -26,16 +26,16 @@ func (e Epoch) Term() Term { return Term(e >> electionBits) }
 
 // EpochStart is the offset of the first record that an epoch wrote.
 type EpochStart struct {
-	Epoch Epoch
-	Start Offset
+	Epoch Epoch  `json:"epoch"`
+	Start Offset `json:"start"`
 }
 
 // History says which epoch wrote each record of a log. One leader writes each epoch and never
 // writes an offset twice, so logs that agree on an offset's epoch agree on everything up to it.
 type History struct {
 	// Epochs lists only those that wrote a record. Both fields rise strictly.
-	Epochs []EpochStart
-	End    Offset
+	Epochs []EpochStart `json:"epochs"`
+	End    Offset       `json:"end"`
 }
 
 // EndOf finds the highest epoch that is at most e, and where it ends. If every record is of a later
@@ -49,6 +49,14 @@ func (h History) EndOf(e Epoch) (Epoch, Offset) {
 		end = h.Epochs[i].Start
 	}
 	return e, end
+}
+
+// Before is the part of the history that earlier terms wrote.
+func (h History) Before(t Term) History {
+	for n := len(h.Epochs); n > 0 && h.Epochs[n-1].Epoch.Term() >= t; n-- {
+		h = History{Epochs: h.Epochs[:n-1], End: h.Epochs[n-1].Start}
+	}
+	return h
 }
 
 // Last is the epoch of the last record, or NoEpoch.

@@ -16,8 +16,8 @@ func (l *Leader) openLocked() {
 	for r := l.r; l.state.Opening(); {
 		var err error
 		switch owed, end := decide.Open(r.view.View, r.copy, r.describeLog()), r.log.End(); {
-		case owed.Clear:
-			if err = r.cutLocked(decide.Cut{SetAside: true}); err != nil {
+		case owed.Cut.SetAside:
+			if err = r.cutLocked(owed.Cut); err != nil {
 				l.state.AppendFailed(r.m.now())
 			}
 		case owed.GapTo != 0:

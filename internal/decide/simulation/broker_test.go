@@ -164,8 +164,8 @@ func (r *replica) observe(c decide.Copy) {
 func (r *replica) open() {
 	for r.leader.Opening() {
 		switch owed := decide.Open(r.b.view, r.copy, r.log.describe()); {
-		case owed.Clear:
-			r.cut(decide.Cut{SetAside: true})
+		case owed.Cut.SetAside:
+			r.cut(owed.Cut)
 		case owed.GapTo != 0:
 			r.w.trace("broker", r.b.id, "skips", r.copy.Topic.Name, "from", r.log.end(), "to", owed.GapTo)
 			r.w.counts.gaps++

@@ -80,8 +80,7 @@ func (s stage) promotion() decide.Write {
 
 // leader is east's, with ten records that are committed.
 func (s stage) leader(policy decide.StandbyPolicy) *decide.Leader {
-	log := decide.Log{History: stream.History{Epochs: []stream.EpochStart{{Epoch: stream.Term(1).Epoch(0)}}, End: 10}, Durable: 10}
-	return decide.NewLeader(s.view(), s.copy("east"), log, policy, 0)
+	return decide.NewLeader(s.view(), s.copy("east"), logOf(10), policy, 0)
 }
 
 // dropping returns east's leader, with ten records that west has not confirmed, and its drop.

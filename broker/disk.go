@@ -31,7 +31,7 @@ func (b *broker) withSpace(ctx context.Context, step func() error) error {
 			return err
 		}
 		if first {
-			b.Logger.Warn("the disk is full: waiting for space before serving", "dir", b.self.DataDir, "error", err)
+			b.Logger.Warn("the disk is full: waiting for space before serving; see holdfast runbook disk-full", "dir", b.self.DataDir, "error", err)
 		}
 		select {
 		case <-time.After(spaceRetry):

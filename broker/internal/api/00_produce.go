@@ -131,7 +131,7 @@ func (s *Server) appendBatch(
 	if errors.Is(err, replica.ErrNoRoom) {
 		err = refuse(kerr.RequestTimedOut, "the standby is too far behind to take the batch; see holdfast runbook mirror-lag")
 	} else if log.LacksSpace(err) {
-		err = refuse(kerr.KafkaStorageError, "the broker's disk is full")
+		err = refuse(kerr.KafkaStorageError, "the broker's disk is full; see holdfast runbook disk-full")
 	} else if code := errorCode(err); code == kerr.UnknownServerError.Code || code == kerr.KafkaStorageError.Code {
 		// A write that failed may have reached the disk all the same.
 		err = refuse(kerr.RequestTimedOut, "the broker's log failed, and may or may not hold the batch (%v)", err)

@@ -34,7 +34,7 @@ func (s *Store) noteFull(err error) bool {
 	defer s.full.mu.Unlock()
 	s.full.refused = time.Now()
 	if s.opened.Load() && !s.full.on.Swap(true) {
-		s.options.Logger.Warn("the disk is full: writes are refused until there is space", "dir", s.dir, "error", err)
+		s.options.Logger.Warn("the disk is full: writes are refused until there is space; see holdfast runbook disk-full", "dir", s.dir, "error", err)
 	}
 	return true
 }

@@ -1,0 +1,55 @@
+package rehearsal
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/holdfast/holdfast/regions"
+	"github.com/holdfast/holdfast/runbooks"
+)
+
+// A story is one deployment, and the pages that are followed on it in turn. Each case brings about
+// its page's trouble in the deployment that the one before has left.
+type story struct {
+	name   string
+	policy regions.Policy
+	cases  []pageCase
+}
+
+type pageCase struct {
+	page   string
+	follow func(*operator)
+}
+
+var stories = []story{
+	{name: "east stays active", cases: []pageCase{
+		{"disk-full", diskFull},
+	}},
+}
+
+func TestEveryRunbookHasACase(t *testing.T) {
+	for _, p := range runbooks.All() {
+		if !slices.ContainsFunc(stories, func(s story) bool {
+			return slices.ContainsFunc(s.cases, func(c pageCase) bool { return c.page == p.Name })
+		}) {
+			t.Errorf("no story follows runbook %s", p.Name)
+		}
+	}
+}
+
+func TestRunbooks(t *testing.T) {
+	if testing.Short() {
+		t.Skip("runs whole deployments")
+	}
+	binary := build(t)
+	for _, s := range stories {
+		t.Run(s.name, func(t *testing.T) {
+			site := start(t, binary, s.policy)
+			for _, c := range s.cases {
+				if !t.Run(c.page, func(t *testing.T) { site.follow(t, c) }) {
+					return
+				}
+			}
+		})
+	}
+}

@@ -92,6 +92,7 @@ func filledRequests(topic string) []kmsg.Request {
 		&kmsg.DescribeGroupsRequest{Groups: []string{"j"}},
 		&kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{{Topic: "u", NumPartitions: 1, ReplicationFactor: 1}}},
 		&kmsg.DescribeConfigsRequest{Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic}}},
+		alterRequest(topic, "holdfast.priority=2", "max.message.bytes"),
 	}
 }
 

@@ -16,12 +16,14 @@ import (
 
 func TestTopics(t *testing.T) {
 	onOneBroker(t, map[string]func(*testing.T, *socket){
-		"metadata":      metadataInEveryVersion,
-		"every version": createAndDeleteInEveryVersion,
-		"recreate":      recreateATopic,
-		"refusals":      createRefusals,
-		"validate only": validateOnly,
-		"configs":       describeConfigs,
+		"metadata":       metadataInEveryVersion,
+		"every version":  createAndDeleteInEveryVersion,
+		"recreate":       recreateATopic,
+		"refusals":       createRefusals,
+		"validate only":  validateOnly,
+		"configs":        describeConfigs,
+		"alter":          alterInEveryVersion,
+		"alter refusals": alterRefusals,
 	})
 }
 

@@ -117,26 +117,36 @@ func (s *Store) CreateTopic(ctx context.Context, t Topic) error {
 // AlterTopic changes a topic's settings: change is given a copy of them, perhaps more than once. The
 // view shows the result on return. If ctx ends first, it may yet.
 func (s *Store) AlterTopic(ctx context.Context, name string, change func(configs map[string]string)) error {
+	return s.update(ctx, func(v *View) (decide.Write, error) { return alteration(v, name, change) })
+}
+
+// CheckAlteration returns what AlterTopic would, and changes nothing.
+func (s *Store) CheckAlteration(ctx context.Context, name string, change func(configs map[string]string)) error {
 	return s.update(ctx, func(v *View) (decide.Write, error) {
-		unchanged, t := stillSo(v.Same(decide.TopicKey(name))), v.Topic(name)
-		if t == nil {
-			return unchanged, ErrNoTopic
-		}
-		configs := make(map[string]string)
-		maps.Copy(configs, t.Configs)
-		if change(configs); maps.Equal(configs, t.Configs) {
-			return unchanged, nil
-		}
-		mirroring, err := mirroringOf(name, configs)
-		if err != nil {
-			return unchanged, err
-		}
-		w, err := decide.AlterTopic(v.View, t, mirroring, configs)
-		if err != nil {
-			return unchanged, refusal{kerr.InvalidConfig, err.Error()}
-		}
-		return w, nil
+		w, err := alteration(v, name, change)
+		return stillSo(w.Guards...), err
 	})
+}
+
+func alteration(v *View, name string, change func(configs map[string]string)) (decide.Write, error) {
+	unchanged, t := stillSo(v.Same(decide.TopicKey(name))), v.Topic(name)
+	if t == nil {
+		return unchanged, ErrNoTopic
+	}
+	configs := make(map[string]string)
+	maps.Copy(configs, t.Configs)
+	if change(configs); maps.Equal(configs, t.Configs) {
+		return unchanged, nil
+	}
+	mirroring, err := mirroringOf(name, configs)
+	if err != nil {
+		return unchanged, err
+	}
+	w, err := decide.AlterTopic(v.View, t, mirroring, configs)
+	if err != nil {
+		return unchanged, refusal{kerr.InvalidConfig, err.Error()}
+	}
+	return w, nil
 }
 
 // DeleteTopic removes a topic, which the view shows on return. If ctx ends first, it may yet go.

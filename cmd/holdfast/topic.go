@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -12,11 +11,11 @@ import (
 func topicCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "topic",
-		Short: "Create, list, describe and delete topics",
+		Short: "Create, list, describe, alter and delete topics",
 		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return usagef("choose create, list, describe or delete") },
+		RunE:  func(*cobra.Command, []string) error { return usagef("choose create, list, describe, alter or delete") },
 	}
-	cmd.AddCommand(topicCreateCommand(), topicListCommand(), topicDescribeCommand(), topicDeleteCommand())
+	cmd.AddCommand(topicCreateCommand(), topicListCommand(), topicDescribeCommand(), topicAlterCommand(), topicDeleteCommand())
 	return cmd
 }
 
@@ -31,18 +30,14 @@ func topicCreateCommand() *cobra.Command {
 	output := addOutputFlag(cmd)
 	partitions := cmd.Flags().Int32P("partitions", "p", -1, "the number of partitions; -1 takes the configuration's")
 	replicas := cmd.Flags().Int16P("replication-factor", "r", -1, "the replicas in each region; -1 takes the configuration's")
-	settings := cmd.Flags().StringArray("set", nil, "a topic setting as `key=value`, such as min.insync.replicas=3; may be repeated")
+	settings := cmd.Flags().StringArray("set", nil, "a topic setting as `key=value`, such as holdfast.protection=async; may be repeated")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *partitions < 1 && *partitions != -1 || *replicas < 1 && *replicas != -1 {
 			return usagef("--partitions and --replication-factor must be at least 1")
 		}
-		configs := map[string]*string{}
-		for _, setting := range *settings {
-			key, value, ok := strings.Cut(setting, "=")
-			if !ok || key == "" {
-				return usagef("--set %q is not of the form key=value", setting)
-			}
-			configs[key] = &value
+		configs, err := parseSettings(*settings, nil)
+		if err != nil {
+			return err
 		}
 		return administer(cmd, func(ctx context.Context, admin *kadm.Client) error {
 			created, err := admin.CreateTopic(ctx, *partitions, *replicas, configs, args[0])
@@ -86,6 +81,7 @@ type topicDescription struct {
 	Name       string                 `json:"name"`
 	ID         string                 `json:"id"`
 	Partitions []partitionDescription `json:"partitions"`
+	Settings   []topicSetting         `json:"settings"`
 }
 
 // partitionDescription has -1 for a leader or an offset that there is none of at the moment.
@@ -100,7 +96,7 @@ type partitionDescription struct {
 }
 
 func topicDescribeCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "describe TOPIC", Short: "Show a topic's partitions in the active region", Args: oneArgument("topic name")}
+	cmd := &cobra.Command{Use: "describe TOPIC", Short: "Show a topic's settings, and its partitions in the active region", Args: oneArgument("topic name")}
 	output := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return administer(cmd, func(ctx context.Context, admin *kadm.Client) error {
@@ -113,6 +109,7 @@ func topicDescribeCommand() *cobra.Command {
 				for _, d := range t.Partitions {
 					p.line("%d\t%s\t%d\t%v\t%v\t%s\t%s", d.Partition, orDash(int64(d.Leader)), d.Epoch, d.Replicas, d.ISR, orDash(d.Start), orDash(d.End))
 				}
+				settingsPage(p, t.Settings)
 			})
 		})
 	}
@@ -121,6 +118,10 @@ func topicDescribeCommand() *cobra.Command {
 
 func describeTopic(ctx context.Context, admin *kadm.Client, name string) (topicDescription, error) {
 	detail, err := findTopic(ctx, admin, name)
+	if err != nil {
+		return topicDescription{}, err
+	}
+	settings, err := describeSettings(ctx, admin, name)
 	if err != nil {
 		return topicDescription{}, err
 	}
@@ -133,7 +134,7 @@ func describeTopic(ctx context.Context, admin *kadm.Client, name string) (topicD
 		}
 		return -1
 	}
-	t := topicDescription{Name: name, ID: detail.ID.String()}
+	t := topicDescription{Name: name, ID: detail.ID.String(), Settings: settings}
 	for _, p := range detail.Partitions.Sorted() {
 		t.Partitions = append(t.Partitions, partitionDescription{
 			Partition: p.Partition, Leader: p.Leader, Epoch: p.LeaderEpoch, Replicas: p.Replicas, ISR: p.ISR,

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -39,6 +40,7 @@ func TestADeploymentsLife(t *testing.T) {
 		{"two ups at once start one deployment", func(u user) { u.upTwice(base) }},
 		{"status", user.checkStatus},
 		{"topics", user.checkTopics},
+		{"topic settings", user.checkSettings},
 		{"produce and consume", user.checkRecords},
 		{"bad lines", user.checkBadLines},
 		{"a rerun starts only what died", user.checkRerun},
@@ -119,6 +121,25 @@ func (u user) checkTopics() {
 	for _, args := range []string{"topic describe absent", "topic delete absent", "produce absent", "consume absent"} {
 		u.expect(exitFailed, strings.Fields(args)...).mentions(`no topic "absent"`)
 	}
+}
+
+func (u user) checkSettings() {
+	shows := func(want ...topicSetting) {
+		// The broker that is asked may not be the one that made the change.
+		u.eventually(fmt.Sprint("the settings are ", want), func() bool {
+			var described topicDescription
+			u.expect(exitOK, "topic", "describe", "tuned", "-o", "json").decode(&described)
+			return !slices.ContainsFunc(want, func(s topicSetting) bool { return !slices.Contains(described.Settings, s) })
+		})
+	}
+	u.expect(exitOK, "topic", "create", "tuned", "--set", "holdfast.protection=async", "--set", "holdfast.priority=2")
+	shows(topicSetting{"holdfast.protection", "async", false}, topicSetting{"holdfast.priority", "2", false})
+	u.expect(exitOK, "topic", "alter", "tuned", "--set", "holdfast.max.stranded=5", "--unset", "holdfast.priority").
+		mentions("holdfast.max.stranded is 5", "holdfast.priority has its default")
+	shows(topicSetting{"holdfast.max.stranded", "5", false}, topicSetting{"holdfast.priority", "1", true})
+	u.expect(exitOK, "topic", "describe", "tuned").mentions("holdfast.protection", "async", "-1 (default)")
+	u.expect(exitFailed, "topic", "alter", "tuned", "--set", "min.insync.replicas=3").mentions("fixed when a topic is created")
+	u.expect(exitFailed, "topic", "alter", "absent", "--unset", "holdfast.priority").mentions(`no topic "absent"`)
 }
 
 func (u user) checkRecords() {

@@ -67,20 +67,28 @@ func maxMessageBytes(t *metadata.Topic) int {
 	return defaultMaxMessageBytes
 }
 
-// parseConfig checks a setting, and returns its value in the form that is stored.
-func parseConfig(name string, value *string) (string, error) {
+func findConfig(name string) (topicConfig, error) {
 	i := slices.IndexFunc(topicConfigs, func(c topicConfig) bool { return c.name == name })
 	if i < 0 {
 		var names []string
 		for _, c := range topicConfigs {
 			names = append(names, c.name)
 		}
-		return "", refuse(kerr.InvalidConfig, "topic config %.100q is not supported; these are: %s", name, strings.Join(names, ", "))
+		return topicConfig{}, refuse(kerr.InvalidConfig, "topic config %.100q is not supported; these are: %s", name, strings.Join(names, ", "))
+	}
+	return topicConfigs[i], nil
+}
+
+// parseConfig checks a setting, and returns its value in the form that is stored.
+func parseConfig(name string, value *string) (string, error) {
+	c, err := findConfig(name)
+	if err != nil {
+		return "", err
 	}
 	if value == nil {
 		return "", refuse(kerr.InvalidConfig, "%s has no value; give one or leave it out", name)
 	}
-	c, text := topicConfigs[i], strings.TrimSpace(*value)
+	text := strings.TrimSpace(*value)
 	if c.only != "" {
 		if text != c.only {
 			return "", refuse(kerr.InvalidConfig, "%s=%.100q is not supported; it can only be %s", name, text, c.only)
@@ -97,7 +105,7 @@ func parseConfig(name string, value *string) (string, error) {
 	return strconv.Itoa(n), nil
 }
 
-// of gives the setting's value for a topic, and says whether the topic's creator chose it.
+// of gives the setting's value for a topic, and says whether someone chose it.
 func (c topicConfig) of(t *metadata.Topic) (string, kmsg.ConfigSource) {
 	value, source := c.only, kmsg.ConfigSourceDefaultConfig
 	if c.value != nil {

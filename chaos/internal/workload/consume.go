@@ -30,9 +30,9 @@ const (
 var errNoAnswer = errors.New("the response left this partition out")
 
 // memberOptions makes an offset that is out of range an error. A reset would hide it.
-func memberOptions(impatient bool) []kgo.Opt {
+func memberOptions(topic string, impatient bool) []kgo.Opt {
 	options := []kgo.Opt{
-		kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic), kgo.DisableAutoCommit(), kgo.ConsumeResetOffset(kgo.NoResetOffset().AtStart()),
+		kgo.ConsumerGroup(topic), kgo.ConsumeTopics(topic), kgo.DisableAutoCommit(), kgo.ConsumeResetOffset(kgo.NoResetOffset().AtStart()),
 	}
 	if impatient {
 		options = append(options,
@@ -57,10 +57,10 @@ func (w *Workload) consume(ctx context.Context, c *client) {
 
 		offsets := c.UncommittedOffsets()
 		slots := map[int32]int64{}
-		for p, at := range offsets[topic] {
+		for p, at := range offsets[w.topic] {
 			slots[p] = at.Offset
 		}
-		end := w.beginCommits(c, group, slots)
+		end := w.beginCommits(c, w.topic, slots)
 		c.CommitOffsetsSync(ctx, offsets, func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, err error) {
 			end(response, err)
 		})
@@ -121,7 +121,7 @@ func (w *Workload) commitAside(ctx context.Context, c *client, committer int) {
 	for n := 0; pause(ctx, asideInterval); n++ {
 		name, offsets := asideCommit(committer, n)
 		request := kmsg.NewPtrOffsetCommitRequest()
-		request.Group, request.Topics = name, []kmsg.OffsetCommitRequestTopic{{Topic: topic}}
+		request.Group, request.Topics = name, []kmsg.OffsetCommitRequestTopic{{Topic: w.topic}}
 		for p, offset := range offsets {
 			partition := kmsg.NewOffsetCommitRequestTopicPartition()
 			partition.Partition, partition.Offset = p, offset

@@ -22,16 +22,16 @@ import (
 const groupsPerRequest = 100
 
 // freshReader is a client with no past. It is always impatient, since a seed may be silent.
-func freshReader(name string, brokers []string) (*client, error) {
+func (r *recorder) freshReader(name string, brokers []string) (*client, error) {
 	return newClient(name, brokers, slices.Concat(eagerOptions(), impatientOptions(), []kgo.Opt{
-		kgo.ConsumeTopics(topic), kgo.ConsumeResetOffset(kgo.NoResetOffset().AtStart()),
+		kgo.ConsumeTopics(r.topic), kgo.ConsumeResetOffset(kgo.NoResetOffset().AtStart()),
 	}))
 }
 
 // ReadsAfresh has a new client read each partition from its start, and returns an error unless it is
 // served, intact, every record that has been acknowledged so far.
 func (w *Workload) ReadsAfresh(ctx context.Context, bootstrap []string) error {
-	c, err := freshReader("fresh-reader", bootstrap)
+	c, err := w.freshReader("fresh-reader", bootstrap)
 	if err != nil {
 		return err
 	}
@@ -47,18 +47,18 @@ func (w *Workload) ReadsAfresh(ctx context.Context, bootstrap []string) error {
 	return w.compare(log, ends)
 }
 
-// Leaders asks a new client who leads each partition. The values are the brokers' addresses.
+// Leaders asks a new client who leads each partition of the default topic, by their addresses.
 func Leaders(ctx context.Context, bootstrap []string) (map[stream.Partition]string, error) {
 	c, err := newClient("leader-finder", bootstrap, impatientOptions())
 	if err != nil {
 		return nil, err
 	}
 	defer c.Close()
-	m, err := kadm.NewClient(c.Client).Metadata(ctx, topic)
+	m, err := kadm.NewClient(c.Client).Metadata(ctx, defaultTopic)
 	if err != nil {
 		return nil, err
 	}
-	leaders, t := map[stream.Partition]string{}, m.Topics[topic]
+	leaders, t := map[stream.Partition]string{}, m.Topics[defaultTopic]
 	for _, b := range m.Brokers {
 		for _, p := range t.Partitions {
 			if p.Leader == b.NodeID {
@@ -74,7 +74,7 @@ func Leaders(ctx context.Context, bootstrap []string) (map[stream.Partition]stri
 
 // readFinal reads the whole log, and every slot of each group that was committed to.
 func (r *recorder) readFinal(ctx context.Context, brokers []string) (history.Final, error) {
-	c, err := freshReader("final-reader", brokers)
+	c, err := r.freshReader("final-reader", brokers)
 	if err != nil {
 		return history.Final{}, err
 	}
@@ -83,15 +83,15 @@ func (r *recorder) readFinal(ctx context.Context, brokers []string) (history.Fin
 
 	var final history.Final
 	var wg sync.WaitGroup
-	wg.Go(func() { final.Offsets = readOffsets(ctx, admin, r.groups()) })
+	wg.Go(func() { final.Offsets = readOffsets(ctx, admin, r.topic, r.groups()) })
 	// A complaint is in the history already.
-	final.Log, final.Whole, _ = r.readLog(ctx, c, readEnds(ctx, admin))
+	final.Log, final.Whole, _ = r.readLog(ctx, c, readEnds(ctx, admin, r.topic))
 	wg.Wait()
 	return final, ctx.Err()
 }
 
 // readEnds returns the end offset of each partition that will give one.
-func readEnds(ctx context.Context, admin *kadm.Client) map[int32]int64 {
+func readEnds(ctx context.Context, admin *kadm.Client, topic string) map[int32]int64 {
 	ends := map[int32]int64{}
 	retry(ctx, func(ctx context.Context) int {
 		// An error comes with the answers of the other brokers, and shows as a missing partition.
@@ -139,7 +139,7 @@ func (r *recorder) readLog(ctx context.Context, c *client, ends map[int32]int64)
 	}
 }
 
-func readOffsets(ctx context.Context, admin *kadm.Client, unread []string) map[history.Slot]int64 {
+func readOffsets(ctx context.Context, admin *kadm.Client, topic string, unread []string) map[history.Slot]int64 {
 	offsets := map[history.Slot]int64{}
 	retry(ctx, func(ctx context.Context) int {
 		n := min(len(unread), groupsPerRequest)

@@ -30,7 +30,7 @@ const (
 // partition, so that the history knows where an unanswered record was waiting.
 func (w *Workload) producerOptions(name string) []kgo.Opt {
 	return []kgo.Opt{
-		kgo.DefaultProduceTopic(topic), kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.DefaultProduceTopic(w.topic), kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerOnDataLossDetected(func(_ string, partition int32) {
 			w.complain(name, fmt.Errorf("partition %d has forgotten this producer's records, or refused their sequence", partition))
 		}),

@@ -17,6 +17,8 @@ const maxComplaints = 100
 // sends and commits in the order of their times.
 type recorder struct {
 	began time.Time
+	// topic is the name of the consumer group too.
+	topic string
 
 	mu                       sync.Mutex
 	history                  history.History
@@ -27,10 +29,11 @@ type recorder struct {
 	ackedEnd, readEnd map[int32]int64
 }
 
-func newRecorder() *recorder {
+func newRecorder(topic string) *recorder {
 	return &recorder{
 		began:    time.Now(),
-		history:  history.History{Partitions: partitions, Group: group},
+		topic:    topic,
+		history:  history.History{Partitions: partitions, Group: topic},
 		ackedEnd: map[int32]int64{},
 		readEnd:  map[int32]int64{},
 	}

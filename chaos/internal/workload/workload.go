@@ -4,6 +4,7 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -16,12 +17,11 @@ import (
 )
 
 const (
-	topic      = "drill"
-	group      = "drill"
-	partitions = 12
-	producers  = 4
-	members    = 2
-	committers = 4
+	defaultTopic = "drill"
+	partitions   = 12
+	producers    = 4
+	members      = 2
+	committers   = 4
 
 	// patience is how long a fresh reader goes on without progress.
 	patience = 15 * time.Second
@@ -35,6 +35,11 @@ const (
 type Config struct {
 	// Bootstrap is all that the clients are told about the deployment.
 	Bootstrap []string
+	// Topic names the topic and its consumer group, and defaults to "drill". Workloads with different
+	// ones may share a deployment.
+	Topic string
+	// Settings are the topic's configs, such as holdfast.protection.
+	Settings map[string]string
 	// Rate is the records a second that the producers send together.
 	Rate int
 	// ClientDefaults leaves franz-go's MetadataMinAge and retry backoff alone.
@@ -78,7 +83,7 @@ func Start(ctx context.Context, config Config) (*Workload, error) {
 	if config.Rate <= 0 {
 		return nil, fmt.Errorf("a workload needs a positive rate, not %d", config.Rate)
 	}
-	w := &Workload{recorder: newRecorder(), config: config, readers: newCrew(ctx)}
+	w := &Workload{recorder: newRecorder(cmp.Or(config.Topic, defaultTopic)), config: config, readers: newCrew(ctx)}
 	w.writers = newCrew(w.readers.ctx)
 	if err := w.start(ctx); err != nil {
 		w.Close()
@@ -94,8 +99,12 @@ func (w *Workload) start(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if created, err := kadm.NewClient(admin.Client).CreateTopic(ctx, partitions, -1, nil, topic); err != nil {
-		return fmt.Errorf("create topic %s: %w %s", topic, err, created.ErrMessage)
+	settings := map[string]*string{}
+	for name, value := range w.config.Settings {
+		settings[name] = &value
+	}
+	if created, err := kadm.NewClient(admin.Client).CreateTopic(ctx, partitions, -1, settings, w.topic); err != nil {
+		return fmt.Errorf("create topic %s: %w %s", w.topic, err, created.ErrMessage)
 	}
 
 	for i := range committers {
@@ -106,7 +115,7 @@ func (w *Workload) start(ctx context.Context) error {
 		w.writers.start(func(ctx context.Context) { w.commitAside(ctx, c, i) })
 	}
 	for i := range members {
-		c, err := w.connect(fmt.Sprint("member-", i), memberOptions(w.config.Impatient)...)
+		c, err := w.connect(fmt.Sprint("member-", i), memberOptions(w.topic, w.config.Impatient)...)
 		if err != nil {
 			return err
 		}

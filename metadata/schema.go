@@ -51,6 +51,12 @@ func decodeValue(key decide.Key, data []byte) (any, error) {
 		return unmarshal[decide.Sessions](data)
 	case key == decide.DrainKey:
 		return unmarshal[decide.Drain](data)
+	case key == decide.PauseKey:
+		return unmarshal[decide.Pause](data)
+	case key == decide.OperationKey:
+		return unmarshal[decide.Operation](data)
+	case key.Under(decide.HistoryPrefix):
+		return unmarshal[decide.Entry](data)
 	case key.Under(decide.BrokersPrefix):
 		return unmarshal[decide.Broker](data)
 	case key.Under(decide.TopicsPrefix):

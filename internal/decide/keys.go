@@ -17,6 +17,10 @@ const (
 	SessionsKey Key = "sessions"
 	DrainKey    Key = "drain"
 
+	PauseKey      Key = "pause"
+	OperationKey  Key = "operation"
+	HistoryPrefix Key = "history/"
+
 	BrokersPrefix    Key = "brokers/"
 	TopicsPrefix     Key = "topics/"
 	PartitionsPrefix Key = "partitions/"

@@ -52,11 +52,13 @@ type Promotion struct {
 	// Clusters names every region that has brokers.
 	Clusters []string
 	At       time.Time
+	// Entry is for the history: the action, who and why, and the steps so far. Promote adds the rest.
+	Entry Entry
 }
 
-// Promote returns the one write that makes a standby active (invariant 5). It is safe whatever the
-// old active is doing: that can acknowledge nothing beyond its bound without the target's
-// confirmation or a write to etcd, and this write shuts out both (invariants 6 and 8).
+// Promote returns the one write that makes a standby active (invariant 5), and records that in the
+// history. It is safe whatever the old active is doing: that can acknowledge nothing beyond its bound
+// without the target's confirmation or a write to etcd, and this write shuts out both (invariants 6 and 8).
 func Promote(v View, p Promotion, alive Alive) (Write, error) {
 	old := v.Reign()
 	if old.Term >= stream.MaxTerm {
@@ -87,5 +89,9 @@ func Promote(v View, p Promotion, alive Alive) (Write, error) {
 		}
 	}
 	w.tell(EventPromoted, "active", p.Target, "former", old.Active, "term", old.Term+1, "may_strand", p.Loss)
-	return w, nil
+
+	e := p.Entry
+	e.At, e.From, e.To, e.Stranding = p.At, old.Active, p.Target, new(StrandingOf(v, p.Target, p.Loss))
+	e.Steps = then(e.Steps, StepPromoted, p.At)
+	return Recorded(v, w, e), nil
 }

@@ -66,6 +66,8 @@ func decodeValue(key decide.Key, data []byte) (any, error) {
 		return unmarshal[decide.Partition](data)
 	case key.Under(decide.ExceptionsPrefix):
 		return unmarshal[decide.Exception](data)
+	case key.Under(decide.StrandedPrefix):
+		return unmarshal[decide.Stranded](data)
 	}
 	return nil, errUnknownKey
 }

@@ -87,6 +87,7 @@ type Policy struct {
 	Standby  StandbyPolicy  `yaml:"standby,omitempty"`
 	Failover FailoverPolicy `yaml:"failover,omitempty"`
 	Storage  StoragePolicy  `yaml:"storage,omitempty"`
+	Salvage  SalvagePolicy  `yaml:"salvage,omitempty"`
 }
 
 // The values of Policy.OnStandbyLoss, and of FailoverPolicy.StrandAsync.
@@ -133,4 +134,12 @@ type StoragePolicy struct {
 	// ScrubEvery is how often a broker rereads its logs to find bytes that have rotted. It defaults
 	// to 24h.
 	ScrubEvery time.Duration `yaml:"scrub_every,omitempty"`
+}
+
+// SalvagePolicy governs the republishing of stranded records.
+type SalvagePolicy struct {
+	// ResendWait is how long after a promotion salvage waits for an idempotent producer that has not
+	// written since, and may yet send its stranded records again. It defaults to 5m, which is
+	// librdkafka's message.timeout.ms and more than Java's delivery.timeout.ms.
+	ResendWait time.Duration `yaml:"resend_wait,omitempty"`
 }

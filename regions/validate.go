@@ -24,6 +24,7 @@ const (
 	defaultCoolDown          = time.Minute
 	defaultScrubEvery        = 24 * time.Hour
 	minScrubEvery            = time.Second
+	defaultResendWait        = 5 * time.Minute
 )
 
 // Names become parts of etcd keys, paths and command lines.
@@ -239,5 +240,10 @@ func (v *validator) timing(p *Policy) {
 		*at = defaultScrubEvery
 	} else if *at < minScrubEvery {
 		v.report(at, "storage.scrub_every %v would keep the disks busy with rereading; use %v or more", *at, minScrubEvery)
+	}
+	if at := &p.Salvage.ResendWait; !v.origins[at].given {
+		*at = defaultResendWait
+	} else if *at <= 0 {
+		v.report(at, "salvage.resend_wait %v is too short; use a duration above zero, such as 1s", *at)
 	}
 }

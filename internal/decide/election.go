@@ -24,7 +24,7 @@ func Elect(v View, c Copy) (Write, bool) {
 		}
 		record.ISR = padded(slices.Clone(candidates), nil, 0)
 		if c.Revision != 0 {
-			record.Incarnation++
+			record.Incarnation, record.Reset = record.Incarnation+1, v.Reign().Term
 		}
 		if c.Revision != 0 && c.Topic.Protection != None {
 			w.put(ExceptionKey(c.Region, c.ID), Exception{Reason: ReasonReset})

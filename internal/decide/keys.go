@@ -25,6 +25,7 @@ const (
 	TopicsPrefix     Key = "topics/"
 	PartitionsPrefix Key = "partitions/"
 	ExceptionsPrefix Key = "exceptions/"
+	StrandedPrefix   Key = "stranded/"
 )
 
 // Under reports whether k begins with prefix.

@@ -92,6 +92,8 @@ type Partition struct {
 	Term        stream.Term        `json:"term"`
 	Elections   int32              `json:"elections"`
 	Incarnation stream.Incarnation `json:"incarnation"`
+	// Reset is the term in which that incarnation began. Its ISR has no claim to what came before.
+	Reset stream.Term `json:"reset,omitempty"`
 
 	// The rest is written by the leader while its cluster is active.
 

@@ -26,6 +26,7 @@ func DeleteTopic(v View, t *Topic) Write {
 	w.guard(v.Same(ReignKey), v.Same(TopicKey(t.Name)))
 	w.delete(TopicKey(t.Name))
 	id := Key(t.ID.String())
+	w.Changes = append(w.Changes, Change{Key: StrandedPrefix + id, Prefix: true})
 	for region := range t.Replicas {
 		w.Changes = append(w.Changes,
 			Change{Key: partitionsOf(region) + id, Prefix: true},

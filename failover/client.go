@@ -1,7 +1,10 @@
 package failover
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 
 	"github.com/holdfast/holdfast/internal/serve"
@@ -36,15 +39,31 @@ func (c *Client) HandOver(ctx context.Context, controller string) error {
 	if err := c.store.Refresh(ctx); err != nil {
 		return err
 	}
-	watching, stop := context.WithCancel(ctx)
-	var err error
-	watchErr := serve.Together(watching, c.store.Run, func(ctx context.Context) error {
+	return c.watching(ctx, func(ctx context.Context) error { return c.store.Elect(ctx, controller) })
+}
+
+// current reads the state of a founded group, with a quorum's confirmation.
+func (c *Client) current(ctx context.Context) (*metadata.View, error) {
+	if err := c.store.Refresh(ctx); errors.Is(err, metadata.ErrUnavailable) {
+		return nil, fmt.Errorf("%w; see holdfast runbook etcd-quorum-loss", err)
+	} else if err != nil {
+		return nil, err
+	}
+	v := c.store.View()
+	if v.Term() == 0 {
+		return nil, errNotFounded
+	}
+	return v, nil
+}
+
+// watching keeps the view current while work runs, which a write needs.
+func (c *Client) watching(ctx context.Context, work func(context.Context) error) (err error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	watchErr := serve.Together(ctx, c.store.Run, func(ctx context.Context) error {
 		defer stop()
-		err = c.store.Elect(ctx, controller)
+		err = work(ctx)
 		return nil
 	})
-	if watchErr != nil {
-		return watchErr
-	}
-	return err
+	return cmp.Or(watchErr, err)
 }

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"sync"
 
+	"github.com/holdfast/holdfast/failover/internal/announce"
 	"github.com/holdfast/holdfast/failover/internal/detect"
 	"github.com/holdfast/holdfast/failover/internal/promote"
 	"github.com/holdfast/holdfast/internal/serve"
@@ -57,6 +58,7 @@ func Run(ctx context.Context, cfg Config) error {
 			var detecting sync.WaitGroup
 			defer detecting.Wait()
 			detecting.Go(func() { detector.Run(ctx, links, cfg.Logger) })
+			detecting.Go(func() { announce.Run(ctx, cfg.Topology, cfg.Name, store, cfg.Logger) })
 			controller := promote.Controller{Topology: cfg.Topology, Name: cfg.Name, Store: store, Detector: detector, Logger: cfg.Logger}
 			controller.Run(ctx)
 			return nil

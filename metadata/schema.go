@@ -55,6 +55,8 @@ func decodeValue(key decide.Key, data []byte) (any, error) {
 		return unmarshal[decide.Pause](data)
 	case key == decide.OperationKey:
 		return unmarshal[decide.Operation](data)
+	case key.Under(decide.WebhooksPrefix):
+		return unmarshal[decide.Cursor](data)
 	case key.Under(decide.HistoryPrefix):
 		return unmarshal[decide.Entry](data)
 	case key.Under(decide.BrokersPrefix):

@@ -17,6 +17,8 @@ type Topology struct {
 	// When it is set, no region has an embedded member.
 	ExternalEtcd []string `yaml:"external_etcd,omitempty"`
 	Policy       Policy   `yaml:"policy,omitempty"`
+	// Webhooks are told of every promotion and operator's action.
+	Webhooks []Webhook `yaml:"webhooks,omitempty"`
 }
 
 // Region is one site: a cluster with its mirror workers, or a witness.

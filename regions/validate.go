@@ -59,6 +59,7 @@ func validate(s *source, t *Topology, folder string) {
 	}
 	v.topics(t)
 	v.timing(&t.Policy)
+	v.webhooks(t)
 	v.choice(&t.Policy.OnStandbyLoss, "on_standby_loss", Continue, Block)
 	v.choice(&t.Policy.Failover.StrandAsync, "failover.strand_async", Allow, Never)
 }

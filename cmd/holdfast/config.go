@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast/holdfast/chaos"
+	"github.com/holdfast/holdfast/failover"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -23,6 +24,20 @@ func configPath(cmd *cobra.Command) string {
 
 func loadTopology(cmd *cobra.Command) (*regions.Topology, error) {
 	return regions.Load(configPath(cmd))
+}
+
+// withGroup gives work a client of the configured deployment's etcd and servers.
+func withGroup(cmd *cobra.Command, work func(*failover.Client) error) error {
+	topology, err := loadTopology(cmd)
+	if err != nil {
+		return err
+	}
+	client, err := failover.NewClient(topology)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return work(client)
 }
 
 func addDirFlag(cmd *cobra.Command) {

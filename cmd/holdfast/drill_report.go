@@ -67,6 +67,9 @@ func drillPage(p *page, r chaos.Report) {
 		p.line("promotions\t%d", r.Promotions)
 		p.line("acknowledged\t%d (%d before the failure, with %d more in flight)", r.Acked, r.AckedBefore, r.InFlight)
 		p.line("lost\t%d", r.Lost)
+		if r.Stranded > 0 {
+			p.line("stranded\t%d", r.Stranded)
+		}
 		if r.Unreadable > 0 {
 			p.line("unreadable\t%d", r.Unreadable)
 		}
@@ -79,6 +82,9 @@ func drillPage(p *page, r chaos.Report) {
 		p.line("time to recover\t%s%s (every partition %s, the group %s)",
 			duration(r.RTO), either(r.RTOFromRepair, " from the repair", ""), duration(r.ProduceRTO), duration(r.CommitRTO))
 		p.line("longest pause\t%d ms", r.LongestPause)
+		if r.BrokerPause != nil {
+			p.line("longest pause at the brokers\t%d ms", *r.BrokerPause)
+		}
 		if r.Leaders != "" {
 			p.line("leaders\t%s", r.Leaders)
 		}

@@ -44,6 +44,7 @@ func TestADeploymentsLife(t *testing.T) {
 		{"produce and consume", user.checkRecords},
 		{"bad lines", user.checkBadLines},
 		{"a rerun starts only what died", user.checkRerun},
+		{"switchover, pause and history", user.checkMoves},
 		{"down", user.checkDown},
 		{"a foreign data folder", user.checkForeignFolder},
 		{"the foreground, on the old data", user.checkForeground},

@@ -4,7 +4,7 @@ package decide
 func Blanket(v View, region string) Write {
 	var w Write
 	w.once(v)
-	w.guard(Guard{Key: BlanketKey(region)})
+	w.guard(Guard{Key: BlanketKey(region)}, Guard{Key: DrainKey})
 	w.put(BlanketKey(region), Exception{Reason: ReasonLost})
 	w.tell(EventDropped, "standby", region, "reason", ReasonLost)
 	return w

@@ -13,6 +13,12 @@ import (
 // a power cut everything starts at once, and the slower region should not lose its role for that.
 const startUpGrace = 15 * time.Second
 
+// The reasons why the controller leaves a promotion to a person.
+var (
+	ErrPaused      = errors.New("automatic failover is paused")
+	ErrNeverStrand = errors.New("failover.strand_async is never")
+)
+
 // Cluster is a region that has brokers.
 type Cluster struct {
 	Region  string
@@ -22,12 +28,18 @@ type Cluster struct {
 // Controller decides what the elected controller writes next. All that it has done is in etcd, so
 // any controller carries on where another stopped.
 type Controller struct {
+	Name     string
 	Clusters []Cluster
 	Norm     Norm
 	CoolDown time.Duration
 	Started  time.Time
+	// Block is on_standby_loss: block, and NeverStrand is failover.strand_async: never.
+	Block, NeverStrand bool
 
 	seenServing map[string]bool
+	// lostSince is when it found the active of lostIn lost, or zero. Only the history reads it.
+	lostSince time.Time
+	lostIn    stream.Term
 }
 
 // Watch notes which clusters serve. Every controller calls it, elected or not.
@@ -57,6 +69,10 @@ func (c *Controller) Plan(v View, s Reports, now time.Time) ([]Write, error) {
 		return writes, nil
 	}
 
+	if w, ok := c.operate(v, s, now); ok {
+		return []Write{w}, nil
+	}
+
 	active := v.Reign().Active
 	activeLost := c.lost(v, s, active, now)
 	var stuck error
@@ -66,6 +82,12 @@ func (c *Controller) Plan(v View, s Reports, now time.Time) ([]Write, error) {
 			return []Write{w}, nil
 		}
 		stuck = fmt.Errorf("%s is lost: %w", active, err)
+		// This drain would only keep an operator's failover waiting for its deadline.
+		if op, _ := v.Operation(); op.Last().Name == StepDraining {
+			return []Write{GiveUp(v, op, stuck.Error(), now)}, nil
+		}
+	} else {
+		c.lostSince = time.Time{}
 	}
 
 	for _, cluster := range c.Clusters {
@@ -79,10 +101,11 @@ func (c *Controller) Plan(v View, s Reports, now time.Time) ([]Write, error) {
 		// With the active lost, an exception would only bar the standby from taking over.
 		return writes, stuck
 	}
+	mayDrop := !c.Block && v.Drain().ID == 0
 	for _, cluster := range c.Clusters {
 		switch region := cluster.Region; {
 		case region == active:
-		case !v.Blanketed(region) && c.lost(v, s, region, now) && !Lost(v, active, c.Norm, s.Surely(v)):
+		case mayDrop && !v.Blanketed(region) && c.lost(v, s, region, now) && !Lost(v, active, c.Norm, s.Surely(v)):
 			return []Write{Blanket(v, region)}, nil
 		default:
 			if next := Itemize(v, region); len(next) > 0 && !Lost(v, region, c.Norm, s.Surely(v)) {
@@ -100,12 +123,37 @@ func (c *Controller) lost(v View, s Reports, region string, now time.Time) bool 
 	return Lost(v, region, c.Norm, s.Possibly(v))
 }
 
+func (c *Controller) regions() (names []string) {
+	for _, cluster := range c.Clusters {
+		names = append(names, cluster.Region)
+	}
+	return names
+}
+
+// LeftToAPerson says why a lost active would not be replaced automatically, whatever the state of
+// its standby. A lost active cannot say what it had shipped, so any async topic may strand records.
+func LeftToAPerson(v View, neverStrand bool) error {
+	if p, paused := v.Pause(); paused {
+		return fmt.Errorf("%w, by %s (%s); run `holdfast resume` or `holdfast failover`", ErrPaused, p.Who, p.Why)
+	}
+	for _, t := range v.Topics() {
+		if neverStrand && t.Protection == Async {
+			return fmt.Errorf("%w, and topic %s is async; see holdfast runbook forced-failover", ErrNeverStrand, t.Name)
+		}
+	}
+	return nil
+}
+
 func (c *Controller) failOver(v View, s Reports, now time.Time) (Write, error) {
 	reign := v.Reign()
-	var regions []string
+	if c.lostSince.IsZero() || c.lostIn != reign.Term {
+		c.lostSince, c.lostIn = now, reign.Term
+	}
+	if err := LeftToAPerson(v, c.NeverStrand); err != nil {
+		return Write{}, err
+	}
 	var dead bool
 	for _, cluster := range c.Clusters {
-		regions = append(regions, cluster.Region)
 		if cluster.Region == reign.Active {
 			dead = !slices.ContainsFunc(cluster.Brokers, s.Possibly(v)) || wiped(v, cluster.Region, c.Norm)
 		}
@@ -114,15 +162,17 @@ func (c *Controller) failOver(v View, s Reports, now time.Time) (Write, error) {
 		return Write{}, fmt.Errorf("some of its brokers are up, and the cool-down lasts until %s", until.UTC().Format(time.RFC3339))
 	}
 	refusal := errors.New("there is no standby")
-	for _, target := range regions {
+	entry := Entry{Action: ActionAutomatic, Who: c.Name, Why: reign.Active + " could not commit writes", Steps: then(nil, StepLost, c.lostSince)}
+	for _, target := range c.regions() {
 		if target == reign.Active {
 			continue
 		}
-		w, err := Promote(v, Promotion{Target: target, Loss: LossAsync, Clusters: regions, At: now}, s.Surely(v))
+		w, err := Promote(v, Promotion{Target: target, Loss: LossAsync, Clusters: c.regions(), At: now, Entry: entry}, s.Surely(v))
 		if err == nil {
+			w.guard(Guard{Key: PauseKey})
 			return w, nil
 		}
-		refusal = fmt.Errorf("%s cannot take over: %w", target, err)
+		refusal = cannotTakeOver(target, err)
 	}
 	return Write{}, refusal
 }

@@ -34,7 +34,9 @@ type Outcome string
 // The outcomes.
 const (
 	Done Outcome = "done"
-	// Unproven is a promotion after which no write has been seen to succeed.
+	// Proving is an operation that has promoted its target. It becomes Done once that acknowledges a
+	// write, or else Unproven.
+	Proving  Outcome = "proving"
 	Unproven Outcome = "unproven"
 	// Abandoned is an operation that promoted nothing. If it had begun a drain, that has ended.
 	Abandoned Outcome = "abandoned"

@@ -17,9 +17,10 @@ const (
 	SessionsKey Key = "sessions"
 	DrainKey    Key = "drain"
 
-	PauseKey      Key = "pause"
-	OperationKey  Key = "operation"
-	HistoryPrefix Key = "history/"
+	PauseKey       Key = "pause"
+	OperationKey   Key = "operation"
+	HistoryPrefix  Key = "history/"
+	WebhooksPrefix Key = "webhooks/"
 
 	BrokersPrefix    Key = "brokers/"
 	TopicsPrefix     Key = "topics/"

@@ -33,6 +33,8 @@ type Options struct {
 	StandbyTimeout time.Duration
 	// ScrubEvery does too.
 	ScrubEvery time.Duration
+	// Adjust, if set, changes the validated topology before any server starts.
+	Adjust func(*regions.Topology)
 }
 
 // Group is a running cluster group, which stops when its test ends.
@@ -57,6 +59,9 @@ func Start(t testing.TB, o Options) *Group {
 	topology, err := regions.Parse(layout(t, o), filepath.Join(t.TempDir(), "holdfast.yaml"))
 	if err != nil {
 		t.Fatal(err)
+	}
+	if o.Adjust != nil {
+		o.Adjust(topology)
 	}
 	g := &Group{Topology: topology, t: t, servers: serversOf(topology), running: make(map[string]func())}
 	if g.client, err = failover.NewClient(topology); err != nil {

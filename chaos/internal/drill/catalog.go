@@ -118,6 +118,14 @@ var plans = []plan{
 		Name:        "stretched-zone-loss",
 		Description: "Destroy each zone in turn of an active cluster that spans three",
 	}},
+	{script: switchover, wan: true, Info: Info{
+		Name: "switchover", DefaultRTT: wanRTT,
+		Description: "Switch over ten times, there and back, with sync and async topics under load",
+	}},
+	{script: forcedFailover, policy: hasty, Info: Info{
+		Name:        "forced-failover",
+		Description: "Lose the active while the standby is out of sync, and force the promotion",
+	}},
 	{script: random, wan: true, policy: restless, Info: Info{
 		Name: "random", DefaultRTT: wanRTT, Options: []Option{OptionDuration},
 		Description: "Overlap faults of every kind, chosen by the seed",

@@ -168,7 +168,11 @@ func (r *run) judge() error {
 		return err
 	}
 	r.history = h
-	r.record(history.Check(h))
+	verdict := history.Check(h)
+	if r.review != nil {
+		verdict = r.review(verdict)
+	}
+	r.record(verdict)
 	r.step("checked %d acknowledged records and %d commits against %d records in the log", r.report.Acked, r.report.CommitsAcked, len(h.Final.Log))
 	return nil
 }

@@ -50,6 +50,9 @@ type Report struct {
 	Skipped      int `json:"skipped"`
 	CommitsAcked int `json:"commits_acked"`
 	CommitsLost  int `json:"commits_lost"`
+	// Stranded records were acknowledged, and left behind by a promotion that was allowed to. They
+	// are not counted as Lost.
+	Stranded int `json:"stranded,omitempty"`
 	// Anomalies names the partitions and offsets of everything that the checker found.
 	Anomalies []Anomaly `json:"anomalies,omitempty"`
 
@@ -64,6 +67,8 @@ type Report struct {
 	// LongestPause is the most milliseconds for which a partition had a record waiting and
 	// acknowledged nothing.
 	LongestPause int64 `json:"longest_pause_ms"`
+	// BrokerPause is the same for a probe that asks every broker without backing off, if one ran.
+	BrokerPause *int64 `json:"broker_pause_ms,omitempty"`
 
 	// Leaders is never Random. EtcdLeader and Controller are the leaders just before the failure.
 	Leaders        Placement `json:"leaders,omitempty"`

@@ -40,6 +40,8 @@ type run struct {
 	// load is nil until the clients start, and history until they have stopped.
 	load    *workload.Workload
 	history *history.History
+	// review, if a script sets it, amends the checker's verdict with what only the script knows.
+	review func(history.Verdict) history.Verdict
 	// reign is who the script expects to be active.
 	reign reign
 	harm  harm

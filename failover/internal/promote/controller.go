@@ -8,6 +8,7 @@ import (
 	"encoding/base64"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/holdfast/holdfast/failover/internal/detect"
@@ -59,6 +60,7 @@ type Controller struct {
 func (c *Controller) Run(ctx context.Context) {
 	policy := c.Topology.Policy
 	c.planner = decide.Controller{
+		Name: c.Name, Block: policy.OnStandbyLoss == regions.Block, NeverStrand: policy.Failover.StrandAsync == regions.Never,
 		Norm:     decide.Norm{Replicas: policy.Topics.ReplicationFactor, MinInSync: policy.Topics.MinInSyncReplicas},
 		CoolDown: policy.Failover.CoolDown, Started: time.Now(),
 	}
@@ -69,6 +71,9 @@ func (c *Controller) Run(ctx context.Context) {
 		}
 		c.planner.Clusters = append(c.planner.Clusters, cluster)
 	}
+	var proving sync.WaitGroup
+	defer proving.Wait()
+	proving.Go(func() { c.prove(ctx) })
 	for ctx.Err() == nil {
 		v := c.Store.View()
 		reports, changed := c.Detector.Reports()
@@ -109,6 +114,9 @@ func (c *Controller) step(ctx context.Context, v *metadata.View, reports decide.
 	writes, stuck := c.planner.Plan(v.View, reports, time.Now())
 	if len(writes) == 0 {
 		c.note(ctx, stuck)
+		if _, operating := v.Operation(); operating {
+			return metadata.RetryAfter // It has a deadline.
+		}
 		if stuck != nil || len(reports[c.Name].Down) > 0 {
 			return troubledPause
 		}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast/holdfast/failover"
+)
+
+const entryTime = "2006-01-02 15:04:05Z"
+
+func historyCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "history", Short: "List the promotions and operators' actions, oldest first", Args: cobra.NoArgs}
+	output := addOutputFlag(cmd)
+	last := cmd.Flags().Int("last", 0, "show only the newest `N`; 0 shows all")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *last < 0 {
+			return usagef("--last must not be negative")
+		}
+		return withGroup(cmd, func(client *failover.Client) error {
+			entries, err := client.History(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if *last > 0 {
+				entries = entries[max(len(entries)-*last, 0):]
+			}
+			return output.print(entries, func(p *page) {
+				if len(entries) == 0 {
+					p.line("There has been no promotion and no operator's action.")
+				}
+				for _, e := range entries {
+					entryText(p, e)
+				}
+			})
+		})
+	}
+	return cmd
+}
+
+func entryText(p *page, e failover.Entry) {
+	what := e.Action
+	if e.From != "" && e.To != "" {
+		what += fmt.Sprintf(" from %s to %s", e.From, e.To)
+	}
+	p.line("#%d  %s  %s: %s, term %d", e.Seq, e.At.UTC().Format(entryTime), what, e.Outcome, e.Term)
+	p.line("    By %s%s", e.Who, either(e.Why == "", "", ": "+e.Why))
+	if len(e.Steps) > 0 {
+		steps := []string{e.Steps[0].Name}
+		for _, s := range e.Steps[1:] {
+			since := s.At.Sub(e.Steps[0].At).Round(time.Millisecond)
+			steps = append(steps, fmt.Sprintf("%s %s%v", s.Name, either(since < 0, "", "+"), since))
+		}
+		p.line("    Steps: %s", strings.Join(steps, ", "))
+	}
+	if e.Detail != "" {
+		p.line("    Note: %s", e.Detail)
+	}
+	if e.Stranding != nil {
+		p.line("    %s", strandingText(e))
+	}
+}
+
+// strandingText is for a promotion's entry.
+func strandingText(e failover.Entry) string {
+	text := "No mirrored record was stranded."
+	if n := e.Stranding.Partitions; n > 0 {
+		text = fmt.Sprintf("Records of %s may be stranded in %s; see `holdfast salvage list`.", partitionCount(n), e.From)
+	}
+	if n := e.Stranding.Unmirrored; n > 0 {
+		text += fmt.Sprintf(" Not mirrored, and so emptied: %s.", partitionCount(n))
+	}
+	return text
+}
+
+func partitionCount(n int) string { return fmt.Sprint(n, either(n == 1, " partition", " partitions")) }

@@ -1,0 +1,160 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast/holdfast/failover"
+)
+
+const (
+	defaultMoveTimeout = 30 * time.Second
+	maxMoveTimeout     = 10 * time.Minute
+	// shownBounds is how many partitions a plan lists as text.
+	shownBounds = 24
+)
+
+func switchoverCommand() *cobra.Command {
+	return moveCommand(&failover.Move{}, &cobra.Command{
+		Use:   "switchover --to REGION",
+		Short: "Make the standby active while both regions are up, and strand nothing",
+		Long: `Make the standby active while both regions are up, and strand nothing.
+
+It drains the async topics, promotes the standby, and proves the move with a write. If the drain takes
+longer than --timeout, it rolls back. The controllers do the work: it goes on if this command is
+interrupted, and running the command again follows it.`,
+	})
+}
+
+func failoverCommand() *cobra.Command {
+	move := &failover.Move{Forced: true}
+	cmd := moveCommand(move, &cobra.Command{
+		Use:   "failover --to REGION",
+		Short: "Make the standby active when the active is gone",
+		Long: `Make the standby active when the active is gone.
+
+The plan bounds what each partition may strand. If any may, the command needs --accept-data-loss,
+which --yes never implies. See holdfast runbook forced-failover.`,
+	})
+	cmd.Flags().BoolVar(&move.AcceptDataLoss, "accept-data-loss", false, "promote even if acknowledged records may be stranded")
+	return cmd
+}
+
+// moveReport is what -o json prints, whatever the exit status.
+type moveReport struct {
+	// Plan is null if the move was refused before there was one.
+	Plan *failover.Plan `json:"plan"`
+	// Entry is the history's account of the move, and null unless it was followed to its end.
+	Entry *failover.Entry `json:"entry"`
+	Error string          `json:"error,omitempty"`
+}
+
+func moveCommand(move *failover.Move, cmd *cobra.Command) *cobra.Command {
+	cmd.Args = cobra.NoArgs
+	output, consent, reason := addOutputFlag(cmd), addConsentFlags(cmd), addReasonFlag(cmd)
+	cmd.Flags().StringVar(&move.To, "to", "", "the `region` to make active")
+	cmd.Flags().StringVar(&move.ExpectActive, "expect-active", "", "refuse unless this `region` is active")
+	cmd.Flags().DurationVar(&move.Timeout, "timeout", defaultMoveTimeout, "roll back if the region cannot be promoted within this time")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		switch {
+		case move.To == "":
+			return usagef("name the region to make active with --to")
+		case move.ExpectActive == "" && cmd.Flag("expect-active").Changed:
+			return usagef("--expect-active is empty; name a region")
+		case move.Timeout < time.Second || move.Timeout > maxMoveTimeout:
+			return usagef("--timeout %v is out of range; choose from 1s to %v", move.Timeout, maxMoveTimeout)
+		}
+		move.Who, move.Why = operator(), reason.String()
+		// With JSON, the plan and the progress are still there for whoever is asked.
+		progress := os.Stdout
+		if *output == formatJSON {
+			progress = os.Stderr
+		}
+		var report moveReport
+		err := withGroup(cmd, func(client *failover.Client) error { return report.run(cmd, client, *move, consent, progress) })
+		if err != nil {
+			report.Error = err.Error()
+		}
+		return errors.Join(err, output.print(report, func(*page) {}))
+	}
+	return cmd
+}
+
+func (r *moveReport) run(cmd *cobra.Command, client *failover.Client, move failover.Move, consent *consent, out io.Writer) error {
+	plan, err := client.Plan(cmd.Context(), move)
+	if plan.State != "" {
+		r.Plan = &plan
+		err = errors.Join(err, writePlan(out, plan, move.Timeout))
+	}
+	if err != nil || plan.State == failover.PlanAlreadyActive {
+		return err
+	}
+	if plan.State == failover.PlanReady || consent.dryRun {
+		if agreed, err := consent.ask(cmd, fmt.Sprintf("Make %s active?", plan.To)); !agreed {
+			return err
+		}
+	}
+	r.Entry, err = client.Carry(cmd.Context(), plan, func(s failover.Step) {
+		fmt.Fprintf(out, "%s  %s\n", s.At.UTC().Format("15:04:05.000Z"), s.Name)
+	})
+	switch {
+	case err != nil:
+	case r.Entry == nil:
+		fmt.Fprintf(out, "%s became active in the meantime; see `holdfast history`.\n", plan.To)
+	default:
+		fmt.Fprintf(out, "%s is active in term %d, and takes writes. %s\n", r.Entry.To, r.Entry.Term, strandingText(*r.Entry))
+	}
+	return err
+}
+
+func writePlan(out io.Writer, plan failover.Plan, timeout time.Duration) error {
+	var p page
+	switch {
+	case plan.State == failover.PlanAlreadyActive:
+		p.line("%s is already active, in term %d. Nothing was changed.", plan.To, plan.Term)
+	case plan.State == failover.PlanUnderWay:
+		p.line("A %s from %s to %s by %s is under way.", plan.Action, plan.From, plan.To, plan.Who)
+	case plan.Action == "switchover":
+		p.line("Plan: switch over from %s to %s, in term %d.", plan.From, plan.To, plan.Term+1)
+		p.line("  1. Drain: every ack waits for %s. Roll back if it has not caught up in %v.", plan.To, timeout)
+		p.line("  2. Promote %s. Writes pause briefly, and clients follow by themselves.", plan.To)
+		p.line("  3. Prove the move with a write.")
+		p.line("No mirrored record will be stranded.")
+	default:
+		p.line("Plan: fail over from %s to %s, in term %d.", plan.From, plan.To, plan.Term+1)
+		p.line("  1. Promote %s, without waiting for %s.", plan.To, plan.From)
+		p.line("  2. Prove the move with a write.")
+		boundsText(&p, plan)
+	}
+	for _, warning := range plan.Warnings {
+		p.line("Warning: %s.", warning)
+	}
+	columns := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	_, err := io.WriteString(columns, p.text.String())
+	return errors.Join(err, columns.Flush())
+}
+
+func boundsText(p *page, plan failover.Plan) {
+	if len(plan.MayStrand) == 0 {
+		p.line("No mirrored record will be stranded.")
+		return
+	}
+	p.line("Acknowledged records may be stranded in %s, until its disks return:", plan.From)
+	for i, b := range plan.MayStrand {
+		switch {
+		case i == shownBounds:
+			p.line("  and %d more partitions, which -o json lists", len(plan.MayStrand)-i)
+			return
+		case b.AtMost == nil:
+			p.line("  %s\tpartition %d\tunknown: %s", b.Topic, b.Partition, b.Unknown)
+		default:
+			p.line("  %s\tpartition %d\tat most %d records, offsets %d to %d", b.Topic, b.Partition, *b.AtMost, *b.First, *b.Last)
+		}
+	}
+}

@@ -1,0 +1,252 @@
+package failover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/measure"
+	"github.com/holdfast/holdfast/internal/serve"
+	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/regions"
+)
+
+const (
+	// planLimit is how long a server has to answer a question of the planner's.
+	planLimit = 2 * time.Second
+	// namedTopics is how many topics a warning names.
+	namedTopics = 10
+)
+
+// Move asks for another region to be made active.
+type Move struct {
+	// Forced makes it a failover, which does not wait for the active, in place of a switchover.
+	Forced bool
+	To     string
+	// ExpectActive, if set, refuses the move unless that region is active.
+	ExpectActive string
+	// AcceptDataLoss lets a failover strand acknowledged records, and depose an active that serves.
+	AcceptDataLoss bool
+	Who, Why       string
+	// Timeout is how long the controller tries before it rolls back.
+	Timeout time.Duration
+}
+
+// PlanState says what carrying out a plan would do.
+type PlanState string
+
+// The states. A plan that has none could not be made.
+const (
+	PlanReady PlanState = "ready"
+	// PlanNeedsConsent is refused only for want of AcceptDataLoss.
+	PlanNeedsConsent PlanState = "needs-accept-data-loss"
+	// PlanUnderWay is a move to the same region that has already begun, and can be followed.
+	PlanUnderWay      PlanState = "under-way"
+	PlanAlreadyActive PlanState = "already-active"
+)
+
+// Plan is what a move would do, as of one moment.
+type Plan struct {
+	State PlanState `json:"state"`
+	// Action is "switchover" or "failover". From is active in Term.
+	Action string `json:"action"`
+	From   string `json:"from"`
+	To     string `json:"to"`
+	Term   int    `json:"term"`
+	Who    string `json:"who"`
+	// MayStrand has every mirrored partition that may lack acknowledged records afterwards.
+	MayStrand []PartitionBound `json:"may_strand"`
+	// Emptied names the topics that are not mirrored.
+	Emptied  []string `json:"emptied_topics"`
+	Warnings []string `json:"warnings"`
+
+	operation decide.Operation
+}
+
+// PartitionBound is the most that a failover may strand of one partition. The figures are nil if
+// there is no telling, and Unknown then says why.
+type PartitionBound struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	AtMost    *int64 `json:"at_most_records"`
+	First     *int64 `json:"first_offset"`
+	Last      *int64 `json:"last_offset"`
+	Unknown   string `json:"unknown,omitempty"`
+}
+
+// Plan changes nothing. An error refuses the move, and says what to do instead.
+func (c *Client) Plan(ctx context.Context, m Move) (Plan, error) {
+	if err := errors.Join(c.knownCluster(m.To), c.knownCluster(m.ExpectActive)); err != nil {
+		return Plan{}, err
+	}
+	if m.To == "" || m.Timeout <= 0 {
+		return Plan{}, errors.New("a move needs a region and a timeout")
+	}
+	v, err := c.current(ctx)
+	if err != nil {
+		return Plan{}, err
+	}
+	request := decide.Request{Action: decide.ActionSwitchover, To: m.To, AcceptLoss: m.AcceptDataLoss, Who: m.Who, Why: m.Why, Timeout: m.Timeout}
+	if m.Forced {
+		request.Action = decide.ActionFailover
+	}
+	switch op, busy := v.Operation(); {
+	case busy && op.To == m.To:
+		p := planOf(PlanUnderWay, op)
+		if !c.controllerRuns(ctx) {
+			p.warn("no controller is running, so it cannot go on; start one")
+		}
+		return p, nil
+	case busy:
+		return Plan{}, busyError(op)
+	case v.Active() == m.To:
+		return planOf(PlanAlreadyActive, decide.Operation{Action: request.Action, From: m.To, To: m.To, Term: v.Term(), Who: m.Who}), nil
+	case m.ExpectActive != "" && m.ExpectActive != v.Active():
+		return Plan{}, fmt.Errorf("%s is active, not %s as expected; see `holdfast history`", v.Active(), m.ExpectActive)
+	case !c.controllerRuns(ctx):
+		return Plan{}, errors.New("no controller is running, and only one can promote; start one with `holdfast controller`")
+	}
+
+	proposal, err := decide.Consider(v.View, request)
+	p := planOf(PlanReady, proposal.Operation)
+	if errors.Is(err, decide.ErrWouldStrand) {
+		p.State = PlanNeedsConsent
+	} else if err != nil {
+		return Plan{}, withRemedy(err, m.To)
+	}
+	p.MayStrand = c.bounds(ctx, v, proposal)
+	c.addWarnings(&p, v, proposal)
+	return p, withRemedy(err, m.To)
+}
+
+func planOf(state PlanState, op decide.Operation) Plan {
+	return Plan{
+		State: state, Action: op.Action, From: op.From, To: op.To, Term: int(op.Term), Who: op.Who,
+		MayStrand: []PartitionBound{}, Emptied: []string{}, Warnings: []string{}, operation: op,
+	}
+}
+
+func busyError(op decide.Operation) error {
+	return fmt.Errorf("a %s to %s by %s is under way; follow it with `holdfast %[1]s --to %[2]s`", op.Action, op.To, op.Who)
+}
+
+func withRemedy(err error, target string) error {
+	switch {
+	case errors.Is(err, decide.ErrStillServes):
+		return fmt.Errorf("%w; use `holdfast switchover --to %s`, which strands nothing, or add --accept-data-loss if it only seems to", err, target)
+	case errors.Is(err, decide.ErrCannotDrain):
+		return fmt.Errorf("%w; if it is gone, use `holdfast failover --to %s`, and see holdfast runbook forced-failover", err, target)
+	case errors.Is(err, decide.ErrWouldStrand):
+		return fmt.Errorf("%w; bring the active back, or add --accept-data-loss; see holdfast runbook forced-failover", err)
+	case errors.Is(err, decide.ErrOutOfSync):
+		return fmt.Errorf("%w; let it catch up, and see holdfast runbook mirror-lag", err)
+	case errors.Is(err, decide.ErrNotServing):
+		return fmt.Errorf("%w; start its brokers, and see holdfast runbook standby-loss", err)
+	}
+	return err
+}
+
+// unknownRegion is a mistake of the user's, as a bad configuration is.
+type unknownRegion struct{ error }
+
+func (unknownRegion) Unwrap() error { return regions.ErrInvalid }
+
+func (c *Client) knownCluster(name string) error {
+	var names []string
+	for _, region := range c.topology.Clusters() {
+		names = append(names, region.Name)
+	}
+	if name == "" || slices.Contains(names, name) {
+		return nil
+	}
+	return unknownRegion{fmt.Errorf("no region named %.100q has brokers; choose %s", name, strings.Join(names, " or "))}
+}
+
+func (c *Client) controllerRuns(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, planLimit)
+	defer cancel()
+	var runs atomic.Bool
+	var asking sync.WaitGroup
+	for _, controller := range c.topology.Controllers() {
+		asking.Go(func() {
+			if body, err := serve.Open(ctx, controller.HTTP, "/healthz", nil); err == nil {
+				body.Close()
+				runs.Store(true)
+				cancel()
+			}
+		})
+	}
+	asking.Wait()
+	return runs.Load()
+}
+
+// bounds asks only the target, which is all that is sure to be there.
+func (c *Client) bounds(ctx context.Context, v *metadata.View, p decide.Proposal) []PartitionBound {
+	bounds := make([]PartitionBound, len(p.Exposed))
+	if len(bounds) == 0 {
+		return bounds
+	}
+	var addresses []string
+	for _, b := range c.topology.Brokers() {
+		if b.Region == p.Operation.To {
+			addresses = append(addresses, b.HTTP)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, planLimit)
+	defer cancel()
+	measured := measure.Cluster(ctx, addresses)
+	for i, target := range p.Exposed {
+		b := PartitionBound{Topic: target.Topic.Name, Partition: target.ID.Index}
+		log, answered := measured[target.ID]
+		switch bound, known := decide.Bound(v.View, target, p.Operation.From, log.End); {
+		case !answered || log.Fence != target.Fence:
+			b.Unknown = "its leader in " + target.Region + " did not answer"
+		case !known:
+			b.Unknown = target.Region + " has lost its copy"
+		case v.Rejoining(target):
+			b.Unknown = target.Region + " has not caught up since it was last active"
+		default:
+			// What is not committed would not survive an election.
+			b.AtMost, b.First, b.Last = new(int64(bound-log.Committed)), new(int64(log.Committed)), new(int64(bound-1))
+		}
+		bounds[i] = b
+	}
+	return bounds
+}
+
+func (p *Plan) warn(format string, args ...any) {
+	p.Warnings = append(p.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (c *Client) addWarnings(p *Plan, v *metadata.View, proposal decide.Proposal) {
+	for _, t := range v.Topics() {
+		if t.Protection == decide.None {
+			p.Emptied = append(p.Emptied, t.Name)
+		}
+	}
+	if n := len(p.Emptied); n > 0 {
+		names := strings.Join(p.Emptied[:min(n, namedTopics)], ", ")
+		if n > namedTopics {
+			names += fmt.Sprintf(" and %d more", n-namedTopics)
+		}
+		p.warn("these topics are not mirrored, and will be empty: %s", names)
+	}
+	if p.Action == decide.ActionFailover && proposal.Served > 0 {
+		p.warn("%s still serves %d of %d partitions", p.From, proposal.Served, proposal.Partitions)
+	}
+	if proposal.Operation.Accepted.Growing {
+		p.warn("%s still takes writes, so the bounds may rise until the promotion", p.From)
+	}
+	if c.topology.Policy.OnStandbyLoss == regions.Block {
+		p.warn("on_standby_loss is block, so %s acknowledges nothing until %s is its standby", p.To, p.From)
+	}
+	if pause, paused := v.Pause(); paused {
+		p.warn("automatic failover was paused by %s, and stays so", pause.Who)
+	}
+}

@@ -1,0 +1,29 @@
+package decide
+
+import "time"
+
+// Cursor says how far one webhook has been told. It moves only after a delivery, so another
+// controller may repeat one, but skips none.
+type Cursor struct {
+	// Seq is that of the last entry of the history that it is done with.
+	Seq int64 `json:"seq"`
+	// Flips counts the losses and returns of protection, so it is odd while that is lost. The last
+	// was at FlippedAt, and is recorded before it is told, so that a repeat has the same id.
+	Flips     int64     `json:"flips"`
+	FlippedAt time.Time `json:"flipped_at,omitzero"`
+	FlipsTold int64     `json:"flips_told"`
+}
+
+// Cursor reports whether a webhook has one yet.
+func (v View) Cursor(webhook string) (Cursor, bool) {
+	c, ok := v.Get(WebhooksPrefix + Key(webhook)).Value.(Cursor)
+	return c, ok
+}
+
+// MoveCursor replaces the cursor that v has.
+func MoveCursor(v View, webhook string, c Cursor) Write {
+	var w Write
+	w.guard(v.Same(WebhooksPrefix + Key(webhook)))
+	w.put(WebhooksPrefix+Key(webhook), c)
+	return w
+}

@@ -78,6 +78,10 @@ var plans = []plan{
 		Name:        "standby-then-active",
 		Description: "Lose the standby, acknowledge alone, and then lose the active",
 	}},
+	{script: standbyBlock, policy: blocking, Info: Info{
+		Name:        "standby-block",
+		Description: "With on_standby_loss: block, lose the standby and then the active",
+	}},
 	{script: wanCut, wan: true, policy: impatient, Info: Info{
 		Name: "wan-cut", DefaultRTT: wanRTT,
 		Description: "Silently drop all traffic between the two regions",

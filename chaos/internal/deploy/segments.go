@@ -46,6 +46,15 @@ func (p *Process) segments() ([]segment, error) {
 	return all, err
 }
 
+// LogBytes is the size of all of a broker's segments.
+func (p *Process) LogBytes() (bytes int64, err error) {
+	all, err := p.segments()
+	for _, s := range all {
+		bytes += s.size
+	}
+	return bytes, err
+}
+
 // batches calls each with every batch in turn, and stops at the first that is not whole and sound.
 // The bytes are valid only during the call.
 func (s segment) batches(each func(h batch.Header, b []byte)) error {

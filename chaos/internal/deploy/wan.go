@@ -46,6 +46,23 @@ func (d *Deployment) Heal(ctx context.Context) error {
 	return wan.Heal(ctx, proxy[0].HTTP)
 }
 
+// LinkBytes counts what has crossed the WAN on the brokers' links, both ways: mirroring, and the probes.
+func (d *Deployment) LinkBytes(ctx context.Context) (total int64, err error) {
+	proxy := d.Processes.With(WAN)
+	if len(proxy) == 0 {
+		return 0, errNoWAN
+	}
+	t, err := regions.Load(filepath.Join(d.Dir, ConfigFile))
+	if err != nil {
+		return 0, err
+	}
+	counts, err := wan.Carried(ctx, proxy[0].HTTP)
+	for _, b := range t.Brokers() {
+		total += counts[b.Link]
+	}
+	return total, err
+}
+
 // crossing lists those of a region's addresses that other sites dial, but for etcd's peer address.
 func crossing(r *regions.Region) []*string {
 	var addresses []*string

@@ -31,7 +31,8 @@ func (c *connection) dropped() bool {
 // relay returns when the connection is over.
 func (p *proxy) relay(ctx context.Context, route Route, client *net.TCPConn) {
 	ctx, abort := context.WithCancel(ctx)
-	c := &connection{route: route, up: newPipe(), down: newPipe(), abort: abort}
+	carried := p.carried[route.Target]
+	c := &connection{route: route, up: newPipe(carried), down: newPipe(carried), abort: abort}
 	var readers sync.WaitGroup
 	defer p.forget(c)
 	defer readers.Wait()
@@ -80,7 +81,7 @@ func (c *connection) handshake(ctx context.Context) (*net.TCPConn, error) {
 		}
 	}
 	for _, p := range []*pipe{c.up, c.down} {
-		if err := p.signal(ctx, time.Now()); err != nil {
+		if err := p.cross(ctx, time.Now()); err != nil {
 			return nil, err
 		}
 	}
@@ -96,7 +97,7 @@ func (c *connection) deliver(ctx context.Context, forth, back *pipe, receiver *n
 	switch end, err := forth.drain(ctx, receiver, established); {
 	case err != nil:
 		// The receiver is gone, and the sender must not hear of it any faster than the way back allows.
-		_ = back.signal(ctx, time.Now()) // it fails only if the connection is over anyway
+		_ = back.cross(ctx, time.Now()) // it fails only if the connection is over anyway
 	case errors.Is(end, io.EOF):
 		_ = receiver.CloseWrite() // if the receiver is gone, the other pipe finds that
 	default:

@@ -9,11 +9,14 @@ import (
 	"net/http"
 	"net/url"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/serve"
 )
 
 const (
 	maxBodyBytes = 4 << 10
 	controlLimit = 10 * time.Second
+	carriedPath  = "/carried"
 )
 
 func (p *proxy) controlRoutes() map[string]http.Handler {
@@ -31,6 +34,13 @@ func (p *proxy) controlRoutes() map[string]http.Handler {
 			}
 		}),
 		"DELETE /links": http.HandlerFunc(func(http.ResponseWriter, *http.Request) { p.heal() }),
+		"GET " + carriedPath: serve.JSON(func(*http.Request) (any, error) {
+			counts := make(map[string]int64)
+			for target, carried := range p.carried {
+				counts[target] = carried.Load()
+			}
+			return counts, nil
+		}),
 	}
 }
 
@@ -46,6 +56,16 @@ func Impair(ctx context.Context, address, from, to string, l Link) error {
 // Heal mends every direction, in the proxy with that HTTP address.
 func Heal(ctx context.Context, address string) error {
 	return control(ctx, http.MethodDelete, address, "/links", nil)
+}
+
+// Carried counts the bytes that have crossed, both ways, on the connections to each target.
+func Carried(ctx context.Context, address string) (counts map[string]int64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, controlLimit)
+	defer cancel()
+	if err := serve.Ask(ctx, address, carriedPath, nil, &counts); err != nil {
+		return nil, fmt.Errorf("reach the WAN: %w", err)
+	}
+	return counts, nil
 }
 
 func control(ctx context.Context, method, address, path string, body []byte) error {

@@ -9,9 +9,11 @@ import (
 
 const (
 	maxExtraDelay = time.Minute
-	// turn is how long one connection may have a throttled direction before the others get it. It is
-	// also the most unused time that can be made up for.
-	turn = 10 * time.Millisecond
+	// A throttled direction is one queue, first in first out, for all its connections. Once it takes
+	// queueLimit to pass, senders are held back, as TCP's are by a router that drops: each then adds
+	// only a turn's worth at a time, and its backlog waits in its own socket.
+	queueLimit = 200 * time.Millisecond
+	turn       = 10 * time.Millisecond
 )
 
 // Link is what is wrong with one direction between two sites. The zero Link is a sound one.
@@ -80,10 +82,23 @@ func (d *direction) set(l Link) {
 	d.state.Link, d.state.changed = l, make(chan struct{})
 }
 
-// carry waits until some of n bytes that were sent at that time have crossed, and returns how many.
-// The delay runs from the sending and not from the call, so bytes in flight wait together. A signal,
-// such as a close, has no bytes.
-func (d *direction) carry(ctx context.Context, sent time.Time, n int) (int, error) {
+// enter puts the first of n bytes into the throttle's queue. It returns how many, when they leave it,
+// and the state in which that holds.
+func (d *direction) enter(n int) (part int, leaves time.Time, s state) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	rate := d.state.BytesPerSecond
+	if rate == 0 {
+		return n, time.Now(), d.state
+	}
+	part = min(n, max(rate/int(time.Second/turn), 1))
+	d.booked = later(d.booked, time.Now()).Add(time.Duration(part) * time.Second / time.Duration(rate))
+	return part, d.booked, d.state
+}
+
+// carry waits until what set out at that time has crossed. The delay runs from then and not from the
+// call, so bytes in flight wait together.
+func (d *direction) carry(ctx context.Context, sent time.Time) error {
 	for ctx.Err() == nil {
 		s := d.current()
 		if s.Drop || s.Reset { // a reset is about to end ctx, and nothing may slip through first
@@ -91,30 +106,11 @@ func (d *direction) carry(ctx context.Context, sent time.Time, n int) (int, erro
 			case <-s.changed:
 			case <-ctx.Done():
 			}
-			continue
-		}
-		due := later(sent, s.mended).Add(d.delay + s.ExtraDelay)
-		if !s.lastsUntil(ctx, due) {
-			continue
-		}
-		if s.BytesPerSecond == 0 {
-			return n, nil
-		}
-		part := min(n, max(s.BytesPerSecond/int(time.Second/turn), 1))
-		if s.lastsUntil(ctx, d.book(due, time.Duration(part)*time.Second/time.Duration(s.BytesPerSecond))) {
-			return part, nil
+		} else if s.lastsUntil(ctx, later(sent, s.mended).Add(d.delay+s.ExtraDelay)) {
+			return nil
 		}
 	}
-	return 0, ctx.Err()
-}
-
-// book takes the throttle's next free time, and returns its end. The time may begin a little in the
-// past, so that timers which fire late do not lower the rate.
-func (d *direction) book(ready time.Time, length time.Duration) time.Time {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.booked = later(d.booked, later(ready, time.Now().Add(-turn))).Add(length)
-	return d.booked
+	return ctx.Err()
 }
 
 // lastsUntil waits for a time, unless the state or ctx ends first.

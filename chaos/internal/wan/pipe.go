@@ -24,7 +24,9 @@ const (
 type chunk struct {
 	data []byte
 	end  error
-	sent time.Time
+	// sent is when it leaves the throttle, unless the state that it entered in ends first.
+	sent    time.Time
+	entered state
 }
 
 // pipe is one direction of one connection, with what is in flight on it.
@@ -32,13 +34,15 @@ type pipe struct {
 	way     atomic.Pointer[direction]
 	room    *semaphore.Weighted
 	arrived chan struct{}
+	// carried counts the bytes that have crossed, with those of the target's other connections.
+	carried *atomic.Int64
 
 	mu    sync.Mutex
 	queue []chunk
 }
 
-func newPipe() *pipe {
-	return &pipe{room: semaphore.NewWeighted(window), arrived: make(chan struct{}, 1)}
+func newPipe(carried *atomic.Int64) *pipe {
+	return &pipe{room: semaphore.NewWeighted(window), arrived: make(chan struct{}, 1), carried: carried}
 }
 
 // fill queues what the sender writes, and then its end.
@@ -46,21 +50,23 @@ func (p *pipe) fill(ctx context.Context, sender io.Reader) {
 	buffer := make([]byte, readBytes)
 	for {
 		n, err := sender.Read(buffer)
-		if n > 0 {
-			if p.room.Acquire(ctx, int64(n+chunkCost)) != nil {
+		for rest := buffer[:n]; len(rest) > 0; {
+			part, leaves, s := p.way.Load().enter(len(rest))
+			if p.room.Acquire(ctx, int64(part+chunkCost)) != nil {
 				return
 			}
-			p.push(chunk{data: bytes.Clone(buffer[:n])})
+			p.push(chunk{data: bytes.Clone(rest[:part]), sent: later(leaves, time.Now()), entered: s})
+			s.lastsUntil(ctx, leaves.Add(-queueLimit))
+			rest = rest[part:]
 		}
 		if err != nil {
-			p.push(chunk{end: err})
+			p.push(chunk{end: err, sent: time.Now()})
 			return
 		}
 	}
 }
 
 func (p *pipe) push(c chunk) {
-	c.sent = time.Now()
 	p.mu.Lock()
 	p.queue = append(p.queue, c)
 	p.mu.Unlock()
@@ -99,26 +105,19 @@ func (p *pipe) drain(ctx context.Context, receiver io.Writer, established time.T
 		p.queue[0], p.queue = chunk{}, p.queue[1:]
 		p.mu.Unlock()
 
-		sent := later(c.sent, established)
-		if c.end != nil {
-			return c.end, p.signal(ctx, sent)
+		if !c.entered.lastsUntil(ctx, c.sent) {
+			c.sent = time.Now()
 		}
-		for rest := c.data; len(rest) > 0; {
-			n, err := p.way.Load().carry(ctx, sent, len(rest))
-			if err == nil {
-				_, err = receiver.Write(rest[:n])
-			}
-			if err != nil {
-				return nil, err
-			}
-			rest = rest[n:]
+		if err := p.cross(ctx, later(c.sent, established)); err != nil || c.end != nil {
+			return c.end, err
+		}
+		p.carried.Add(int64(len(c.data)))
+		if _, err := receiver.Write(c.data); err != nil {
+			return nil, err
 		}
 		p.room.Release(int64(len(c.data) + chunkCost))
 	}
 }
 
-// signal waits until a packet without data has crossed.
-func (p *pipe) signal(ctx context.Context, sent time.Time) error {
-	_, err := p.way.Load().carry(ctx, sent, 0)
-	return err
-}
+// cross waits until a packet that set out at that time has arrived.
+func (p *pipe) cross(ctx context.Context, sent time.Time) error { return p.way.Load().carry(ctx, sent) }

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -30,6 +31,8 @@ type proxy struct {
 	config Config
 	// directions has every pair of sites. A pair with "", the unknown site, is never impaired.
 	directions map[pair]*direction
+	// carried counts the bytes to and from each target.
+	carried map[string]*atomic.Int64
 
 	// mu makes a reset, and a connection's check for one, atomic.
 	mu   sync.Mutex
@@ -57,7 +60,10 @@ func Run(ctx context.Context, c Config) error {
 }
 
 func newProxy(c Config) *proxy {
-	p := &proxy{config: c, directions: map[pair]*direction{}, open: map[*connection]struct{}{}}
+	p := &proxy{config: c, directions: map[pair]*direction{}, carried: map[string]*atomic.Int64{}, open: map[*connection]struct{}{}}
+	for _, r := range c.Routes {
+		p.carried[r.Target] = new(atomic.Int64)
+	}
 	sites := append([]string{""}, c.Sites...)
 	for _, from := range sites {
 		for _, to := range sites {

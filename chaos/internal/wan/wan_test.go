@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/iotest"
@@ -85,7 +87,7 @@ func TestDelaysOverlapAndTheThrottleKeepsItsRate(t *testing.T) {
 		1015 * time.Millisecond: {BytesPerSecond: 100 * readBytes},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			p, way := newPipe(), newDirection(15*time.Millisecond)
+			p, way := newPipe(new(atomic.Int64)), newDirection(15*time.Millisecond)
 			way.set(l)
 			p.way.Store(way)
 			began := time.Now()
@@ -94,6 +96,46 @@ func TestDelaysOverlapAndTheThrottleKeepsItsRate(t *testing.T) {
 				t.Errorf("%+v: 100 chunks took %v (%v), want %v", l, time.Since(began), err, want)
 			}
 		})
+	}
+}
+
+// A few bytes wait behind the bulk of other connections, but only behind as much as the queue holds.
+func TestAThrottleIsOneBoundedQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const rate, senders = 1 << 20, 3
+		way := newDirection(0)
+		way.set(Link{BytesPerSecond: rate})
+		send := func(size int) time.Duration {
+			p, began := newPipe(new(atomic.Int64)), time.Now()
+			p.way.Store(way)
+			go p.fill(t.Context(), bytes.NewReader(make([]byte, size)))
+			if _, err := p.drain(t.Context(), io.Discard, began); err != nil {
+				t.Error(err)
+			}
+			return time.Since(began)
+		}
+		var bulk sync.WaitGroup
+		for range senders {
+			bulk.Go(func() {
+				if took := send(rate); took < senders*time.Second-2*queueLimit || took > senders*time.Second+turn {
+					t.Errorf("one of %d senders of a second's worth took %v", senders, took)
+				}
+			})
+		}
+		time.Sleep(time.Second)
+		if took := send(100); took < queueLimit || took > queueLimit+(senders+1)*turn {
+			t.Errorf("a few bytes took %v, and the queue holds %v", took, queueLimit)
+		}
+		bulk.Wait()
+	})
+}
+
+func TestBytesAreCountedBothWays(t *testing.T) {
+	r := newRig(t, 0)
+	r.connect(eastToWest)
+	counts, err := Carried(t.Context(), r.config.HTTP)
+	if r.must(err); counts[r.target.Addr().String()] != int64(len("hello"+"ping")) {
+		t.Fatalf("counted %v", counts)
 	}
 }
 

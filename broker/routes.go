@@ -5,6 +5,7 @@ import (
 
 	"github.com/holdfast/holdfast/broker/internal/log"
 	"github.com/holdfast/holdfast/broker/internal/replica"
+	"github.com/holdfast/holdfast/internal/checksum"
 	"github.com/holdfast/holdfast/internal/measure"
 	"github.com/holdfast/holdfast/internal/serve"
 )
@@ -18,7 +19,8 @@ type session struct {
 // routes are for Holdfast's own commands and controllers.
 func (b *broker) routes() map[string]http.Handler {
 	return map[string]http.Handler{
-		"GET " + measure.Path: b.inSession(func(s *session, _ *http.Request) (any, error) { return s.replicas.Measure(), nil }),
+		"POST " + checksum.Path: b.checksumRoute(),
+		"GET " + measure.Path:   b.inSession(func(s *session, _ *http.Request) (any, error) { return s.replicas.Measure(), nil }),
 	}
 }
 

@@ -42,6 +42,7 @@ func TestADeploymentsLife(t *testing.T) {
 		{"topics", user.checkTopics},
 		{"topic settings", user.checkSettings},
 		{"produce and consume", user.checkRecords},
+		{"verify", user.checkVerify},
 		{"bad lines", user.checkBadLines},
 		{"a rerun starts only what died", user.checkRerun},
 		{"switchover, pause and history", user.checkMoves},

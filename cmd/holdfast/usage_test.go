@@ -45,6 +45,8 @@ func TestBadUsageExitsWithTwo(t *testing.T) {
 		"pause":                                   "--reason",
 		"pause --reason \x1b[2J":                  "printable",
 		"history --last -1":                       "negative",
+		"verify --every 0s":                       "at least 1s",
+		"verify --wait -1s":                       "negative",
 		"broker":                                  "--name",
 		"etcd --name e --config absent.yaml":      "absent.yaml",
 	} {

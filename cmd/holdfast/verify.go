@@ -1,0 +1,165 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast/holdfast/mirror"
+)
+
+// verifyRows is how many partitions the text lists. JSON has them all.
+const verifyRows = 20
+
+// verdictWords are in the order of what matters most.
+var verdictWords = []struct {
+	verdict mirror.Verdict
+	word    string
+}{
+	{mirror.Differs, "DIFFERENT"}, {mirror.Corrupt, "CORRUPT"}, {mirror.Unchecked, "NOT CHECKED"},
+	{mirror.HasTail, "with a tail"}, {mirror.Behind, "behind"}, {mirror.Same, "the same"}, {mirror.NotMirrored, "not mirrored"},
+}
+
+// verifyPass is what one pass prints.
+type verifyPass struct {
+	At time.Time `json:"at"`
+	mirror.Verification
+	Error string `json:"error,omitempty"`
+}
+
+func verifyCommand() *cobra.Command {
+	var options mirror.VerifyOptions
+	var watch bool
+	var every, fullEvery time.Duration
+	cmd := &cobra.Command{
+		Use:   "verify [TOPIC...]",
+		Short: "Compare the regions' contents, and name the first offset that differs",
+		Long: `Compare the logs of the two regions' leaders, up to what both have committed, by checksums that
+the brokers compute. With no topic, it compares all.
+
+The exit status is 1 if a partition differs, is corrupt, or could not be checked. A standby that is
+only behind passes. With --watch, the exit status is that of the last pass.`,
+		Example: `  holdfast verify orders
+  holdfast verify --watch --every 1m`,
+	}
+	output := addOutputFlag(cmd)
+	flags := cmd.Flags()
+	flags.DurationVar(&options.Wait, "wait", 3*time.Second, "how long to look again at partitions that are behind, or cannot be checked")
+	flags.BoolVar(&watch, "watch", false, "go on until interrupted, comparing what is new")
+	flags.DurationVar(&every, "every", 10*time.Second, "the pause between passes; it implies --watch")
+	flags.DurationVar(&fullEvery, "full-every", 24*time.Hour, "how often to compare everything again; it implies --watch")
+
+	cmd.RunE = func(cmd *cobra.Command, topics []string) error {
+		switch {
+		case options.Wait < 0:
+			return usagef("--wait is negative; use 0 for one look")
+		case every < time.Second || fullEvery < time.Second:
+			return usagef("--every and --full-every must be at least 1s")
+		}
+		topology, err := loadTopology(cmd)
+		if err != nil {
+			return err
+		}
+		verifier, err := mirror.NewVerifier(topology)
+		if err != nil {
+			return err
+		}
+		defer verifier.Close()
+		ctx := cmd.Context()
+		if options.Topics = topics; !watch && !flags.Changed("every") && !flags.Changed("full-every") {
+			_, err := verifyOnce(ctx, verifier, options, output, false)
+			return err
+		}
+
+		outcome := errors.New("interrupted before the first pass had ended")
+		for nextFull := time.Now(); ; {
+			options.OnlyNew = time.Now().Before(nextFull)
+			made, err := verifyOnce(ctx, verifier, options, output, true)
+			if !made && ctx.Err() != nil {
+				return outcome
+			}
+			if outcome = err; made && !options.OnlyNew {
+				nextFull = time.Now().Add(fullEvery)
+			}
+			select {
+			case <-time.After(every):
+			case <-ctx.Done():
+				return outcome
+			}
+		}
+	}
+	return cmd
+}
+
+// verifyOnce prints a pass, and reports whether it could be made. It has passed if there is no error.
+func verifyOnce(ctx context.Context, verifier *mirror.Verifier, o mirror.VerifyOptions, output *format, watching bool) (made bool, err error) {
+	pass := verifyPass{At: time.Now().UTC().Truncate(time.Second)}
+	pass.Verification, err = verifier.Verify(ctx, o)
+	stamp := either(watching, pass.At.Format(time.RFC3339)+"  ", "")
+	switch made = err == nil; {
+	case !made && ctx.Err() != nil:
+		return false, errors.New("interrupted, so nothing is known")
+	case !made && *output == formatText:
+		if watching {
+			fmt.Fprintf(os.Stdout, "%sNOT CHECKED: %v\n", stamp, err)
+		}
+		return false, err
+	case !made:
+		pass.Error = err.Error()
+	case !pass.Passed:
+		err = verifyFailure(pass.Partitions)
+	}
+	return made, errors.Join(err, output.print(pass, func(p *page) { verifyPage(p, stamp, pass.Verification) }))
+}
+
+func verifyFailure(all []mirror.Comparison) error {
+	found := func(v mirror.Verdict) bool {
+		return slices.ContainsFunc(all, func(c mirror.Comparison) bool { return c.Verdict == v })
+	}
+	switch {
+	case found(mirror.Differs):
+		return errors.New("the regions differ; do not switch over until you know which is right, and see Verify in docs/mirroring.md")
+	case found(mirror.Corrupt):
+		return errors.New("a replica is corrupt; its broker now repairs it if there is another copy, so verify again")
+	}
+	return errors.New("some partitions could not be checked; see holdfast status")
+}
+
+func verifyPage(p *page, stamp string, v mirror.Verification) {
+	var counts, rows []string
+	for _, kind := range verdictWords {
+		n := 0
+		for _, c := range v.Partitions {
+			if c.Verdict != kind.verdict {
+				continue
+			}
+			if n++; c.Detail != "" {
+				offset := either(c.Verdict == mirror.Unchecked, "-", strconv.FormatInt(c.Offset, 10))
+				rows = append(rows, fmt.Sprintf("%s\t%d\t%s\t%s\t%s", c.Topic, c.Partition, kind.word, offset, c.Detail))
+			}
+		}
+		if n > 0 {
+			counts = append(counts, fmt.Sprint(n, " ", kind.word))
+		}
+	}
+	p.line("%sPartitions of %s against %s: %s. %.1f MB %s.", stamp, v.Standby, v.Active, cmp.Or(strings.Join(counts, ", "), "none"),
+		float64(v.Bytes)/1e6, either(v.Full, "matched", "more matched"))
+	if len(rows) > 0 {
+		p.line("\nTOPIC\tPARTITION\tVERDICT\tFROM OFFSET\tDETAIL")
+		for _, row := range rows[:min(len(rows), verifyRows)] {
+			p.line("%s", row)
+		}
+		if len(rows) > verifyRows {
+			p.line("And %d more; -o json lists them all.", len(rows)-verifyRows)
+		}
+		p.line("")
+	}
+}

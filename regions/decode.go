@@ -68,6 +68,12 @@ func (s *source) decodeScalar(text string, v reflect.Value, key string) {
 			s.report(at, "%s %q is not a duration; write a number and a unit, such as 1500ms, 10s or 2m", key, text)
 		}
 		*at = d
+	case *Rate:
+		rate, err := parseRate(text)
+		if err != nil {
+			s.report(at, "%s %q %v", key, text, err)
+		}
+		*at = rate
 	default:
 		// Always decimal: YAML would read 010 as 8.
 		i, err := strconv.ParseInt(text, 10, 32)

@@ -73,6 +73,16 @@ func TestDefaults(t *testing.T) {
 	}
 }
 
+func TestRatesHaveUnitsAndAreWrittenBack(t *testing.T) {
+	for text, want := range map[string]Rate{"50MB": 50e6, "1.5 GB/s": 15e8, "64KiB": 65536, "12345B": 12345, "20mb": 20e6} {
+		topology := parse(t, smallest+"policy: {standby: {catch_up_rate: "+text+"}}")
+		data, err := topology.Marshal()
+		if got := parse(t, string(data)).Policy.Standby.CatchUpRate; err != nil || got != want {
+			t.Errorf("%s is read back as %d (%v), want %d", text, got, err, want)
+		}
+	}
+}
+
 func TestDocumentedExample(t *testing.T) {
 	text := documented(t, "yaml")
 	topology := parse(t, text)
@@ -207,6 +217,10 @@ policy:`
 		{smallest + "policy: {topics: {partitions: 0, min_insync_replicas: 2}}", "14: partitions 0 is too low", "14: min_insync_replicas 2 is above"},
 		{smallest + "policy: {standby: {timeout: 999ms}, failover: {cool_down: 0s}}", "14: standby.timeout 999ms", "14: failover.cool_down 0s"},
 		{smallest + "policy: {topics: {partitions: 10001}}", "14: partitions 10001 is more"},
+		{smallest + "policy: {standby: {catch_up_rate: 50}}", `14: catch_up_rate "50" is not a rate`},
+		{smallest + "policy: {standby: {catch_up_rate: 400Mb}}", `14: catch_up_rate "400Mb" looks like bits`},
+		{smallest + "policy: {standby: {catch_up_rate: 99999999999GB}}", `14: catch_up_rate "99999999999GB" is over`},
+		{smallest + "policy: {standby: {catch_up_rate: 0MB}}", "14: standby.catch_up_rate 0B would leave"},
 		{smallest + "policy: {standby: {timeout: 10}}", `14: timeout "10" is not a duration`},
 	} {
 		text, want := c[0], c[1:]

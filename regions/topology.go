@@ -114,11 +114,14 @@ type TopicPolicy struct {
 	MinInSyncReplicas int `yaml:"min_insync_replicas,omitempty"`
 }
 
-// StandbyPolicy says how long acks wait for a standby.
+// StandbyPolicy says how long acks wait for a standby, and how fast it catches up.
 type StandbyPolicy struct {
 	// Timeout is how long a standby may fail to answer before it is dropped, and acks go on
 	// unprotected. It defaults to 10s, which outlasts an election or a worker's handover.
 	Timeout time.Duration `yaml:"timeout,omitempty"`
+	// CatchUpRate bounds what the whole active cluster ships of partitions that are out of sync. It is
+	// unset by default. A standby never catches up at a rate below that of the writes.
+	CatchUpRate Rate `yaml:"catch_up_rate,omitempty"`
 }
 
 // FailoverPolicy governs automatic promotion.

@@ -21,6 +21,7 @@ const (
 	defaultReplicationFactor = 3
 	defaultStandbyTimeout    = 10 * time.Second
 	minStandbyTimeout        = time.Second
+	minCatchUpRate           = Rate(10_000)
 	defaultCoolDown          = time.Minute
 	defaultScrubEvery        = 24 * time.Hour
 	minScrubEvery            = time.Second
@@ -231,6 +232,9 @@ func (v *validator) timing(p *Policy) {
 		*at = defaultStandbyTimeout
 	} else if *at < minStandbyTimeout {
 		v.report(at, "standby.timeout %v would drop a healthy standby at every pause; use %v or more", *at, minStandbyTimeout)
+	}
+	if at := &p.Standby.CatchUpRate; v.origins[at].given && *at < minCatchUpRate {
+		v.report(at, "standby.catch_up_rate %v would leave a standby out of sync for good; use %v or more, or leave it out for no limit", *at, minCatchUpRate)
 	}
 	if at := &p.Failover.CoolDown; !v.origins[at].given {
 		*at = defaultCoolDown

@@ -47,7 +47,8 @@ type Message struct {
 
 	// Revision is that of the sender's view, in a Heartbeat to a probe.
 	Revision stream.Revision
-	// Bytes is how much Append data the sink has read since its last Receipt.
+	// Bytes is how much Append data the sink has read since its last Receipt. A Receipt of none from
+	// the source is a ping: the sink sends one like it, and a Receipt for the next Append at once.
 	Bytes int
 
 	Term    stream.Term    // Offer

@@ -42,7 +42,11 @@ type outflow struct {
 	next    stream.Offset
 	flight  []frame
 	inBytes int
-	queued  bool
+	// offering is set while the feed is in its pump's queue, to send its offer.
+	offering bool
+	// ticket is that of its place in the line of a class, or 0.
+	ticket int64
+	class  class
 }
 
 // frame is an Append that has not been acknowledged.
@@ -104,71 +108,98 @@ func (f *feed) limitLocked() stream.Offset {
 	return f.leader.state.End()
 }
 
-// awaitedLocked reports whether acks wait for this peer. If not, it is catching up.
-func (f *feed) awaitedLocked() bool {
-	if f.standby != "" {
-		return !f.leader.state.CatchingUp(f.standby)
+// classLocked ranks the feed on its link. Priorities do not count within a cluster.
+func (f *feed) classLocked() class {
+	state, priority := f.leader.state, class(f.leader.r.copy.Topic.Priority)
+	switch {
+	case f.standby == "" && state.AwaitsFollower(f.follower):
+		return classAwaited
+	case f.standby == "":
+		return classCatchUp
+	case state.AwaitsStandby(f.standby):
+		return classAwaited + priority
+	case state.CatchingUp(f.standby):
+		return classCatchUp + priority
 	}
-	return f.leader.state.AwaitsFollower(f.follower)
+	return classBounded + priority
 }
 
 func (f *feed) dueLocked() bool {
-	return f.link != nil && (!f.offered || (f.open && f.next < f.limitLocked() && f.inBytes < feedWindow))
+	return f.open && f.next < f.limitLocked() && f.inBytes < feedWindow
 }
 
 func (f *feed) scheduleLocked() {
-	if !f.queued && f.dueLocked() {
-		f.queued = true
+	switch {
+	case f.link == nil || f.offering:
+	case !f.offered:
+		f.offering = true
 		f.link.enqueue(f)
+	case f.dueLocked():
+		if c := f.classLocked(); f.ticket == 0 || c != f.class {
+			f.class, f.ticket = c, f.link.lineUp(f, c)
+		}
 	}
 }
 
-// send writes the feed's next frame. It runs on the goroutine of the link's pump.
+// excuseLocked keeps a standby from being dropped as silent while it is this end that sends nothing.
+func (f *feed) excuseLocked() {
+	if f.standby != "" && f.ticket != 0 && len(f.flight) == 0 && f.link.delivering() {
+		f.leader.state.StandbyPassedOver(f.standby, f.leader.r.m.now())
+	}
+}
+
+// send writes the feed's offer, which needs no room. It runs on the goroutine of the link's pump.
 func (f *feed) send(p *pump) error {
 	r := f.leader.r
 	r.mu.Lock()
-	out := f.link
-	if out == nil || out.pump != p {
+	if !f.offering || f.link.pump != p {
+		r.mu.Unlock()
+		return nil
+	}
+	f.offering, f.offered = false, true
+	m := link.Message{Kind: link.Offer, Partition: r.id, Stream: f.stream, Term: r.view.Term(), Fence: r.copy.Fence, History: r.log.History()}
+	r.mu.Unlock()
+	return p.conn.Send(m)
+}
+
+// ship writes the feed's next frame, if it still holds the ticket. It too runs on that goroutine.
+func (f *feed) ship(out *outbound, ticket int64, room int) error {
+	r := f.leader.r
+	r.mu.Lock()
+	called := f.link == out && f.ticket == ticket
+	if called {
+		f.ticket = 0
+	}
+	if !called || !f.dueLocked() {
 		r.mu.Unlock()
 		return nil
 	}
 	m := link.Message{Kind: link.Append, Partition: r.id, Stream: f.stream}
-	from, limit, room := f.next, f.limitLocked(), 0
-	switch f.queued = false; {
-	case !f.dueLocked():
-		r.mu.Unlock()
-		return nil
-	case !f.offered:
-		f.offered = true
-		m.Kind, m.Term, m.Fence, m.History = link.Offer, r.view.Term(), r.copy.Fence, r.log.History()
-		r.mu.Unlock()
-		return p.conn.Send(m)
-	default:
-		room = out.roomFor(f, f.awaitedLocked())
-		f.queued = room == 0
-	}
+	from, limit := f.next, f.limitLocked()
 	r.mu.Unlock()
-	if room == 0 {
-		return nil
-	}
 
 	// The log is cut only after its streams are closed, so if this one is still open, the read was good.
 	batches, err := r.log.Read(from, limit, min(room, frameBytes))
-	booked := f.sending(m.Stream, frame{end: batches.End(), bytes: batches.Len()}, err)
 	defer batches.Close()
+	booked, ping := f.sending(m.Stream, frame{end: batches.End(), bytes: batches.Len()}, err)
 	if !booked {
 		return nil
 	}
-	return p.conn.SendFrom(m, batches)
+	if ping {
+		if err := out.conn.Send(pingMessage); err != nil {
+			return err
+		}
+	}
+	return out.conn.SendFrom(m, batches)
 }
 
-// sending books a frame that was read for a stream, and reports whether to send it.
-func (f *feed) sending(id int64, next frame, readErr error) bool {
+// sending books a frame that was read for a stream, and reports whether to send it, and a ping first.
+func (f *feed) sending(id int64, next frame, readErr error) (booked, ping bool) {
 	l := f.leader
 	l.r.mu.Lock()
 	defer l.r.mu.Unlock()
 	if f.stream != id {
-		return false
+		return false, false
 	}
 	if readErr != nil || next.bytes == 0 {
 		if !log.Reported(readErr) {
@@ -176,12 +207,12 @@ func (f *feed) sending(id int64, next frame, readErr error) bool {
 		}
 		f.retryLocked()
 		l.stepLocked()
-		return false
+		return false, false
 	}
 	f.next, f.inBytes, f.flight = next.end, f.inBytes+next.bytes, append(f.flight, next)
-	f.link.sent(next.bytes)
+	ping = f.link.sent(f.class, next.bytes)
 	f.scheduleLocked()
-	return true
+	return true, ping
 }
 
 // answered takes a sink's Accept, Ack or End.

@@ -50,6 +50,7 @@ type Manager struct {
 	replicas map[stream.Partition]*replica
 
 	peers     peers
+	throttle  throttle
 	proposals proposals
 	streams   atomic.Int64
 	deleting  sync.WaitGroup
@@ -80,6 +81,7 @@ func (m *Manager) Run(ctx context.Context) {
 
 	for ctx.Err() == nil {
 		v := m.cfg.Metadata.View()
+		m.shareCatchUp(v.View)
 		for c := range v.Copies(m.cfg.Self.Region) {
 			if slices.Contains(c.Replicas, m.self.Broker) {
 				m.find(c.ID)

@@ -74,7 +74,7 @@ func (m *Manager) Serve(conn *link.Conn) {
 	case peer.Role == link.Source && i >= 0:
 		_ = m.beSink(p)
 	case peer.Role == link.Sink && bridge:
-		_ = m.beSource(p)
+		_ = m.beSource(m.newOutbound(p, true))
 	}
 }
 
@@ -88,12 +88,11 @@ func (m *Manager) keepLinkTo(ctx context.Context, b regions.Broker) {
 			return err
 		}
 		defer context.AfterFunc(ctx, conn.Close)()
-		return m.beSource(newPump(conn))
+		return m.beSource(m.newOutbound(newPump(conn), false))
 	})
 }
 
-func (m *Manager) beSource(p *pump) error {
-	out := &outbound{pump: p}
+func (m *Manager) beSource(out *outbound) error {
 	m.peers.set(out, true)
 	defer m.peers.set(out, false)
 	return out.run(func(answer link.Message) {
@@ -106,11 +105,13 @@ func (m *Manager) beSource(p *pump) error {
 }
 
 func (m *Manager) beSink(in *pump) error {
-	unreported := 0
+	var unreported receipts
 	return in.run(func(message link.Message) {
-		if unreported += len(message.Data); unreported >= receiptEvery {
-			in.enqueue(note{Kind: link.Receipt, Bytes: unreported})
-			unreported = 0
+		if bytes, due := unreported.read(message.Kind, len(message.Data)); due {
+			in.enqueue(note{Kind: link.Receipt, Bytes: bytes})
+		}
+		if message.Kind == link.Receipt {
+			return
 		}
 		switch r := m.find(message.Partition); {
 		case message.Kind == link.Append && r != nil:

@@ -84,6 +84,9 @@ func (l *Leader) propose() (decide.Write, bool) {
 		return decide.Write{}, false
 	}
 	l.openLocked()
+	for _, f := range l.feeds {
+		f.excuseLocked()
+	}
 	w, ok := l.state.Propose(l.r.m.now())
 	l.restless = false
 	l.stepLocked()

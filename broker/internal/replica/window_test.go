@@ -5,18 +5,15 @@ import (
 	"time"
 )
 
-func TestCatchUpYieldsToAwaitedPartitionsButIsNotStarved(t *testing.T) {
-	out, f := &outbound{pump: newPump(nil)}, &feed{}
-	out.sent(linkWindow / 2)
-	if awaited, catchUp := out.roomFor(f, true), out.roomFor(f, false); awaited != linkWindow/2 || catchUp != 0 {
+func TestAFollowersCatchUpYieldsToAwaitedPartitionsButIsNotStarved(t *testing.T) {
+	var w followerWindow
+	w.sent(classAwaited, linkWindow/2, 0)
+	if awaited, catchUp := w.room(classAwaited, 0, 0), w.room(classCatchUp, 0, 0); awaited != linkWindow/2 || catchUp != 0 {
 		t.Fatalf("on a busy link there is room for %d awaited bytes, and %d of catch-up", awaited, catchUp)
 	}
-	out.sent(catchUpShare * minCatchUp)
-	out.received(catchUpShare * minCatchUp)
-	if len(out.queue) != 1 {
-		t.Fatal("a receipt did not wake the parked feed")
-	}
-	if first, second := out.roomFor(f, false), out.roomFor(f, false); first != minCatchUp || second != 0 {
+	w.sent(classAwaited, catchUpShare*minCatchUp, 0)
+	w.received(catchUpShare*minCatchUp, 0)
+	if first, second := w.room(classCatchUp, 0, 0), w.room(classCatchUp, 0, 0); first != minCatchUp || second != 0 {
 		t.Fatalf("catch-up's share is %d, then %d", first, second)
 	}
 }

@@ -21,7 +21,7 @@ type (
 // DefaultDrillConfig has the settings that all drills share. The standby's lag is long enough for
 // thousands of records, and far below any timeout.
 func DefaultDrillConfig() DrillConfig {
-	return DrillConfig{Leaders: drill.Random, StandbyLag: 100 * time.Millisecond, Duration: time.Minute}
+	return DrillConfig{Leaders: drill.Random, StandbyLag: 100 * time.Millisecond, Duration: time.Minute, HistoryMB: 100}
 }
 
 // Drills lists the drills.

@@ -57,6 +57,7 @@ One that passes leaves nothing.`,
 	flags.DurationVar(&config.Duration, "duration", config.Duration, option("duration", "how long to go on causing faults"))
 	flags.StringVar((*string)(&config.Leaders), "leaders", string(config.Leaders), option("leaders", "where etcd's leader and the elected controller are: in-zone, elsewhere or random"))
 	flags.DurationVar(&config.StandbyLag, "standby-lag", config.StandbyLag, option("standby-lag", "freeze one of the standby's mirror workers this long before the failure; 0 does not"))
+	flags.IntVar(&config.HistoryMB, "history-mb", config.HistoryMB, option("history-mb", "how many megabytes to write before the failure; it takes six times that on disk"))
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if list {

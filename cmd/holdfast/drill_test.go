@@ -95,6 +95,7 @@ func TestADrillRefusesBadFlagsBeforeItStarts(t *testing.T) {
 		"random --leaders in-zone":           "does not apply to random",
 		"wan-cut --standby-lag 1ms":          "only to zone-loss",
 		"random --duration 0s":               "out of range",
+		"failback --history-mb 1":            "out of range",
 		"wan-cut --rtt -1ms":                 "out of range",
 		"wan-cut --rtt 1h":                   "out of range",
 		"random --seed -1":                   "--seed",

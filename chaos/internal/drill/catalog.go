@@ -17,6 +17,7 @@ const (
 	OptionLeaders    Option = "leaders"
 	OptionStandbyLag Option = "standby-lag"
 	OptionDuration   Option = "duration"
+	OptionHistory    Option = "history-mb"
 )
 
 // Info describes a drill.
@@ -45,6 +46,8 @@ const (
 	shortWait = 5 * time.Second
 	// hastyWait ends before a broker that is cut off hangs up on its clients, which takes 4 to 6 s.
 	hastyWait = 2 * time.Second
+	// starvedWait is short enough for a partition that is passed over to outwait it.
+	starvedWait = 3 * time.Second
 	// Brokers reread their logs this often in the drills that damage them. At slowScrub, a reader or a
 	// peer nearly always gets to the damage first.
 	quickScrub, slowScrub = 2 * time.Second, 15 * time.Second
@@ -129,6 +132,14 @@ var plans = []plan{
 	{script: forcedFailover, policy: hasty, Info: Info{
 		Name:        "forced-failover",
 		Description: "Lose the active while the standby is out of sync, and force the promotion",
+	}},
+	{script: failback, wan: true, Info: Info{
+		Name: "failback", DefaultRTT: wanRTT, Options: []Option{OptionHistory},
+		Description: "Bring the old active back with its disks, and count what it copies",
+	}},
+	{script: starvedLink, wan: true, policy: regions.Policy{Standby: regions.StandbyPolicy{Timeout: starvedWait}}, Info: Info{
+		Name: "starved-link", DefaultRTT: wanRTT,
+		Description: "Offer the link between the regions twice what it carries, in two priorities",
 	}},
 	{script: random, wan: true, policy: restless, Info: Info{
 		Name: "random", DefaultRTT: wanRTT, Options: []Option{OptionDuration},

@@ -23,6 +23,8 @@ const (
 	maxRTT = 300 * time.Millisecond
 	// maxDuration bounds the history, which is held in memory.
 	maxDuration = 2 * time.Hour
+	// Less history than minHistoryMB could be copied again unnoticed. Six brokers each keep all of it.
+	minHistoryMB, maxHistoryMB = 20, 10_000
 )
 
 // Config describes one run of a drill.
@@ -43,6 +45,8 @@ type Config struct {
 	// the standby is otherwise never behind, and an ack that did not wait for it would go unnoticed.
 	// Zero leaves the workers alone.
 	StandbyLag time.Duration
+	// HistoryMB is how many megabytes failback writes before the failure.
+	HistoryMB int
 	// ClientDefaults leaves franz-go's MetadataMinAge and retry backoff alone, in place of 250 ms.
 	ClientDefaults bool
 	// MaxRTO fails a drill that recovers more slowly. Zero sets no limit.
@@ -68,6 +72,8 @@ func (c Config) Validate() error {
 		return fmt.Errorf("a round trip of %v is out of range; choose from 0 to %v", c.RTT, maxRTT)
 	case c.Duration < time.Second || c.Duration > maxDuration:
 		return fmt.Errorf("a duration of %v is out of range; choose from 1s to %v", c.Duration, maxDuration)
+	case c.HistoryMB < minHistoryMB || c.HistoryMB > maxHistoryMB:
+		return fmt.Errorf("a history of %d MB is out of range; choose from %d to %d", c.HistoryMB, minHistoryMB, maxHistoryMB)
 	case c.MaxRTO < 0:
 		return fmt.Errorf("an RTO limit of %v is negative; choose a positive one, or 0 for none", c.MaxRTO)
 	}

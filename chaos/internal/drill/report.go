@@ -70,6 +70,9 @@ type Report struct {
 	// BrokerPause is the same for a probe that asks every broker without backing off, if one ran.
 	BrokerPause *int64 `json:"broker_pause_ms,omitempty"`
 
+	// Figures are what only this drill measures. Each name ends in its unit.
+	Figures map[string]int64 `json:"figures,omitempty"`
+
 	// Leaders is never Random. EtcdLeader and Controller are the leaders just before the failure.
 	Leaders        Placement `json:"leaders,omitempty"`
 	EtcdLeader     string    `json:"etcd_leader,omitempty"`
@@ -93,6 +96,13 @@ type Step struct {
 	// At is in milliseconds from the start of the drill.
 	At   int64  `json:"at_ms"`
 	Text string `json:"text"`
+}
+
+func (r *run) figure(name string, value int64) {
+	if r.report.Figures == nil {
+		r.report.Figures = map[string]int64{}
+	}
+	r.report.Figures[name] = value
 }
 
 func (r *run) record(v history.Verdict) {

@@ -184,6 +184,7 @@ func (b *broker) serve(ctx context.Context, registered *atomic.Pointer[replica.M
 	parts.Go(func() error { return b.watchSession(ctx, hello) })
 	parts.Go(func() error { b.logs.Scrub(ctx, b.Topology.Policy.Storage.ScrubEvery); return nil })
 	parts.Go(func() error { return b.watchFindings(ctx) })
+	parts.Go(func() error { b.sweepTails(ctx); return nil })
 	return parts.Wait()
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/holdfast/holdfast/internal/checksum"
 	"github.com/holdfast/holdfast/internal/measure"
 	"github.com/holdfast/holdfast/internal/serve"
+	"github.com/holdfast/holdfast/internal/tails"
 )
 
 // session is what the routes of a registered broker work on.
@@ -21,6 +22,10 @@ func (b *broker) routes() map[string]http.Handler {
 	return map[string]http.Handler{
 		"POST " + checksum.Path: b.checksumRoute(),
 		"GET " + measure.Path:   b.inSession(func(s *session, _ *http.Request) (any, error) { return s.replicas.Measure(), nil }),
+
+		"GET " + tails.ListPath:     b.inSession(listTails),
+		"POST " + tails.BatchesPath: atMost(maxTailReads, http.HandlerFunc(b.sendTail)),
+		"POST " + tails.ReadersPath: atMost(maxCensuses, b.inSession(b.countReaders)),
 	}
 }
 

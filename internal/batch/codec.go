@@ -38,6 +38,19 @@ var (
 	zstdDecoders sync.Pool
 )
 
+// Compress returns an uncompressed batch with its records compressed, by zstd.
+func Compress(b []byte) ([]byte, error) {
+	e, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedBetterCompression))
+	if err != nil {
+		return nil, err
+	}
+	b = e.EncodeAll(b[HeaderSize:], slices.Clone(b[:HeaderSize]))
+	be.PutUint32(b[atLength:], uint32(len(b)-atEpoch))
+	be.PutUint16(b[atAttributes:], be.Uint16(b[atAttributes:])|uint16(Zstd))
+	seal(b)
+	return b, nil
+}
+
 // decompress expands src into the space of buf, or into more if that is too little.
 func decompress(buf, src []byte, codec Codec) ([]byte, error) {
 	var expand func(dst, src []byte) ([]byte, error)

@@ -9,12 +9,13 @@ import (
 	"github.com/holdfast/holdfast/internal/stream"
 )
 
-// Record is one message, without its headers. A nil key or value differs from an empty one.
+// Record is one message. A nil key or value differs from an empty one.
 type Record struct {
 	Offset stream.Offset
 	// Timestamp is in milliseconds since 1970.
 	Timestamp  int64
 	Key, Value []byte
+	Headers    Headers
 }
 
 // Build makes one uncompressed batch of at least one record, with no producer and base offset 0.
@@ -30,7 +31,7 @@ func Build(records ...Record) []byte {
 		body = binary.AppendVarint(body, int64(i))
 		body = appendNullable(body, r.Key)
 		body = appendNullable(body, r.Value)
-		body = binary.AppendVarint(body, 0) // headers
+		body = append(binary.AppendVarint(body, int64(r.Headers.count)), r.Headers.encoded...)
 		b = append(binary.AppendVarint(b, int64(len(body))), body...)
 	}
 	Stamp(b, 0, stream.NoEpoch)
@@ -79,6 +80,9 @@ func walk(h Header, data []byte, each func(Record) error) error {
 		r.Key = c.nullable()
 		r.Value = c.nullable()
 		headers := c.int32()
+		if headers > 0 {
+			r.Headers = Headers{headers, c.rest}
+		}
 		for ; headers > 0 && !c.bad; headers-- {
 			c.take(c.int32())
 			c.nullable()

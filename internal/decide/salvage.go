@@ -57,8 +57,9 @@ func strandedIn(v View, topic *Topic, t stream.Tail) (ranges []Stranded, known b
 	}
 	gaps := v.Gaps(topic, t.Index)
 	for _, run := range t.Runs {
+		last := t.Runs[len(t.Runs)-1]
 		// An unmirrored log is cleared whole, and its gap with it at the next promotion.
-		gap := stream.Gap{Term: run.Epoch.Term() + 1, To: t.Runs[len(t.Runs)-1].To}
+		gap := stream.Gap{Term: run.Epoch.Term() + 1, To: last.To}
 		if !t.Unmirrored {
 			i := slices.IndexFunc(gaps, func(g stream.Gap) bool { return g.Term > run.Epoch.Term() })
 			if len(gaps) == 0 || (i == 0 && len(gaps) == recordedGaps) {
@@ -72,7 +73,7 @@ func strandedIn(v View, topic *Topic, t stream.Tail) (ranges []Stranded, known b
 			ranges = append(ranges, Stranded{
 				TopicID: t.TopicID, Index: t.Index, Run: run.Run, Term: gap.Term, GapTo: gap.To, Region: t.Region,
 				// A follower may cut twice, first what its leader lacks and then the rest.
-				Whole: t.Intact && t.Reset < gap.Term && t.From <= gap.From,
+				Whole: t.Intact && t.Reset <= last.Epoch.Term() && t.From <= gap.From,
 			})
 		}
 	}
@@ -137,7 +138,7 @@ func Claim(v View, s Search) (Write, bool) {
 		news := newsOf(ranges, recorded, lastResort)
 		for i := range news {
 			if news[i].State == "" {
-				news[i].State, news[i].FoundAt = SalvageFound, s.Now
+				news[i].State, news[i].FoundAt = SalvageFound, s.Now.UTC()
 				if s.Hold || t.Unmirrored {
 					news[i].State = SalvageHeld
 				}

@@ -100,18 +100,14 @@ type Reader struct {
 	Offset stream.Offset `json:"offset"`
 }
 
-// With returns the readers that there were, which may be nil, together with some more.
-func (old *Readers) With(found []Reader) *Readers {
-	var all Readers
-	if old != nil {
-		all = *old
-	}
-	groups := slices.Concat(all.Groups, found)
+// With returns the readers of both, within the limit.
+func (r Readers) With(other Readers) Readers {
+	groups := slices.Concat(r.Groups, other.Groups)
 	slices.SortFunc(groups, func(a, b Reader) int { return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(b.Offset, a.Offset)) })
 	groups = slices.CompactFunc(groups, func(a, b Reader) bool { return a.Group == b.Group })
-	all.Groups = append([]Reader{}, groups[:min(len(groups), maxReaders)]...)
-	all.More = max(all.More, len(groups)-len(all.Groups))
-	return &all
+	r.Groups = append([]Reader{}, groups[:min(len(groups), maxReaders)]...)
+	r.More = max(r.More, other.More, len(groups)-len(r.Groups))
+	return r
 }
 
 // Replayed is the outcome of the last replay of a range that ran to its end.
@@ -152,11 +148,9 @@ func (v View) strandedUnder(prefix Key) []Stranded {
 	return all
 }
 
-// Complete reports whether all that the range's promotion stranded of its partition is known. If not,
-// it came from a replica outside the last ISR.
-func (v View) Complete(s Stranded) bool {
-	return slices.ContainsFunc(v.Stranded(s.Partition()), func(o Stranded) bool { return o.Term == s.Term && o.Whole })
-}
+// Complete reports whether all that the range's promotion stranded of its partition, in its region,
+// is known. If not, it came from a replica outside the last ISR.
+func (v View) Complete(s Stranded) bool { return superseded(s, v.Stranded(s.Partition())) }
 
 // Whereabouts says where one stranded record went.
 type Whereabouts struct {

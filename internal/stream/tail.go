@@ -12,6 +12,9 @@ type Run struct {
 // Records counts them.
 func (r Run) Records() int64 { return int64(r.To - r.From) }
 
+// Holds reports whether a record is in the run.
+func (r Run) Holds(e Epoch, o Offset) bool { return e == r.Epoch && r.From <= o && o < r.To }
+
 // Overlaps reports whether two runs share a record.
 func (r Run) Overlaps(other Run) bool {
 	return r.Epoch == other.Epoch && r.From < other.To && other.From < r.To

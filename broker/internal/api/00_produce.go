@@ -120,7 +120,7 @@ func (s *Server) appendBatch(
 	if h.ProducerID >= 0 && c.regionReturned() {
 		return appended{}, kerr.NotLeaderForPartition
 	}
-	if limit := maxMessageBytes(topic); len(records) > limit {
+	if limit := metadata.MaxMessageBytes(topic); len(records) > limit {
 		return appended{}, refuse(kerr.MessageTooLarge,
 			"the batch is %d bytes long, and the topic's max.message.bytes is %d", len(records), limit)
 	}

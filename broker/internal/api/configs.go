@@ -16,11 +16,8 @@ import (
 )
 
 const (
-	minInSyncConfig       = "min.insync.replicas"
-	maxMessageBytesConfig = "max.message.bytes"
+	minInSyncConfig = "min.insync.replicas"
 
-	// defaultMaxMessageBytes lets a value of 1 MiB pass, with a key and headers.
-	defaultMaxMessageBytes = 1<<20 + 64<<10
 	highestMaxMessageBytes = 16 << 20
 )
 
@@ -44,8 +41,8 @@ var topicConfigs = []topicConfig{
 	{name: metadata.PriorityConfig, kind: kmsg.ConfigTypeInt, value: func(t *metadata.Topic) any { return t.Priority }},
 	{name: metadata.ProtectionConfig, kind: kmsg.ConfigTypeString, value: func(t *metadata.Topic) any { return t.Protection }},
 	{
-		name: maxMessageBytesConfig, kind: kmsg.ConfigTypeInt,
-		least: batch.HeaderSize, most: highestMaxMessageBytes, value: func(t *metadata.Topic) any { return maxMessageBytes(t) },
+		name: metadata.MaxMessageBytesConfig, kind: kmsg.ConfigTypeInt,
+		least: batch.HeaderSize, most: highestMaxMessageBytes, value: func(t *metadata.Topic) any { return metadata.MaxMessageBytes(t) },
 	},
 	{name: "message.timestamp.type", kind: kmsg.ConfigTypeString, only: "CreateTime"},
 	{
@@ -55,16 +52,6 @@ var topicConfigs = []topicConfig{
 	{name: "retention.bytes", kind: kmsg.ConfigTypeLong, only: "-1"},
 	{name: "retention.ms", kind: kmsg.ConfigTypeLong, only: "-1"},
 	{name: "unclean.leader.election.enable", kind: kmsg.ConfigTypeBoolean, only: "false"},
-}
-
-// maxMessageBytes is the size of the largest batch that a topic takes, as sent.
-func maxMessageBytes(t *metadata.Topic) int {
-	if text, ok := t.Configs[maxMessageBytesConfig]; ok {
-		if n, err := strconv.Atoi(text); err == nil {
-			return n
-		}
-	}
-	return defaultMaxMessageBytes
 }
 
 func findConfig(name string) (topicConfig, error) {

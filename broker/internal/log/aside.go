@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"path/filepath"
 
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/vfs"
 )
@@ -18,15 +19,17 @@ import (
 // before the suffix.
 //
 //	<first offset>-<its epoch>.log    a tail
+//	<first offset>-<its epoch>.tail   its description
 //	<first offset>.damaged            what followed a log's good prefix
 const (
 	asideName     = "aside"
 	damagedSuffix = ".damaged"
 )
 
-// SetAside durably copies the records from to onwards to the aside folder, and then truncates the
-// log. Repeating it after a crash makes no second copy. A corrupt tail is refused, and stays.
-func (l *Log) SetAside(to stream.Offset) error {
+// SetAside durably copies the records from to onwards to the aside folder, describes them, and then
+// truncates the log. It fills in what the log knows of the description. Repeating it after a crash
+// makes no second copy. A corrupt tail is refused, and stays.
+func (l *Log) SetAside(to stream.Offset, t stream.Tail) error {
 	return l.mutate("set aside the tail of", func() error {
 		if to == l.state.history.End {
 			return nil
@@ -37,12 +40,17 @@ func (l *Log) SetAside(to stream.Offset) error {
 		}
 		tail := func(w io.Writer) error {
 			from := start
+			t.Runs, t.Bytes = nil, 0
 			for _, seg := range l.segments[first:] {
 				err := l.readLocked(seg, func(f vfs.File) error {
-					if err := scanVerified(f, from, seg.end.position, &l.state.history, everyBatch); err != nil {
+					err := scanVerified(f, from, seg.end.position, &l.state.history, func(s *scanner) (bool, error) {
+						addBatch(&t, s.header)
+						return true, nil
+					})
+					if err != nil {
 						return err
 					}
-					_, err := f.Send(w, from.position, seg.end.position-from.position)
+					_, err = f.Send(w, from.position, seg.end.position-from.position)
 					return err
 				})
 				if err != nil {
@@ -57,16 +65,33 @@ func (l *Log) SetAside(to stream.Offset) error {
 			size += seg.end.position
 		}
 		stem := fileName(to, fmt.Sprintf("-%d", l.state.history.At(to)))
-		if err := l.copyAside(stem, segmentSuffix, size, tail); err != nil {
+		name, err := l.copyAside(stem, segmentSuffix, size, tail)
+		if err != nil {
+			return err
+		}
+		t.Name, t.TopicID, t.Index, t.From = name, l.partition.Topic, l.partition.Index, to
+		if err := l.store.describe(t); err != nil {
 			return err
 		}
 		return l.truncate(to)
 	})
 }
 
+func addBatch(t *stream.Tail, h batch.Header) {
+	switch last := len(t.Runs) - 1; {
+	case h.InGap():
+	case last >= 0 && t.Runs[last].Epoch == h.Epoch && t.Runs[last].To == h.Base:
+		t.Runs[last].To = h.End()
+	default:
+		t.Runs = append(t.Runs, stream.TailRun{Run: stream.Run{Epoch: h.Epoch, From: h.Base, To: h.End()}, Position: t.Bytes})
+	}
+	t.Bytes += int64(h.Size)
+}
+
 // copyAside durably stores the size bytes that content writes, unless a file of that stem already
-// begins with them, as it does if a crash has left the log only partly truncated.
-func (l *Log) copyAside(stem, suffix string, size int64, content func(io.Writer) error) error {
+// begins with them, as it does if a crash has left the log only partly truncated. It returns the
+// file's name without the suffix.
+func (l *Log) copyAside(stem, suffix string, size int64, content func(io.Writer) error) (string, error) {
 	return l.putAside(stem, suffix,
 		func(f vfs.File, has int64) (bool, error) {
 			if has < size {
@@ -86,18 +111,19 @@ func (l *Log) moveAside(base stream.Offset) error {
 	if err := s.withFile(from, func(f vfs.File, _ int64) error { return s.sync(f.Sync) }); err != nil {
 		return err
 	}
-	return l.putAside(fileName(base, ""), damagedSuffix,
+	_, err := l.putAside(fileName(base, ""), damagedSuffix,
 		func(vfs.File, int64) (bool, error) { return false, nil },
 		func(path string) error { return s.fs.Rename(from, path) })
+	return err
 }
 
 // putAside calls put with the first free name, unless it meets a file that will do.
-func (l *Log) putAside(stem, suffix string, willDo func(vfs.File, int64) (bool, error), put func(path string) error) error {
+func (l *Log) putAside(stem, suffix string, willDo func(vfs.File, int64) (bool, error), put func(path string) error) (string, error) {
 	s := l.store
 	dir := s.path(asideName, l.partition.String())
 	for _, d := range []string{filepath.Dir(dir), dir} {
 		if err := s.makeDir(d); err != nil {
-			return err
+			return "", err
 		}
 	}
 	for n, name := 1, stem; ; n, name = n+1, fmt.Sprintf("%s.%d", stem, n) {
@@ -111,10 +137,10 @@ func (l *Log) putAside(stem, suffix string, willDo func(vfs.File, int64) (bool, 
 			done, err = true, put(path)
 		}
 		if err != nil {
-			return err
+			return "", err
 		}
 		if done {
-			return s.syncDir(dir)
+			return name, s.syncDir(dir)
 		}
 	}
 }

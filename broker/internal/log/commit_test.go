@@ -96,7 +96,7 @@ func TestNothingWaitsForACallback(t *testing.T) {
 	receive(t, called)
 	fill(t, l, 1, 300, small) // several laps of the journal
 	fill(t, l, 1, 3, large)
-	must(t, errors.Join(l.Truncate(100), l.SetAside(50), s.Delete(partition(0)), s.Close()))
+	must(t, errors.Join(l.Truncate(100), l.SetAside(50, stream.Tail{}), s.Delete(partition(0)), s.Close()))
 }
 
 func TestFailedSyncStopsTheStore(t *testing.T) {

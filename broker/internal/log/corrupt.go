@@ -43,5 +43,3 @@ func (l *Log) blame(base stream.Offset, file *segmentFile, err error) error {
 func (l *Log) readLocked(seg *segment, read func(vfs.File) error) error {
 	return l.blame(seg.base, seg.file, l.store.files.with(seg.file, read))
 }
-
-func everyBatch(*scanner) (bool, error) { return true, nil }

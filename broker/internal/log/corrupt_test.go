@@ -129,7 +129,7 @@ func TestEveryUseOfALogReportsCorruption(t *testing.T) {
 		return ErrCorrupt
 	}
 	read := func(r *rotting) error { _, err := contents(r.log); return err }
-	setAside := func(r *rotting) error { return r.log.SetAside(2) }
+	setAside := func(r *rotting) error { return r.log.SetAside(2, stream.Tail{}) }
 	epoch := func(r *rotting) { r.flip(2, 15) }
 	short := func(r *rotting) { edit(r.t, r.mem, r.path(2), func(b []byte) []byte { return b[:100] }) }
 	missing := func(r *rotting) { must(r.t, r.mem.Remove(r.path(2))) }
@@ -249,7 +249,7 @@ func TestAFullDiskIsLoggedOnceAndLosesNothing(t *testing.T) {
 	full.Store(true)
 	for _, err := range []error{
 		l.Append(makeBatch(l.End(), 1, small)), l.Append(makeBatch(l.End(), 1, 2000)),
-		s.Log(partition(1)).Append(makeBatch(0, 1, small)), l.SetAside(2), s.Checkpoint(),
+		s.Log(partition(1)).Append(makeBatch(0, 1, small)), l.SetAside(2, stream.Tail{}), s.Checkpoint(),
 	} {
 		if !vfs.IsFull(err) || errors.Is(err, ErrFailed) {
 			t.Fatalf("a full disk gave %v", err)

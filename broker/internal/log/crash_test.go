@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -179,7 +180,7 @@ func (w *world) cut(s *fixture, i, choice int) (err error) {
 		err = l.Truncate(to)
 	default:
 		m.leaving, m.leavingDurable = tail, l.Durable()
-		err = l.SetAside(to)
+		err = l.SetAside(to, stream.Tail{})
 	}
 	if err != nil {
 		return err
@@ -238,8 +239,11 @@ func (w *world) check(s *fixture, f *faults) {
 			w.t.Fatalf("partition %d: %v", i, err)
 		}
 		var saved [][]byte
-		for _, path := range filesIn(w.t, disk, segmentSuffix, asideName, partition(i).String()) {
-			saved = append(saved, load(w.t, disk, path))
+		for _, path := range filesIn(w.t, disk, descriptionSuffix, asideName, partition(i).String()) {
+			name := strings.TrimSuffix(filepath.Base(path), descriptionSuffix)
+			described, err := (&Store{fs: disk, dir: testDir}).readDescription(partition(i), name)
+			must(w.t, err)
+			saved = append(saved, load(w.t, disk, filepath.Join(filepath.Dir(path), name+segmentSuffix))[:described.Bytes])
 		}
 		for _, tail := range m.aside {
 			if !slices.ContainsFunc(saved, func(b []byte) bool { return bytes.HasPrefix(b, tail) }) {

@@ -32,7 +32,7 @@ func TestBadCallsChangeNothing(t *testing.T) {
 		"a cut in a batch":    l.Truncate(1),
 		"a cut past the end":  l.Truncate(6),
 		"a negative cut":      l.Truncate(-2),
-		"an aside in a batch": l.SetAside(3),
+		"an aside in a batch": l.SetAside(3, stream.Tail{}),
 	} {
 		if err == nil {
 			t.Errorf("%s was accepted", name)
@@ -176,12 +176,12 @@ func TestSetAsideKeepsEachTailOnce(t *testing.T) {
 	var tails [][]byte
 	for _, tail := range []struct{ batches, size int }{{8, large}, {3, large}, {2, small}} {
 		tails = append(tails, fill(t, l, 7, tail.batches, tail.size))
-		must(t, l.SetAside(4))
+		must(t, l.SetAside(4, stream.Tail{}))
 	}
 	wantContents(t, l, head)
 	mem = mem.Crash(0)
 	dir := testDir + "/aside/" + partition(0).String()
-	if names, _ := mem.List(dir); len(names) != 2 ||
+	if names, _ := mem.List(dir); len(names) != 4 ||
 		!bytes.Equal(load(t, mem, dir+"/00000000000000000004-7.log"), tails[0]) ||
 		!bytes.Equal(load(t, mem, dir+"/00000000000000000004-7.1.log"), tails[2]) {
 		t.Fatalf("the aside folder has %v, or the wrong bytes", names)

@@ -58,7 +58,8 @@ type Store struct {
 	checkpointMu sync.Mutex
 	largeBytes   atomic.Int64 // appended since the last checkpoint began
 
-	full spell
+	full  spell
+	aside catalog
 
 	rootMu    sync.Mutex
 	rootDirty atomic.Bool // dir has names that are not yet durable

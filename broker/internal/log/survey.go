@@ -215,7 +215,7 @@ func (v *survey) rewrite(s stretch) error {
 func (v *survey) saveRemains() error {
 	l := v.log
 	if last := l.last(); v.excess > 0 {
-		err := l.copyAside(fileName(last.end.offset, ""), damagedSuffix, v.excess, func(w io.Writer) error {
+		_, err := l.copyAside(fileName(last.end.offset, ""), damagedSuffix, v.excess, func(w io.Writer) error {
 			return l.store.files.with(last.file, func(f vfs.File) error {
 				_, err := f.Send(w, last.end.position, v.excess)
 				return err
@@ -237,5 +237,6 @@ func (v *survey) saveRemains() error {
 	for _, c := range v.orphans {
 		data = append(data, c.data...)
 	}
-	return l.copyAside(fileName(v.orphans[0].Base, ""), damagedSuffix, int64(len(data)), writeBytes(data))
+	_, err := l.copyAside(fileName(v.orphans[0].Base, ""), damagedSuffix, int64(len(data)), writeBytes(data))
+	return err
 }

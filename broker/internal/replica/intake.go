@@ -2,6 +2,7 @@ package replica
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/holdfast/holdfast/broker/internal/log"
 	"github.com/holdfast/holdfast/internal/batch"
@@ -69,10 +70,12 @@ func (r *replica) cutLocked(cut decide.Cut) error {
 	if !cut.SetAside {
 		return r.log.Truncate(cut.To)
 	}
-	if err := r.log.SetAside(cut.To); err != nil {
+	tail := decide.DescribeTail(r.view.View, r.copy, r.m.self.Broker, r.log.History().Last(), time.Now())
+	if err := r.log.SetAside(cut.To, tail); err != nil {
 		return err
 	}
-	r.m.cfg.Logger.Info("set a tail aside", "topic", r.copy.Topic.Name, "partition", r.id.Index, "from", cut.To, "to", end)
+	r.m.cfg.Logger.Info("set a tail aside", "topic", r.copy.Topic.Name, "partition", r.id.Index, "from", cut.To, "to", end,
+		"may_hold_ack", tail.MayHoldAck)
 	return nil
 }
 

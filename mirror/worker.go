@@ -5,15 +5,19 @@
 // holds no state and changes no byte: each active leader spreads its partitions over the workers
 // whose bridges are open, and the standby's leader checks the term, the order and every CRC. So a
 // worker may die, freeze or wake at any moment, and acks only pause until another takes over.
+//
+// Workers of both regions also salvage what a promotion has stranded.
 package mirror
 
 import (
 	"context"
 	"log/slog"
+	"net/http"
 	"sync"
 
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/mirror/internal/salvage"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -41,9 +45,13 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	defer store.Close()
 
+	salvager := salvage.Group{Topology: cfg.Topology, Store: store}
 	return serve.Together(ctx,
 		store.Run,
-		func(ctx context.Context) error { return serve.HTTP(ctx, admin, nil) },
+		func(ctx context.Context) error {
+			return serve.HTTP(ctx, admin, map[string]http.Handler{"GET " + salvage.AblePath: salvage.Able(store)})
+		},
+		func(ctx context.Context) error { return salvage.Work(ctx, salvager, self, cfg.Logger) },
 		func(ctx context.Context) error {
 			v, err := store.Founded(ctx)
 			for err == nil {

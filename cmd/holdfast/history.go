@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,17 +30,48 @@ func historyCommand() *cobra.Command {
 			if *last > 0 {
 				entries = entries[max(len(entries)-*last, 0):]
 			}
-			return output.print(entries, func(p *page) {
+			stranded, err := client.StrandedByTerm(cmd.Context())
+			if err != nil {
+				return err
+			}
+			told := make([]toldEntry, len(entries))
+			for i, e := range entries {
+				if told[i].Entry = e; e.Stranding != nil {
+					told[i].Stranded = stranded[e.Term]
+				}
+			}
+			return output.print(told, func(p *page) {
 				if len(entries) == 0 {
 					p.line("There has been no promotion and no operator's action.")
 				}
-				for _, e := range entries {
-					entryText(p, e)
+				for _, e := range told {
+					entryText(p, e.Entry)
+					strandedText(p, e.Stranded)
 				}
 			})
 		})
 	}
 	return cmd
+}
+
+// toldEntry is an entry with what its promotion has since been found to have stranded.
+type toldEntry struct {
+	failover.Entry
+	Stranded []failover.StrandedTopic `json:"stranded,omitempty"`
+}
+
+func strandedText(p *page, topics []failover.StrandedTopic) {
+	const shown = 5
+	for _, t := range topics[:min(len(topics), shown)] {
+		var states []string
+		for _, state := range slices.Sorted(maps.Keys(t.States)) {
+			states = append(states, fmt.Sprint(t.States[state], " ", state))
+		}
+		p.line("    Stranded: %s of %s (%s)", recordCount(t.Records), t.Topic, strings.Join(states, ", "))
+	}
+	if more := len(topics) - shown; more > 0 {
+		p.line("    Stranded: records of %d more topics; see `holdfast salvage list`.", more)
+	}
 }
 
 func entryText(p *page, e failover.Entry) {

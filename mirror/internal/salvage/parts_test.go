@@ -1,0 +1,137 @@
+package salvage
+
+import (
+	"encoding/json"
+	"math"
+	"net/http"
+	"net/http/httptest"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/holdfast/holdfast/internal/batch"
+	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/internal/tails"
+	"github.com/holdfast/holdfast/regions"
+)
+
+func TestResendsAreMatchedByRecord(t *testing.T) {
+	const last = math.MaxInt32
+	stranded := []int32{last - 1, last, 0, 1}
+	sent := func(id int64, epoch int16, first, records int32) batch.Header {
+		return batch.Header{ProducerID: id, ProducerEpoch: epoch, BaseSequence: first, Records: records}
+	}
+	for name, c := range map[string]struct {
+		log     []batch.Header
+		want    []int32
+		awaited bool
+	}{
+		"silence":                 {nil, nil, true},
+		"another producer":        {[]batch.Header{sent(8, 3, 0, 2)}, nil, true},
+		"it goes on":              {[]batch.Header{sent(7, 3, 2, 5)}, nil, false},
+		"it takes a new epoch":    {[]batch.Header{sent(7, 4, 0, 2)}, nil, false},
+		"some so far":             {[]batch.Header{sent(7, 3, last, 2)}, []int32{last, 0}, true},
+		"in other batches":        {[]batch.Header{sent(7, 3, last, 1), sent(7, 3, 0, 9)}, []int32{last, 0, 1}, false},
+		"a whole turn afterwards": {[]batch.Header{sent(7, 3, 2, 1), sent(7, 3, last, 1)}, nil, false},
+	} {
+		s := newResends()
+		record := func(sequence int32) Record { return Record{sender: producer{7, 3}, sequence: sequence} }
+		for _, sequence := range stranded {
+			s.expect(record(sequence))
+		}
+		for _, h := range c.log {
+			s.observe(h)
+		}
+		got := slices.DeleteFunc(slices.Clone(stranded), func(sequence int32) bool { return !s.has(record(sequence)) })
+		if !slices.Equal(got, c.want) || (len(s.awaited) > 0) != c.awaited {
+			t.Errorf("%s: %v were resent, and %d producers are awaited", name, got, len(s.awaited))
+		}
+	}
+}
+
+func TestTheMapOfCopiesIsBounded(t *testing.T) {
+	l := ledger{origin: "orders"}
+	for i := range stream.Offset(decide.MaxCopyRuns + 5) {
+		c := Record{Record: batch.Record{Offset: 2 * i}, Topic: "orders"}.asCopy()
+		c.Offset = 100 + i
+		if err := l.enter(c); err != nil {
+			t.Fatal(err)
+		}
+	}
+	got := l.mapOf(stream.Run{From: 2, To: 1000})
+	if got.Records != decide.MaxCopyRuns+4 || len(got.Runs) != decide.MaxCopyRuns || !got.Abridged || got.From != 101 || got.To != 105+decide.MaxCopyRuns {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func FuzzACopyGivesBackItsRecord(f *testing.F) {
+	f.Add([]byte("key"), "holdfast.origin.offset", "x", int64(1<<40), int64(-1), int32(5))
+	f.Add([]byte{}, "", "", int64(0), int64(1<<55), int32(math.MaxInt32))
+	f.Fuzz(func(t *testing.T, key []byte, header, value string, offset, id int64, sequence int32) {
+		r := Record{
+			Record: batch.Record{Offset: stream.Offset(offset), Key: key, Headers: batch.Headers{}.With(header, value)},
+			Topic:  "orders", Index: 3, Epoch: 9, Region: "east", sender: producer{id: -1},
+		}
+		if id >= 0 {
+			r.sender, r.sequence = producer{id, 2}, sequence
+		}
+		err := batch.Records(batch.Build(r.asCopy(), r.Record), func(c batch.Record) error {
+			if got, ok := originOf(c); ok != (c.Offset == 0) || (ok && !reflect.DeepEqual(got, r)) {
+				t.Errorf("record %d gives %+v, %t; the original is %+v", c.Offset, got, ok, r)
+			}
+			return nil
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+	})
+}
+
+// serveTail stands for a broker whose tail has a batch for each offset, and that breaks off at one.
+func serveTail(t *testing.T, from, to, breaksAt stream.Offset) kept {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := json.NewDecoder(r.Body).Decode(new(tails.Place)); err != nil {
+			t.Error(err)
+		}
+		for offset := from; offset < min(to, breaksAt); offset++ {
+			b := batch.Build(batch.Record{})
+			batch.Stamp(b, offset, 1)
+			_, _ = w.Write(b)
+		}
+	}))
+	t.Cleanup(server.Close)
+	return kept{
+		stream.Tail{Runs: []stream.TailRun{{Run: stream.Run{Epoch: 1, From: from, To: to}}}},
+		regions.Broker{Node: regions.Node{Name: "flaky", HTTP: strings.TrimPrefix(server.URL, "http://")}},
+	}
+}
+
+func TestARunIsPiecedTogetherFromAnyTailsThatHoldIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		tails   [][3]stream.Offset
+		want    []stream.Offset
+		missing int64
+		fails   bool
+	}{
+		"none":                {nil, nil, 5, false},
+		"a longer one":        {[][3]stream.Offset{{0, 9, 9}}, []stream.Offset{2, 3, 4, 5, 6}, 0, false},
+		"holes":               {[][3]stream.Offset{{5, 6, 9}, {3, 4, 9}}, []stream.Offset{3, 5}, 3, false},
+		"one breaks off":      {[][3]stream.Offset{{2, 7, 4}, {3, 7, 9}}, []stream.Offset{2, 3, 4, 5, 6}, 0, false},
+		"and nothing follows": {[][3]stream.Offset{{2, 7, 4}, {5, 7, 9}}, []stream.Offset{2, 3}, 0, true},
+	} {
+		s := shelves{tails: make(map[stream.Partition][]kept)}
+		for _, tail := range c.tails {
+			s.tails[stream.Partition{}] = append(s.tails[stream.Partition{}], serveTail(t, tail[0], tail[1], tail[2]))
+		}
+		var got []stream.Offset
+		missing, err := s.read(t.Context(), stream.Partition{}, stream.Run{Epoch: 1, From: 2, To: 7}, func(r Record) error {
+			got = append(got, r.Offset)
+			return nil
+		})
+		if !slices.Equal(got, c.want) || missing != c.missing || (err != nil) != c.fails {
+			t.Errorf("%s: read %v with %d missing: %v", name, got, missing, err)
+		}
+	}
+}

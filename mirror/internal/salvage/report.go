@@ -1,0 +1,185 @@
+package salvage
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/metadata"
+)
+
+// Selection picks what a command works on. Its zero value is everything.
+type Selection struct {
+	Topic string
+	// Partition is nil for all.
+	Partition *int32
+	// Term, unless it is 0, is that of the promotion that stranded a range, or of the cut that made a tail.
+	Term stream.Term
+}
+
+func (sel Selection) has(topic string, index int32, term stream.Term) bool {
+	return (sel.Topic == "" || sel.Topic == topic) && (sel.Partition == nil || *sel.Partition == index) && (sel.Term == 0 || sel.Term == term)
+}
+
+func (sel Selection) String() string {
+	text := fmt.Sprintf("topic %q", sel.Topic)
+	if sel.Partition != nil {
+		text = fmt.Sprintf("partition %d of %s", *sel.Partition, text)
+	}
+	if sel.Term != 0 {
+		text += fmt.Sprintf(" in term %d", sel.Term)
+	}
+	return text
+}
+
+// ranges lists the selected ranges by topic and partition, each partition's in order.
+func (sel Selection) ranges(v *metadata.View) []decide.Stranded {
+	name := func(s decide.Stranded) string { return v.TopicByID(s.TopicID).Name }
+	ranges := slices.DeleteFunc(v.AllStranded(), func(s decide.Stranded) bool { return !sel.has(name(s), s.Index, s.Term) })
+	slices.SortStableFunc(ranges, func(a, b decide.Stranded) int {
+		return cmp.Or(cmp.Compare(name(a), name(b)), cmp.Compare(a.Index, b.Index))
+	})
+	return ranges
+}
+
+// readable lists the selected ranges that have not been discarded, and fails if there are none.
+func (sel Selection) readable(v *metadata.View) ([]decide.Stranded, error) {
+	ranges := sel.ranges(v)
+	if len(ranges) == 0 {
+		return nil, fmt.Errorf("no stranded records of %s are known; see holdfast salvage list", sel)
+	}
+	if ranges = slices.DeleteFunc(ranges, func(s decide.Stranded) bool { return s.State == decide.SalvageDiscarded }); len(ranges) == 0 {
+		return nil, fmt.Errorf("the stranded records of %s have been discarded; see holdfast history", sel)
+	}
+	return ranges, nil
+}
+
+// Report is what is known to be stranded, and what the brokers have set aside.
+type Report struct {
+	Ranges []Range `json:"ranges"`
+	Tails  []Tail  `json:"tails"`
+	// Unknown says why there may be more.
+	Unknown []string `json:"unknown"`
+}
+
+// Range is a stranded range.
+type Range struct {
+	Topic string `json:"topic"`
+	decide.Stranded
+	Count int64 `json:"records"`
+	// Complete is false if no replica of the last ISR has given its tail, so that more may be stranded.
+	Complete bool `json:"complete"`
+}
+
+// Tail is what one broker has set aside of one partition.
+type Tail struct {
+	Broker string `json:"broker"`
+	stream.Tail
+	Count int64       `json:"records"`
+	Fate  decide.Fate `json:"fate"`
+	// Expires is zero unless that is its fate.
+	Expires      time.Time `json:"expires,omitzero"`
+	TopicDeleted bool      `json:"topic_deleted,omitempty"`
+}
+
+// Report asks etcd's view and every broker.
+func (g Group) Report(ctx context.Context, sel Selection) Report {
+	found := listTails(ctx, g.Topology.Brokers())
+	v := g.Store.View()
+	r := Report{Ranges: []Range{}, Tails: []Tail{}, Unknown: append([]string{}, found.problems...)}
+	if former := v.Reign().Former; former != "" && v.Reign().Loss != decide.LossNone && v.Blanketed(former) {
+		r.Unknown = append(r.Unknown, fmt.Sprintf("%s has not rejoined since term %d began, so what it holds is unknown", former, v.Term()))
+	}
+	for _, s := range sel.ranges(v) {
+		r.Ranges = append(r.Ranges, Range{Topic: v.TopicByID(s.TopicID).Name, Stranded: s, Count: s.Records(), Complete: v.Complete(s)})
+	}
+	for _, t := range sel.tails(found) {
+		topic := v.TopicByID(t.TopicID)
+		tail := Tail{Broker: t.broker.Name, Tail: t.Tail, Count: t.Records(), Fate: decide.FateOf(v.View, topic, t.Tail), TopicDeleted: topic == nil}
+		if tail.Fate == decide.TailExpires {
+			tail.Expires = t.CutAt.Add(decide.TailLife)
+		}
+		r.Tails = append(r.Tails, tail)
+	}
+	return r
+}
+
+// tails lists the selected tails that hold any record, those of a partition together.
+func (sel Selection) tails(found shelves) (tails []kept) {
+	for _, all := range found.tails {
+		for _, t := range all {
+			if sel.has(t.Topic, t.Index, t.CutIn) && len(t.Runs) > 0 {
+				tails = append(tails, t)
+			}
+		}
+	}
+	slices.SortStableFunc(tails, func(a, b kept) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), a.Partition().Compare(b.Partition()))
+	})
+	return tails
+}
+
+// Export calls each for every record of the selected ranges, in order.
+func (g Group) Export(ctx context.Context, sel Selection, each func(Record) error) error {
+	v := g.Store.View()
+	ranges, err := sel.readable(v)
+	if err != nil {
+		return err
+	}
+	found := g.tailsFor(ctx, v, ranges)
+	for _, s := range ranges {
+		if err := g.readRange(ctx, v, found, s, each); err != nil {
+			return rangeError(s, err)
+		}
+	}
+	return nil
+}
+
+// tailsFor spares the wait for a broker that is down if no range is read from tails.
+func (g Group) tailsFor(ctx context.Context, v *metadata.View, ranges []decide.Stranded) shelves {
+	if !slices.ContainsFunc(ranges, func(s decide.Stranded) bool { return s.Copies == nil || v.TopicByID(s.SalvagedID) == nil }) {
+		return shelves{}
+	}
+	return listTails(ctx, g.Topology.Brokers())
+}
+
+func rangeError(s decide.Stranded, err error) error {
+	return fmt.Errorf("partition %d, offsets %d to %d: %w", s.Index, s.From, s.To-1, err)
+}
+
+// ExportTails calls each once for every record of the selected tails, stranded or not.
+func (g Group) ExportTails(ctx context.Context, sel Selection, each func(Record) error) error {
+	found := listTails(ctx, g.Topology.Brokers())
+	tails := sel.tails(found)
+	if len(tails) == 0 {
+		return fmt.Errorf("no broker that answers has a tail of %s; see holdfast salvage list", sel)
+	}
+	for len(tails) > 0 {
+		p := tails[0].Partition()
+		var runs []stream.Run
+		for ; len(tails) > 0 && tails[0].Partition() == p; tails = tails[1:] {
+			for _, r := range tails[0].Runs {
+				runs = append(runs, r.Run)
+			}
+		}
+		slices.SortFunc(runs, func(a, b stream.Run) int { return cmp.Or(cmp.Compare(a.Epoch, b.Epoch), cmp.Compare(a.From, b.From)) })
+		var done stream.Run
+		for _, run := range runs {
+			if run.Epoch == done.Epoch {
+				run.From = max(run.From, done.To)
+			}
+			if run.From >= run.To {
+				continue
+			}
+			if _, err := found.read(ctx, p, run, each); err != nil {
+				return fmt.Errorf("partition %d: %w", p.Index, err)
+			}
+			done = run
+		}
+	}
+	return nil
+}

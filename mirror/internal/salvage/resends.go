@@ -1,0 +1,75 @@
+package salvage
+
+import (
+	"math"
+	"slices"
+
+	"github.com/holdfast/holdfast/internal/batch"
+	"github.com/holdfast/holdfast/internal/stream"
+)
+
+// advance wraps from the largest int32 to 0, as sequences do.
+func advance(sequence, by int32) int32 { return (sequence + by) & math.MaxInt32 }
+
+// reaches reports whether a sequence is another, or in the half of the circle that follows it.
+func reaches(sequence, other int32) bool { return advance(sequence, -other) <= math.MaxInt32/2 }
+
+// resends tells which stranded records their producers have sent again. A producer that never had a
+// batch acknowledged sends it to the new leader under the same id, epoch and sequences.
+type resends struct {
+	// awaited holds each producer that may yet send some again, by id.
+	awaited map[int64]lastSent
+	// again has an entry for every producer of a stranded record.
+	again map[producer][]sequences
+	// end is that of the last batch that repeated any.
+	end stream.Offset
+}
+
+type lastSent struct {
+	epoch    int16
+	sequence int32
+}
+
+type sequences struct{ first, count int32 }
+
+func newResends() *resends {
+	return &resends{awaited: make(map[int64]lastSent), again: make(map[producer][]sequences)}
+}
+
+// expect takes the stranded records, in order, before any batch is observed.
+func (s *resends) expect(r Record) {
+	if r.sender.id >= 0 {
+		s.awaited[r.sender.id], s.again[r.sender] = lastSent{r.sender.epoch, r.sequence}, nil
+	}
+}
+
+// observe takes the batches that follow the gap, in order.
+func (s *resends) observe(h batch.Header) {
+	last, awaited := s.awaited[h.ProducerID]
+	if !awaited {
+		return
+	}
+	if h.ProducerEpoch < last.epoch || (h.ProducerEpoch == last.epoch && reaches(last.sequence, h.BaseSequence)) {
+		s.note(producer{h.ProducerID, h.ProducerEpoch}, sequences{h.BaseSequence, h.Records})
+		s.end = h.End()
+	}
+	// A producer never goes back, so once it is past its last stranded record, all is known.
+	if h.ProducerEpoch > last.epoch || (h.ProducerEpoch == last.epoch && reaches(advance(h.BaseSequence, h.Records-1), last.sequence)) {
+		delete(s.awaited, h.ProducerID)
+	}
+}
+
+func (s *resends) note(p producer, sent sequences) {
+	known, expected := s.again[p]
+	switch n := len(known); {
+	case !expected:
+	case n > 0 && advance(known[n-1].first, known[n-1].count) == sent.first && known[n-1].count < math.MaxInt32-sent.count:
+		known[n-1].count += sent.count
+	default:
+		s.again[p] = append(known, sent)
+	}
+}
+
+func (s *resends) has(r Record) bool {
+	return slices.ContainsFunc(s.again[r.sender], func(sent sequences) bool { return advance(r.sequence, -sent.first) < sent.count })
+}

@@ -1,0 +1,66 @@
+package salvage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/holdfast/holdfast/metadata"
+)
+
+const (
+	salvagedSuffix = ".salvaged"
+	maxTopicName   = 249
+	// originConfig marks a salvaged topic with the id of its original. No client can set it.
+	originConfig = "holdfast.salvaged.from"
+)
+
+// salvagedNames lists the names that a topic's salvaged topic may have, the best first.
+func salvagedNames(t *metadata.Topic) []string {
+	tagged := "." + t.ID.String()[:8] + salvagedSuffix
+	names := []string{t.Name + salvagedSuffix, t.Name[:min(len(t.Name), maxTopicName-len(tagged))] + tagged}
+	if len(names[0]) > maxTopicName {
+		return names[1:]
+	}
+	return names
+}
+
+// held reports whether a topic's stranded records are left in their tails even though it is mirrored.
+// Stale commits must not come back, and a salvaged topic's copies are made again from the originals.
+func held(t *metadata.Topic) bool {
+	return t.Name == metadata.OffsetsTopic || t.Configs[originConfig] != ""
+}
+
+// salvagedTopic finds or creates the topic that takes a topic's copies.
+func (g Group) salvagedTopic(ctx context.Context, original *metadata.Topic) (*metadata.Topic, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for names := salvagedNames(original); ; {
+		v, free := g.Store.View(), ""
+		for _, name := range names {
+			if t := v.Topic(name); t != nil && t.Configs[originConfig] == original.ID.String() {
+				return t, nil
+			} else if t == nil && free == "" {
+				free = name
+			}
+		}
+		if free == "" {
+			return nil, fmt.Errorf("another topic is named %s; delete it, or export the records", names[len(names)-1])
+		}
+		t, err := metadata.NewTopic(g.Topology, metadata.TopicSpec{
+			Name: free, Partitions: original.Partitions(), MinInSync: original.MinInSync,
+			ReplicationFactor: len(original.Replicas[v.Active()][0]),
+			Configs: map[string]string{
+				originConfig:                   original.ID.String(),
+				metadata.MaxMessageBytesConfig: strconv.Itoa(metadata.MaxMessageBytes(original) + originBytes),
+			},
+		})
+		if err == nil {
+			err = g.Store.CreateTopic(ctx, t)
+		}
+		if err != nil && !errors.Is(err, metadata.ErrTopicExists) {
+			return nil, fmt.Errorf("create %s: %w", free, err)
+		}
+	}
+}

@@ -1,4 +1,4 @@
-# Every target but lint needs only Go and make.
+# Every target but lint and clients needs only Go and make.
 
 GO ?= go
 GOLANGCI_LINT ?= golangci-lint
@@ -25,7 +25,7 @@ ONE_DRILL = failed=0; one() { \
 	printf '%4d s  ' $$(($$(date +%s) - began)); printf '%s\n' "$$out" | sed -n -E '/^[a-z-]+: /,$$p'; }
 VERDICT = [ $$failed -eq 0 ] || { echo "$$failed failed" >&2; exit 1; }
 
-.PHONY: build test drill drills soak simulate fuzz lint
+.PHONY: build test drill drills soak simulate fuzz clients lint
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/holdfast ./cmd/holdfast
@@ -55,6 +55,10 @@ fuzz:
 			$(GO) test $$(dirname $$file) -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME); \
 		done; \
 	done
+
+clients:
+	@command -v kcat >/dev/null || { echo "kcat is not installed; Debian and Homebrew have it." >&2; exit 1; }
+	$(GO) test -tags clients -count 1 -v ./chaos/internal/clients
 
 lint:
 	@command -v "$(GOLANGCI_LINT)" >/dev/null || { echo "$(GOLANGCI_LINT) is not installed; '.ci/run lint' installs and runs it." >&2; exit 1; }

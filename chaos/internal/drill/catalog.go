@@ -38,6 +38,8 @@ type plan struct {
 	stretched bool
 	// bare scripts start their own clients, and leave their faults unmended.
 	bare bool
+	// strands makes the clients' topic async, and requires that some of its records be salvaged.
+	strands bool
 }
 
 const (
@@ -140,6 +142,10 @@ var plans = []plan{
 	{script: starvedLink, wan: true, policy: regions.Policy{Standby: regions.StandbyPolicy{Timeout: starvedWait}}, Info: Info{
 		Name: "starved-link", DefaultRTT: wanRTT,
 		Description: "Offer the link between the regions twice what it carries, in two priorities",
+	}},
+	{script: asyncSalvage, wan: true, policy: salvaging, strands: true, Info: Info{
+		Name: "async-salvage", DefaultRTT: wanRTT,
+		Description: "Cut the WAN under an async topic, kill the active zone, and bring it back",
 	}},
 	{script: random, wan: true, policy: restless, Info: Info{
 		Name: "random", DefaultRTT: wanRTT, Options: []Option{OptionDuration},

@@ -168,11 +168,13 @@ func (r *run) judge() error {
 		return err
 	}
 	r.history = h
+	r.addSalvaged(h)
 	verdict := history.Check(h)
 	if r.review != nil {
 		verdict = r.review(verdict)
 	}
 	r.record(verdict)
+	r.expectSalvaged()
 	r.step("checked %d acknowledged records and %d commits against %d records in the log", r.report.Acked, r.report.CommitsAcked, len(h.Final.Log))
 	return nil
 }

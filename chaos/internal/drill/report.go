@@ -43,6 +43,8 @@ type Report struct {
 	Lost       int `json:"lost"`
 	Duplicated int `json:"duplicated"`
 	Reordered  int `json:"reordered"`
+	// Salvaged records were acknowledged and stranded, and are in the salvaged topic. They are not lost.
+	Salvaged int `json:"salvaged"`
 	// Unreadable records were acknowledged, but the final read could not reach them.
 	Unreadable   int `json:"unreadable"`
 	TwoValues    int `json:"two_values"`
@@ -108,6 +110,7 @@ func (r *run) figure(name string, value int64) {
 func (r *run) record(v history.Verdict) {
 	report := &r.report
 	report.Acked, report.Unacked, report.CommitsAcked = v.Acked, v.Unacked, v.CommitsAcked
+	report.Salvaged = v.Salvaged
 	report.Lost = v.Count(history.Lost)
 	report.Duplicated = v.Count(history.Duplicated)
 	report.Reordered = v.Count(history.Reordered)

@@ -24,6 +24,7 @@ const (
 func (r *run) startLoad(rate int) {
 	load, err := workload.Start(r.ctx, workload.Config{
 		Bootstrap: r.brokers(east).Addresses(), Rate: rate, ClientDefaults: r.config.ClientDefaults, Impatient: !r.plan.bare,
+		Settings: r.plan.settings(),
 	})
 	r.must(err)
 	r.load = load

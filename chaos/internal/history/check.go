@@ -10,7 +10,9 @@ type Verdict struct {
 	// Acked and Unacked count the sends.
 	Acked, Unacked int
 	CommitsAcked   int
-	Anomalies      []Anomaly
+	// Salvaged counts the acknowledged records that are in the salvaged topic instead of their own.
+	Salvaged  int
+	Anomalies []Anomaly
 }
 
 // Count is the number of cases of one kind.
@@ -40,15 +42,17 @@ func Check(h *History) Verdict {
 	}
 
 	log := indexLog(h.Final)
-	lost, unreadable := log.missing(h.acks)
-	gone, _ := log.missing(slices.Values(h.Reads))
+	stranded := h.stranded(log)
+	v.Salvaged = stranded.acked()
+	lost, unreadable := log.missing(stranded.unsalvaged(h.acks))
+	gone, _ := log.missing(stranded.unexplained(h.Reads))
 	skipped, unseen := h.unread(log)
 	commitsLost, commitsUnreadable, commitsPhantom := h.wrongSlots()
 	v.Anomalies = slices.DeleteFunc([]Anomaly{
 		atPositions(Lost, lost),
 		atPositions(Unreadable, unreadable),
 		atPositions(Duplicated, h.duplicates()),
-		atPositions(Reordered, h.reordered()),
+		atPositions(Reordered, slices.Concat(h.reordered(h.Final.Log), h.reordered(h.Final.Salvaged))),
 		atPositions(Backwards, h.backwards()),
 		atPositions(Conflict, log.conflicts(h.acks, slices.Values(h.Reads))),
 		atPositions(Gone, gone),
@@ -81,24 +85,26 @@ func (h *History) wasAcked(v Value) bool { return h.wasSent(v) && h.Sends[v].Ack
 func (h *History) duplicates() []Position {
 	var found []Position
 	seen := make([]bool, len(h.Sends))
-	for _, r := range h.Final.Log {
-		if !h.wasSent(r.Value) {
-			continue
+	for _, records := range [][]Record{h.Final.Log, h.Final.Salvaged} {
+		for _, r := range records {
+			if !h.wasSent(r.Value) {
+				continue
+			}
+			if seen[r.Value] {
+				found = append(found, r.Position)
+			}
+			seen[r.Value] = true
 		}
-		if seen[r.Value] {
-			found = append(found, r.Position)
-		}
-		seen[r.Value] = true
 	}
 	return found
 }
 
 // reordered looks only at the first copy of each acknowledged value, since any other may land late.
-func (h *History) reordered() []Position {
+func (h *History) reordered(log []Record) []Position {
 	var found []Position
 	seen := make([]bool, len(h.Sends))
 	latest := map[int32]Value{}
-	for _, r := range h.Final.Log {
+	for _, r := range log {
 		if !h.wasAcked(r.Value) || seen[r.Value] {
 			continue
 		}
@@ -179,7 +185,7 @@ func (h *History) unread(log finalLog) (skipped, unseen []Position) {
 
 func (h *History) phantoms() []Position {
 	var found []Position
-	for _, records := range [][]Record{h.Reads, h.Final.Log} {
+	for _, records := range [][]Record{h.Reads, h.Final.Log, h.Final.Salvaged} {
 		for _, r := range records {
 			if !h.wasSent(r.Value) {
 				found = append(found, r.Position)

@@ -10,7 +10,8 @@ import (
 const formatVersion = 1
 
 // Encode writes the history as JSON lines, for a person with grep or jq. Each line is an object whose
-// one key says what it holds: history, send, read, commit, complaint, final_record or final_offset.
+// one key says what it holds: history, send, read, commit, complaint, final_record, salvaged
+// or final_offset.
 func (h *History) Encode(w io.Writer) error {
 	buffered := bufio.NewWriter(w)
 	encoder := json.NewEncoder(buffered)
@@ -42,6 +43,9 @@ func (h *History) Encode(w io.Writer) error {
 	}
 	for _, r := range h.Final.Log {
 		line("final_record", r)
+	}
+	for _, r := range h.Final.Salvaged {
+		line("salvaged", r)
 	}
 	for slot, offset := range h.Final.Offsets {
 		line("final_offset", struct {

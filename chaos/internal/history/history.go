@@ -15,6 +15,8 @@ type History struct {
 	Commits []Commit
 	// Group names the consumer group. Commits of other groups are positions that nobody reads from.
 	Group string
+	// MayStrand is set if a promotion was allowed to leave records out of the topic.
+	MayStrand bool
 	// Complaints are the errors that a client should never be given, whatever fails.
 	Complaints []Complaint
 	// End is when the clients were closed.
@@ -92,6 +94,9 @@ type Final struct {
 	Log []Record
 	// Whole marks the partitions that were read to their end.
 	Whole map[int32]bool
+	// Salvaged holds the records of the salvaged topic, in its order, each at the position that its
+	// headers give as its origin.
+	Salvaged []Record
 	// Offsets holds every slot that could be read, with NoOffset for an empty one.
 	Offsets map[Slot]int64
 }

@@ -68,7 +68,7 @@ func drillPage(p *page, r chaos.Report) {
 		p.line("acknowledged\t%d (%d before the failure, with %d more in flight)", r.Acked, r.AckedBefore, r.InFlight)
 		p.line("lost\t%d", r.Lost)
 		if r.Stranded > 0 {
-			p.line("stranded\t%d", r.Stranded)
+			p.line("stranded\t%d, and %d commits", r.Stranded, r.CommitsStranded)
 		}
 		if r.Unreadable > 0 {
 			p.line("unreadable\t%d", r.Unreadable)

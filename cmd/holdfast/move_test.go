@@ -2,7 +2,7 @@ package main
 
 import "github.com/holdfast/holdfast/failover"
 
-// checkMoves leaves east active again.
+// checkMoves starts a deployment that is down, with east active in term 1.
 func (u user) checkMoves() {
 	protected := func() {
 		u.eventually("the group is protected", func() bool {
@@ -11,6 +11,7 @@ func (u user) checkMoves() {
 			return s.Protected
 		})
 	}
+	u.expect(exitOK, "up", "--detach")
 	protected()
 	u.expect(exitUsage, "switchover", "--to", "north").mentions("east or west")
 	u.expect(exitOK, "switchover", "--to", "west", "--dry-run", "--yes").mentions("Plan: switch over from east to west", "dry run")
@@ -36,5 +37,4 @@ func (u user) checkMoves() {
 	if u.expect(exitOK, "history", "--last", "2", "-o", "json").decode(&entries); len(entries) != 2 || entries[0].Action != "resume" {
 		u.Errorf("the last two entries are %+v", entries)
 	}
-	protected()
 }

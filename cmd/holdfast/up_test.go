@@ -45,10 +45,10 @@ func TestADeploymentsLife(t *testing.T) {
 		{"verify", user.checkVerify},
 		{"bad lines", user.checkBadLines},
 		{"a rerun starts only what died", user.checkRerun},
-		{"switchover, pause and history", user.checkMoves},
 		{"down", user.checkDown},
 		{"a foreign data folder", user.checkForeignFolder},
 		{"the foreground, on the old data", user.checkForeground},
+		{"switchover, pause and history", user.checkMoves},
 	} {
 		if !t.Run(step.name, func(t *testing.T) { step.run(user{T: t, home: u.home}) }) {
 			return

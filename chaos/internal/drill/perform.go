@@ -170,11 +170,11 @@ func (r *run) judge() error {
 	r.history = h
 	r.addSalvaged(h)
 	verdict := history.Check(h)
+	r.step("checked %d acknowledged records and %d commits against %d records in the log", verdict.Acked, verdict.CommitsAcked, len(h.Final.Log))
 	if r.review != nil {
 		verdict = r.review(verdict)
 	}
 	r.record(verdict)
 	r.expectSalvaged()
-	r.step("checked %d acknowledged records and %d commits against %d records in the log", r.report.Acked, r.report.CommitsAcked, len(h.Final.Log))
 	return nil
 }

@@ -54,7 +54,8 @@ type Report struct {
 	CommitsLost  int `json:"commits_lost"`
 	// Stranded records were acknowledged, and left behind by a promotion that was allowed to. They
 	// are not counted as Lost.
-	Stranded int `json:"stranded,omitempty"`
+	Stranded        int `json:"stranded,omitempty"`
+	CommitsStranded int `json:"commits_stranded,omitempty"`
 	// Anomalies names the partitions and offsets of everything that the checker found.
 	Anomalies []Anomaly `json:"anomalies,omitempty"`
 

@@ -102,7 +102,7 @@ func switchover(r *run) {
 	h, err := async.Finish(r.ctx, brokers)
 	r.must(err)
 	second := history.Check(h)
-	r.step("checked %d acknowledged records of the async topic, and found %d kinds of anomaly", second.Acked, len(second.Anomalies))
+	r.step("checked %d acknowledged records of the async topic against %d records in its log", second.Acked, len(h.Final.Log))
 	r.review = func(v history.Verdict) history.Verdict {
 		v.Acked, v.Unacked, v.CommitsAcked = v.Acked+second.Acked, v.Unacked+second.Unacked, v.CommitsAcked+second.CommitsAcked
 		v.Anomalies = append(v.Anomalies, second.Anomalies...)
@@ -168,8 +168,8 @@ func (r *run) excuse(v history.Verdict, bounds []failover.PartitionBound) histor
 	if stranded == 0 {
 		r.fail(errors.New("no record was stranded, so the drill proves nothing"))
 	} else if v.Count(history.Lost) == 0 {
-		r.report.Stranded = stranded
-		r.step("%d records were stranded, all within the plan's bounds, and so were %d commits", stranded, commits)
+		r.report.Stranded, r.report.CommitsStranded = stranded, commits-v.Count(history.CommitLost)
+		r.step("%d records were stranded, all within the plan's bounds, and so were %d commits", stranded, r.report.CommitsStranded)
 	}
 	return v
 }

@@ -200,4 +200,9 @@ func TestAMoveNeedsAControllerAndARegion(t *testing.T) {
 	s.Stop(controllers...)
 	_, err = s.operator().Plan(s.ctx, toWest())
 	s.refused(err, "no controller is running")
+
+	// A plan that was made while they ran must not be left for them to find.
+	_, err = s.operator().Carry(s.ctx, plan, func(failover.Step) {})
+	s.refused(err, "rolled back", "no controller carried it on")
+	s.wantHistory("east", "failover:abandoned")
 }

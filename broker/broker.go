@@ -39,9 +39,12 @@ type broker struct {
 	clients, links, admin net.Listener
 	dir                   *datadir.Dir
 	metadata              *metadata.Store
+	keeper                *keeper
 	findings              findings
 	// logs is opened anew for each session.
 	logs *log.Store
+	// opened is logs while they are open, for the routes.
+	opened atomic.Pointer[log.Store]
 	// serving is nil between sessions.
 	serving atomic.Pointer[session]
 }
@@ -50,7 +53,7 @@ type broker struct {
 // as long as it must. It fails if a port or the data folder is taken, or if the disk fails a sync:
 // what the disk holds is then unknown, and only recovery at the next start can say.
 func Run(ctx context.Context, cfg Config) (err error) {
-	b := &broker{Config: cfg, findings: findings{added: make(chan struct{}, 1)}}
+	b := &broker{Config: cfg}
 	if b.self, err = cfg.Topology.Broker(cfg.Name); err != nil {
 		return err
 	}
@@ -64,22 +67,29 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		return err
 	}
 	defer b.dir.Close()
-	if b.clients, err = serve.Listen(cfg.Name+"'s Kafka address", b.self.Address); err != nil {
+	if b.keeper, err = openKeeper(b.self); err != nil {
+		return err
+	}
+	return metadata.Follow(cfg.Topology, cfg.Logger, b.keeper.last().Era, func(store *metadata.Store) error {
+		afresh := &broker{Config: cfg, self: b.self, dir: b.dir, keeper: b.keeper, metadata: store, findings: findings{added: make(chan struct{}, 1)}}
+		return afresh.runEra(ctx)
+	})
+}
+
+// runEra serves until etcd is recovered. Nothing but the disk carries over to the next era.
+func (b *broker) runEra(ctx context.Context) (err error) {
+	if b.clients, err = serve.Listen(b.Name+"'s Kafka address", b.self.Address); err != nil {
 		return err
 	}
 	defer b.clients.Close()
-	if b.links, err = serve.Listen(cfg.Name+"'s link address", b.self.Link); err != nil {
+	if b.links, err = serve.Listen(b.Name+"'s link address", b.self.Link); err != nil {
 		return err
 	}
 	defer b.links.Close()
-	if b.admin, err = serve.Listen(cfg.Name+"'s HTTP address", b.self.HTTP); err != nil {
+	if b.admin, err = serve.Listen(b.Name+"'s HTTP address", b.self.HTTP); err != nil {
 		return err
 	}
 	defer b.admin.Close()
-	if b.metadata, err = metadata.Open(cfg.Topology, cfg.Logger); err != nil {
-		return err
-	}
-	defer b.metadata.Close()
 
 	return serve.Together(ctx,
 		b.metadata.Run,
@@ -90,6 +100,9 @@ func Run(ctx context.Context, cfg Config) (err error) {
 // runSessions repairs a corrupt replica by way of a restart within the process. Recovery cuts the
 // log to its good prefix, the next session registers as having lost it, and its leader sends the rest.
 func (b *broker) runSessions(ctx context.Context) error {
+	if err := b.withSpace(ctx, func() error { return b.keeper.meet(b.metadata.View().Era()) }); err != nil {
+		return err
+	}
 	var recheck []log.Segment
 	for {
 		err := b.runSession(ctx, recheck)
@@ -107,10 +120,11 @@ func (b *broker) runSession(ctx context.Context, recheck []log.Segment) error {
 	var replicas atomic.Pointer[replica.Manager] // set once the broker has registered
 	diskFailed := make(chan error, 1)
 	options := log.Options{
-		Logger:    b.Logger,
-		Recheck:   recheck,
-		OnCorrupt: b.findings.add,
-		OnFailure: func(err error) { diskFailed <- err },
+		Logger:      b.Logger,
+		Recheck:     recheck,
+		BeforeFirst: b.keeper.cover,
+		OnCorrupt:   b.findings.add,
+		OnFailure:   func(err error) { diskFailed <- err },
 		OnDurable: func(p stream.Partition) {
 			if m := replicas.Load(); m != nil {
 				m.Synced(p)
@@ -124,6 +138,7 @@ func (b *broker) runSession(ctx context.Context, recheck []log.Segment) error {
 	if err != nil {
 		return fmt.Errorf("open the log in %s: %w", b.self.DataDir, err)
 	}
+	b.opened.Store(b.logs)
 	err = serve.Together(ctx,
 		func(ctx context.Context) error { return b.serve(ctx, &replicas) },
 		func(ctx context.Context) error {
@@ -134,6 +149,8 @@ func (b *broker) runSession(ctx context.Context, recheck []log.Segment) error {
 				return nil
 			}
 		})
+	b.opened.Store(nil)
+	b.keeper.end()
 	// Without space for a last checkpoint, the journal still holds all that was reported durable.
 	closing := b.logs.Close()
 	switch {
@@ -185,6 +202,7 @@ func (b *broker) serve(ctx context.Context, registered *atomic.Pointer[replica.M
 	parts.Go(func() error { b.logs.Scrub(ctx, b.Topology.Policy.Storage.ScrubEvery); return nil })
 	parts.Go(func() error { return b.watchFindings(ctx) })
 	parts.Go(func() error { b.sweepTails(ctx); return nil })
+	parts.Go(func() error { b.keepBackup(ctx); return nil })
 	return parts.Wait()
 }
 
@@ -197,9 +215,15 @@ func (b *broker) register(ctx context.Context) (link.Hello, error) {
 	if err := b.withSpace(ctx, func() error { return b.dir.BindCluster(v.ClusterID()) }); err != nil {
 		return link.Hello{}, err
 	}
-	hello := link.Hello{Cluster: v.ClusterID(), From: b.Name, Broker: stream.BrokerID(b.self.ID)}
+	if err := b.reconcile(ctx, v); err != nil {
+		return link.Hello{}, err
+	}
+	hello := link.Hello{Cluster: v.ClusterID(), Era: v.Era().String(), From: b.Name, Broker: stream.BrokerID(b.self.ID)}
 	damaged := b.logs.Damaged()
 	if hello.Session, err = b.metadata.Register(ctx, hello.Broker, b.logs.ID(), damaged); err != nil {
+		return link.Hello{}, err
+	}
+	if err := b.withSpace(ctx, func() error { return b.keeper.begin(b.metadata, b.logs.ID(), damaged) }); err != nil {
 		return link.Hello{}, err
 	}
 	for _, p := range damaged {

@@ -9,6 +9,7 @@ import (
 	"github.com/holdfast/holdfast/internal/measure"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/tails"
+	"github.com/holdfast/holdfast/metadata"
 )
 
 // session is what the routes of a registered broker work on.
@@ -22,6 +23,8 @@ func (b *broker) routes() map[string]http.Handler {
 	return map[string]http.Handler{
 		"POST " + checksum.Path: b.checksumRoute(),
 		"GET " + measure.Path:   b.inSession(func(s *session, _ *http.Request) (any, error) { return s.replicas.Measure(), nil }),
+
+		"GET " + metadata.HoldingsPath: serve.JSON(b.holdings),
 
 		"GET " + tails.ListPath:     b.inSession(listTails),
 		"POST " + tails.BatchesPath: atMost(maxTailReads, http.HandlerFunc(b.sendTail)),

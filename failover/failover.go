@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast/holdfast/failover/internal/announce"
 	"github.com/holdfast/holdfast/failover/internal/detect"
 	"github.com/holdfast/holdfast/failover/internal/promote"
+	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
@@ -27,6 +28,11 @@ type Config struct {
 
 // Run works until ctx ends, and then returns nil. It waits for etcd as long as it must.
 func Run(ctx context.Context, cfg Config) error {
+	return metadata.Follow(cfg.Topology, cfg.Logger, decide.Era{}, func(store *metadata.Store) error { return runEra(ctx, cfg, store) })
+}
+
+// runEra works until etcd is recovered.
+func runEra(ctx context.Context, cfg Config, store *metadata.Store) error {
 	self, err := cfg.Topology.Controller(cfg.Name)
 	if err != nil {
 		return err
@@ -41,17 +47,12 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	defer admin.Close()
-	store, err := metadata.Open(cfg.Topology, cfg.Logger)
-	if err != nil {
-		return err
-	}
-	defer store.Close()
 
 	return serve.Together(ctx,
 		store.Run,
 		func(ctx context.Context) error { return serve.HTTP(ctx, admin, nil) },
 		func(ctx context.Context) error {
-			if err := promote.Found(ctx, cfg.Topology, store); err != nil {
+			if err := promote.Found(ctx, cfg.Topology, store, cfg.Logger); err != nil {
 				return err
 			}
 			detector := detect.New(cfg.Topology, cfg.Name, store)

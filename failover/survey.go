@@ -66,7 +66,7 @@ func brokerAnswers(ctx context.Context, v *metadata.View, b regions.Broker) bool
 	if v == nil {
 		return answers(ctx, b.Node)
 	}
-	conn, err := link.Dial(ctx, b.Link, link.Hello{Cluster: v.ClusterID(), From: "status", To: b.Name, Role: link.Probe, Broker: stream.NoBroker})
+	conn, err := link.Dial(ctx, b.Link, link.Hello{Cluster: v.ClusterID(), Era: v.Era().String(), From: "status", To: b.Name, Role: link.Probe, Broker: stream.NoBroker})
 	if err != nil {
 		return false
 	}

@@ -125,6 +125,9 @@ func hedged[T any](ctx context.Context, e *endpoints, call func(context.Context,
 				e.quickest.Store(a.from)
 				return a.value, nil
 			}
+			if errors.Is(a.err, errUnreadable) {
+				return a.value, a.err
+			}
 			if ctx.Err() == nil {
 				last = a.err
 			}

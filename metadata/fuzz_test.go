@@ -57,7 +57,7 @@ func FuzzDecode(f *testing.F) {
 		if second, err := encode(again); err != nil || second != text {
 			t.Errorf("%s came back as %s, %v", text, second, err)
 		}
-		held := emptySnapshot().with(1, []decide.Record{{Key: key, Revision: 1, Value: value}}).Get(key)
+		held := emptySnapshot(decide.Era{}).with(1, []decide.Record{{Key: key, Revision: 1, Value: value}}).Get(key)
 		if held.Value == nil || !reflect.DeepEqual(held.Value, value) {
 			t.Errorf("a view holds %+v as %+v", value, held)
 		}

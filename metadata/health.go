@@ -9,7 +9,8 @@ import (
 // MemberHealth is what one member of etcd says of itself.
 type MemberHealth struct {
 	Endpoint string
-	// Healthy means that it votes, has no alarm, and has just served a read with a quorum behind it.
+	// Healthy means that it votes, has no alarm, and has just served a read of this group's present
+	// era with a quorum behind it.
 	Healthy bool
 	Leader  bool
 }
@@ -27,7 +28,8 @@ func (s *Store) Members(ctx context.Context) []MemberHealth {
 				return
 			}
 			socket.Close()
-			if _, err := member.Get(ctx, s.root); err != nil {
+			v := s.View()
+			if seen, _, err := s.look(ctx, member, v.Era(), quorum); err != nil || !seen.holds(v.Era(), v.ClusterID()) {
 				return
 			}
 			if status, err := member.Status(ctx, "http://"+member.address); err == nil {

@@ -7,12 +7,10 @@ import (
 	"github.com/holdfast/holdfast/internal/decide"
 )
 
-// Every key is /holdfast/<group>/ followed by a decide.Key, and every value is
+// Every key is its era's root followed by a decide.Key, and every value is
 //
 //	{"version": 1, "value": <the record as JSON>}
 const formatVersion = 1
-
-func rootOf(group string) string { return "/holdfast/" + group + "/" }
 
 type envelope[T any] struct {
 	Version int `json:"version"`
@@ -49,6 +47,10 @@ func decodeValue(key decide.Key, data []byte) (any, error) {
 		return unmarshal[decide.Elected](data)
 	case key == decide.SessionsKey:
 		return unmarshal[decide.Sessions](data)
+	case key == eraName:
+		return unmarshal[decide.Era](data)
+	case key == decide.LineageKey:
+		return unmarshal[decide.Lineage](data)
 	case key == decide.DrainKey:
 		return unmarshal[decide.Drain](data)
 	case key == decide.PauseKey:

@@ -1,9 +1,9 @@
 // Package metadata is the state that a cluster group shares: its schema in etcd, conditional
 // writes, and a watched view. It serves Holdfast's own roles.
 //
-// A view is always all of etcd's keys at one revision, and views only move forward. Every write is
-// conditional, so it is safe to repeat and harmless when late. No lease is used: etcd can revoke
-// one under a healthy holder, so the controllers' probes decide who is alive.
+// A view is always all of etcd's keys at one revision, and within an era views only move forward.
+// Every write is conditional, so it is safe to repeat and harmless when late. No lease is used:
+// etcd can revoke one under a healthy holder, so the controllers' probes decide who is alive.
 package metadata
 
 import (
@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -24,7 +25,9 @@ var (
 
 // Store is one process's access to the shared state. It is safe for concurrent use.
 type Store struct {
-	root   string
+	group string
+	// pinned is set if the store may not move on to a later era.
+	pinned bool
 	etcd   *endpoints
 	logger *slog.Logger
 
@@ -35,14 +38,19 @@ type Store struct {
 	heard atomic.Pointer[time.Time]
 }
 
-// Open prepares a store, without waiting for etcd. Its view is empty until Run or Refresh fills it.
+// Open prepares a store, without waiting for etcd. Its view is empty until Run or Refresh fills it,
+// and is emptied again by a recovery of etcd. So it is for commands: servers use [Follow].
 func Open(t *regions.Topology, logger *slog.Logger) (*Store, error) {
+	return open(t, logger, decide.Era{}, false)
+}
+
+func open(t *regions.Topology, logger *slog.Logger, era decide.Era, pinned bool) (*Store, error) {
 	etcd, err := dialEndpoints(t.EtcdEndpoints())
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{root: rootOf(t.Group), etcd: etcd, logger: logger}
-	s.view.Store(newView(emptySnapshot()))
+	s := &Store{group: t.Group, pinned: pinned, etcd: etcd, logger: logger}
+	s.view.Store(newView(emptySnapshot(era)))
 	s.heard.Store(new(time.Time))
 	return s, nil
 }

@@ -27,6 +27,9 @@ func (v *View) Superseded() <-chan struct{} { return v.superseded }
 // someone else's write to a shared etcd, of which no watch tells.
 func (v *View) Changed() stream.Revision { return v.records.changed }
 
+// Era is that of the keys that the view shows. Revisions of different eras do not compare.
+func (v *View) Era() decide.Era { return v.records.era }
+
 // ClusterID is the one id that clients see in every region.
 func (v *View) ClusterID() string { return v.Reign().ClusterID }
 
@@ -90,13 +93,14 @@ func newRow(r decide.Record) *row {
 
 // snapshot implements decide.Records on go-memdb, whose copies share all that has not changed.
 type snapshot struct {
+	era decide.Era
 	db       *memdb.MemDB
 	revision stream.Revision
 	changed  stream.Revision
 }
 
-func emptySnapshot() *snapshot {
-	return &snapshot{db: must(memdb.NewMemDB(&memdb.DBSchema{Tables: map[string]*memdb.TableSchema{
+func emptySnapshot(era decide.Era) *snapshot {
+	return &snapshot{era: era, db: must(memdb.NewMemDB(&memdb.DBSchema{Tables: map[string]*memdb.TableSchema{
 		table: {Name: table, Indexes: map[string]*memdb.IndexSchema{
 			byKey:     {Name: byKey, Unique: true, Indexer: &memdb.StringFieldIndex{Field: "Key"}},
 			byTopicID: {Name: byTopicID, AllowMissing: true, Indexer: &memdb.StringFieldIndex{Field: "TopicID"}},
@@ -118,7 +122,7 @@ func (s *snapshot) with(revision stream.Revision, records []decide.Record) *snap
 		}
 	}
 	txn.Commit()
-	return &snapshot{db: db, revision: revision, changed: changed}
+	return &snapshot{era: s.era, db: db, revision: revision, changed: changed}
 }
 
 func (s *snapshot) Revision() stream.Revision { return s.revision }

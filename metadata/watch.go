@@ -10,6 +10,7 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/connectivity"
 
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
@@ -27,7 +28,7 @@ const (
 )
 
 // Run keeps the view current until ctx ends, through any outage of etcd. It fails only if etcd
-// holds a record that this release cannot read.
+// holds a record that this release cannot read or, under [Follow], a later era.
 func (s *Store) Run(ctx context.Context) error {
 	for warned := false; ; warned = true {
 		err := s.Refresh(ctx)
@@ -37,7 +38,7 @@ func (s *Store) Run(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return nil
 		}
-		if errors.Is(err, errUnreadable) {
+		if fatal(err) {
 			return err
 		}
 		if !warned {
@@ -50,9 +51,14 @@ func (s *Store) Run(ctx context.Context) error {
 	// Every member is watched and the first to tell of a revision wins, so a frozen one delays nothing.
 	for _, member := range s.etcd.all {
 		group.Go(func() error {
-			for ctx.Err() == nil {
-				if err := s.watch(ctx, member); errors.Is(err, errUnreadable) {
+			for warned := false; ctx.Err() == nil; {
+				err := s.watch(ctx, member)
+				if fatal(err) {
 					return err
+				}
+				if errors.Is(err, errForeign) && !warned {
+					s.logger.Warn("ignoring a member of etcd", "member", member.address, "reason", err)
+					warned = true
 				}
 				select {
 				case <-time.After(rewatchAfter):
@@ -66,57 +72,121 @@ func (s *Store) Run(ctx context.Context) error {
 	return group.Wait()
 }
 
+func fatal(err error) bool { return errors.Is(err, errUnreadable) || errors.As(err, new(recovered)) }
+
 // Reachable reports whether a member that has a leader has spoken lately.
 func (s *Store) Reachable() bool { return time.Since(*s.heard.Load()) < silentLimit }
 
 // Refresh reads everything, with a quorum's confirmation, and moves the view up to it.
 func (s *Store) Refresh(ctx context.Context) error {
+	if s.View().Revision() == 0 {
+		if err := s.meet(s.latestEra(ctx)); fatal(err) {
+			return err
+		}
+	}
+	for {
+		if err := s.read(ctx, s.View()); !errors.Is(err, errMovedOn) {
+			return err
+		}
+	}
+}
+
+// read is Refresh, within v's era.
+func (s *Store) read(ctx context.Context, v *View) error {
+	type page struct {
+		sighting
+		*clientv3.GetResponse
+	}
+	era, cluster, root := v.Era(), v.ClusterID(), s.root(v.Era())
 	var records []decide.Record
 	var revision stream.Revision // The first page fixes it for the others.
-	for from, more := s.root, true; more; {
-		options := []clientv3.OpOption{
-			clientv3.WithRange(clientv3.GetPrefixRangeEnd(s.root)), clientv3.WithLimit(keysPerPage), clientv3.WithRev(int64(revision)),
-		}
-		first := from // A hedged call may outlive this turn of the loop.
-		page, err := hedged(ctx, s.etcd, func(ctx context.Context, member *endpoint) (*clientv3.GetResponse, error) {
-			return member.Get(ctx, first, options...)
+	for from, more := root, true; more; {
+		// A hedged call may outlive this turn of the loop.
+		want, get := cluster, clientv3.OpGet(from,
+			clientv3.WithRange(clientv3.GetPrefixRangeEnd(root)), clientv3.WithLimit(keysPerPage), clientv3.WithRev(int64(revision)))
+		p, err := hedged(ctx, s.etcd, func(ctx context.Context, member *endpoint) (page, error) {
+			seen, got, err := s.look(ctx, member, era, quorum, get)
+			if err == nil && seen.era.Term <= era.Term && !seen.holds(era, want) {
+				err = errForeign
+			}
+			return page{seen, got}, err
 		})
+		if err == nil {
+			err = s.meet(p.era)
+		}
+		if err == nil && p.era != era {
+			err = errMovedOn
+		}
 		if err != nil {
 			return err
 		}
-		for _, kv := range page.Kvs {
-			r, err := s.record(kv, false)
+		for _, kv := range p.Kvs {
+			r, err := record(root, kv, false)
 			if err != nil {
 				return err
 			}
 			records, from = append(records, r), string(kv.Key)+"\x00"
 		}
-		revision, more = cmp.Or(revision, stream.Revision(page.Header.Revision)), page.More
+		revision, cluster, more = cmp.Or(revision, p.revision), p.reign.ClusterID, p.More
 	}
-	s.heard.Store(new(time.Now()))
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.View().Era() != era {
+		return errMovedOn
+	}
+	s.heard.Store(new(time.Now()))
 	if revision > s.View().Revision() {
-		s.publishLocked(emptySnapshot().with(revision, records))
+		s.publishLocked(emptySnapshot(era).with(revision, records))
 	}
 	return nil
 }
 
+// watch follows one member for as long as it is known to hold this group's present era.
 func (s *Store) watch(ctx context.Context, member *endpoint) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	// It starts at the view's revision, not after it: etcd gives no sign of life for a watch whose
-	// first revision is still to come.
-	from := clientv3.WithRev(int64(s.View().Revision()))
-	for response := range member.Watch(ctx, s.root, clientv3.WithPrefix(), from) {
+	v := s.View()
+	looking, stop := context.WithTimeout(ctx, callTimeout)
+	seen, _, err := s.look(looking, member, v.Era(), alone)
+	if err == nil && !seen.holds(v.Era(), v.ClusterID()) && seen.era.Term <= v.Era().Term {
+		seen, _, err = s.look(looking, member, v.Era(), quorum) // It may only be behind.
+	}
+	stop()
+	if err == nil {
+		err = s.meet(seen.era)
+	}
+	switch {
+	case err != nil:
+		return err
+	case !seen.holds(v.Era(), v.ClusterID()):
+		return errForeign
+	case v.Revision() == 0:
+		return s.Refresh(ctx)
+	}
+	// etcd's client would resume the watch on whichever etcd next has this address.
+	go func() {
+		member.ActiveConnection().WaitForStateChange(ctx, connectivity.Ready)
+		cancel()
+	}()
+	// A watch starts at a revision that has been seen, not after it: etcd gives no sign of life for
+	// one whose first revision is still to come.
+	eras := member.Watch(ctx, s.eraKey(), clientv3.WithRev(int64(seen.revision)))
+	go func() {
+		defer cancel()
+		for response := range eras {
+			if n := len(response.Events); n > 0 && stream.Revision(response.Events[n-1].Kv.ModRevision) > seen.revision {
+				return
+			}
+		}
+	}()
+	for response := range member.Watch(ctx, s.root(v.Era()), clientv3.WithPrefix(), clientv3.WithRev(int64(v.Revision()))) {
 		if response.CompactRevision != 0 {
 			return s.Refresh(ctx)
 		}
 		if err := response.Err(); err != nil {
 			return err
 		}
-		s.heard.Store(new(time.Now()))
-		if err := s.apply(member, response.Events); err != nil {
+		if err := s.apply(member, v.Era(), response.Events); err != nil {
 			return err
 		}
 	}
@@ -124,16 +194,20 @@ func (s *Store) watch(ctx context.Context, member *endpoint) error {
 }
 
 // apply takes events that begin no later than the view, and never split a revision.
-func (s *Store) apply(from *endpoint, events []*clientv3.Event) error {
+func (s *Store) apply(from *endpoint, era decide.Era, events []*clientv3.Event) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	present := s.View().records
+	present, root := s.View().records, s.root(era)
+	if present.era != era {
+		return errMovedOn
+	}
+	s.heard.Store(new(time.Now()))
 	var records []decide.Record
 	for _, event := range events {
 		if stream.Revision(event.Kv.ModRevision) <= present.revision {
 			continue
 		}
-		r, err := s.record(event.Kv, event.Type == clientv3.EventTypeDelete)
+		r, err := record(root, event.Kv, event.Type == clientv3.EventTypeDelete)
 		if err != nil {
 			return err
 		}
@@ -146,8 +220,8 @@ func (s *Store) apply(from *endpoint, events []*clientv3.Event) error {
 	return nil
 }
 
-func (s *Store) record(kv *mvccpb.KeyValue, deleted bool) (r decide.Record, err error) {
-	r.Key = decide.Key(strings.TrimPrefix(string(kv.Key), s.root))
+func record(root string, kv *mvccpb.KeyValue, deleted bool) (r decide.Record, err error) {
+	r.Key = decide.Key(strings.TrimPrefix(string(kv.Key), root))
 	r.Revision = stream.Revision(kv.ModRevision)
 	if !deleted {
 		r.Value, err = decode(r.Key, kv.Value)

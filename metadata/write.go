@@ -53,6 +53,7 @@ func (s *Store) update(ctx context.Context, decision func(*View) (decide.Write, 
 }
 
 func (s *Store) try(ctx context.Context, writes []decide.Write) (landed int, err error) {
+	era := s.View().Era()
 	var changedAt stream.Revision
 	events := make(map[string]int)
 	defer func() {
@@ -63,7 +64,7 @@ func (s *Store) try(ctx context.Context, writes []decide.Write) (landed int, err
 		}
 	}()
 	for batch := range slices.Chunk(writes, writesPerRequest) {
-		response, err := s.send(ctx, batch)
+		response, err := s.send(ctx, era, batch)
 		if err != nil {
 			return landed, err
 		}
@@ -90,23 +91,30 @@ func (s *Store) try(ctx context.Context, writes []decide.Write) (landed int, err
 	return landed, nil
 }
 
-func (s *Store) send(ctx context.Context, batch []decide.Write) (*clientv3.TxnResponse, error) {
+func (s *Store) send(ctx context.Context, era decide.Era, batch []decide.Write) (*clientv3.TxnResponse, error) {
+	ours, err := s.stillOurs(era)
+	if err != nil {
+		return nil, err
+	}
 	ops := make([]clientv3.Op, len(batch))
 	for i, w := range batch {
-		var err error
-		if ops[i], err = s.transaction(w); err != nil {
+		if ops[i], err = transaction(s.root(era), w); err != nil {
 			return nil, err
 		}
 	}
 	return hedged(ctx, s.etcd, func(ctx context.Context, member *endpoint) (*clientv3.TxnResponse, error) {
-		return member.Txn(ctx).Then(ops...).Commit()
+		response, err := member.Txn(ctx).If(ours...).Then(ops...).Commit()
+		if err == nil && !response.Succeeded {
+			err = errForeign
+		}
+		return response, err
 	})
 }
 
-func (s *Store) transaction(w decide.Write) (clientv3.Op, error) {
+func transaction(root string, w decide.Write) (clientv3.Op, error) {
 	compares := make([]clientv3.Cmp, len(w.Guards))
 	for i, g := range w.Guards {
-		key := s.root + string(g.Key)
+		key := root + string(g.Key)
 		switch g.Test {
 		case decide.Is:
 			compares[i] = clientv3.Compare(clientv3.ModRevision(key), "=", int64(g.Revision))
@@ -118,7 +126,7 @@ func (s *Store) transaction(w decide.Write) (clientv3.Op, error) {
 	}
 	ops := make([]clientv3.Op, len(w.Changes))
 	for i, c := range w.Changes {
-		key := s.root + string(c.Key)
+		key := root + string(c.Key)
 		switch {
 		case c.Prefix:
 			ops[i] = clientv3.OpDelete(key, clientv3.WithPrefix())

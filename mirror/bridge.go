@@ -14,7 +14,7 @@ import (
 // bridge joins one active broker to one of the standby's. Each pair has its own, so that a broker
 // that stalls holds up only its own partitions.
 type bridge struct {
-	worker, cluster string
+	worker, cluster, era string
 	source, sink    regions.Broker
 }
 
@@ -46,6 +46,6 @@ func (b bridge) run(ctx context.Context) error {
 
 func (b bridge) dial(ctx context.Context, to regions.Broker, role link.Role, speakingFor regions.Broker) (*link.Conn, error) {
 	return link.Dial(ctx, to.Link, link.Hello{
-		Cluster: b.cluster, From: b.worker, To: to.Name, Role: role, Broker: stream.BrokerID(speakingFor.ID),
+		Cluster: b.cluster, Era: b.era, From: b.worker, To: to.Name, Role: role, Broker: stream.BrokerID(speakingFor.ID),
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/mirror/internal/salvage"
@@ -30,6 +31,11 @@ type Config struct {
 
 // Run works until ctx ends, and then returns nil. It waits for etcd as long as it must.
 func Run(ctx context.Context, cfg Config) error {
+	return metadata.Follow(cfg.Topology, cfg.Logger, decide.Era{}, func(store *metadata.Store) error { return runEra(ctx, cfg, store) })
+}
+
+// runEra works until etcd is recovered.
+func runEra(ctx context.Context, cfg Config, store *metadata.Store) error {
 	self, err := cfg.Topology.Mirror(cfg.Name)
 	if err != nil {
 		return err
@@ -39,11 +45,6 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	defer admin.Close()
-	store, err := metadata.Open(cfg.Topology, cfg.Logger)
-	if err != nil {
-		return err
-	}
-	defer store.Close()
 
 	salvager := salvage.Group{Topology: cfg.Topology, Store: store}
 	return serve.Together(ctx,
@@ -72,7 +73,7 @@ func workTerm(ctx context.Context, cfg Config, region string, store *metadata.St
 		for _, source := range cfg.Topology.Brokers() {
 			for _, sink := range cfg.Topology.Brokers() {
 				if source.Region == v.Active() && sink.Region == region {
-					b := bridge{worker: cfg.Name, cluster: v.ClusterID(), source: source, sink: sink}
+					b := bridge{worker: cfg.Name, cluster: v.ClusterID(), era: v.Era().String(), source: source, sink: sink}
 					bridges.Go(func() { b.keep(term, cfg.Logger) })
 				}
 			}

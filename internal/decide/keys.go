@@ -16,6 +16,7 @@ const (
 	ElectedKey  Key = "elected"
 	SessionsKey Key = "sessions"
 	DrainKey    Key = "drain"
+	LineageKey  Key = "lineage"
 
 	PauseKey       Key = "pause"
 	OperationKey   Key = "operation"

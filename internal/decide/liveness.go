@@ -34,9 +34,16 @@ func (s Reports) Deserted(controller string) bool {
 }
 
 // Isolated reports whether a controller hears no other and misses most brokers. The fault is then
-// more likely its own, and it had better leave everything alone.
+// more likely its own, and it had better leave everything alone. Brokers that have never registered
+// do not count, so that the last site can run on its own after a recovery.
 func (s Reports) Isolated(controller string) bool {
-	return len(s) == 1 && len(s[controller].Down) > len(s[controller].Up)
+	missed := 0
+	for _, m := range s[controller].Down {
+		if m.Session != 0 {
+			missed++
+		}
+	}
+	return len(s) == 1 && missed > len(s[controller].Up)
 }
 
 // sitesToAgree is how many sites must find a broker dead before that counts against its cluster.

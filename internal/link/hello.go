@@ -37,6 +37,8 @@ type Hello struct {
 	Version int `json:"version"`
 	// Cluster is the cluster id. With To, it keeps a wrong address from joining the wrong ends.
 	Cluster string `json:"cluster"`
+	// Era keeps processes from before a recovery of etcd apart from those after it.
+	Era string `json:"era,omitempty"`
 	From    string `json:"from"`
 	To      string `json:"to"`
 	Role    Role   `json:"role,omitempty"`
@@ -116,6 +118,8 @@ func (c *Conn) answer(self Hello) bool {
 		self.Refusal = fmt.Sprintf("it speaks link version %d, not %d; run the same release on both", version, c.Peer.Version)
 	case c.Peer.Cluster != self.Cluster:
 		self.Refusal = fmt.Sprintf("it belongs to cluster %s, not %s; check the addresses in the configuration", self.Cluster, c.Peer.Cluster)
+	case c.Peer.Era != self.Era:
+		self.Refusal = fmt.Sprintf("it is in era %q, not %q, for etcd has been recovered; see holdfast runbook etcd-quorum-loss", self.Era, c.Peer.Era)
 	case c.Peer.To != self.From:
 		self.Refusal = fmt.Sprintf("it is %s, not %s; check the addresses in the configuration", self.From, c.Peer.To)
 	}

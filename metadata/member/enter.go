@@ -79,11 +79,13 @@ func (m *member) found() (*server, error) {
 	return m.start(m.configuredPeers(), fmt.Sprintf("%x", token))
 }
 
-// configuredPeers lists all members in etcd's form, name=URL.
+// configuredPeers lists the members in etcd's form, name=URL: all, or else those of the roster.
 func (m *member) configuredPeers() []string {
 	peers := []string{m.Name + "=" + httpURL(m.Peer).String()}
 	for _, other := range m.others {
-		peers = append(peers, other.Name+"="+httpURL(other.Peer).String())
+		if _, listed := m.folder.Roster[other.Name]; listed || m.folder.Roster == nil {
+			peers = append(peers, other.Name+"="+httpURL(other.Peer).String())
+		}
 	}
 	return peers
 }

@@ -11,6 +11,8 @@
 //   - Any other empty member has been wiped. It has the cluster remove its old id and give it a new
 //     one, which takes a quorum of the rest.
 //   - Until one of these applies, it waits.
+//
+// Only a person can have a member give up its cluster and found one alone: see [Reset].
 package member
 
 import (
@@ -54,11 +56,10 @@ type member struct {
 	report atomic.Pointer[report]
 }
 
-// Run serves until ctx ends, and then returns nil.
-func Run(ctx context.Context, c Config) error {
+func newMember(c Config) (*member, error) {
 	self, err := c.Topology.EtcdMember(c.Name)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if c.Logger == nil {
 		c.Logger = slog.Default()
@@ -69,7 +70,15 @@ func Run(ctx context.Context, c Config) error {
 			m.others = append(m.others, other)
 		}
 	}
+	return m, nil
+}
 
+// Run serves until ctx ends, and then returns nil.
+func Run(ctx context.Context, c Config) error {
+	m, err := newMember(c)
+	if err != nil {
+		return err
+	}
 	done := make(chan error, 1)
 	go func() { done <- m.run(ctx) }()
 	select {
@@ -97,6 +106,10 @@ func (m *member) run(ctx context.Context) error {
 	if m.folder, err = openFolder(m.DataDir); err != nil {
 		return err
 	}
+	// A request is for a member that is running. One that was left here must not act at some later start.
+	if _, err := takeResetRequest(m.DataDir); err != nil {
+		return err
+	}
 	m.publish(false)
 	ln, err := serve.Listen("etcd member "+m.Name+"'s http address", m.HTTP)
 	if err != nil {
@@ -111,18 +124,31 @@ func (m *member) run(ctx context.Context) error {
 		})
 	})
 	tasks.Go(func() error {
-		s, err := m.enter(ctx)
-		if s == nil {
-			return err
+		for {
+			if reset, err := m.untilReset(ctx, m.live); !reset || err != nil {
+				return err
+			}
+			if err := m.startOver(); err != nil {
+				return err
+			}
 		}
-		defer s.stop()
-		if err := m.folder.spendTicket(); err != nil {
-			return err
-		}
-		m.publish(true)
-		return s.wait(ctx)
 	})
 	return tasks.Wait()
+}
+
+// live takes part in a cluster until ctx ends.
+func (m *member) live(ctx context.Context) error {
+	s, err := m.enter(ctx)
+	if s == nil {
+		return err
+	}
+	defer s.stop()
+	if err := m.folder.spendTicket(); err != nil {
+		return err
+	}
+	m.publish(true)
+	s.becomeVoter(ctx)
+	return s.wait(ctx)
 }
 
 // checkPorts refuses a port in use before any waiting. It cannot keep the ports: etcd opens its

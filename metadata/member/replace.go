@@ -76,15 +76,23 @@ func (m *member) changeID(ctx context.Context, client *clientv3.Client) (*client
 		return nil, err
 	}
 	peerURL := httpURL(m.Peer).String()
+	voters := 0
 	for _, old := range list.Members {
 		if old.Name == m.Name || slices.Contains(old.PeerURLs, peerURL) {
 			if _, err := client.MemberRemove(ctx, old.ID); err != nil {
 				return nil, fmt.Errorf("remove the old id: %w", err)
 			}
+		} else if !old.IsLearner {
+			voters++
 		}
 	}
+	add := client.MemberAdd
+	if voters == 1 {
+		// A second voter that then failed to start would take the quorum with it.
+		add = client.MemberAddAsLearner
+	}
 	// etcd refuses this until the others have been connected for 5 s.
-	added, err := client.MemberAdd(ctx, []string{peerURL})
+	added, err := add(ctx, []string{peerURL})
 	if err != nil {
 		return nil, fmt.Errorf("add a new id: %w", err)
 	}
@@ -96,4 +104,29 @@ func listMembers(ctx context.Context, client *clientv3.Client) (*clientv3.Member
 	ctx, cancel := context.WithTimeout(ctx, replaceTimeout/3)
 	defer cancel()
 	return client.MemberList(ctx)
+}
+
+// becomeVoter returns once a member that joined as a learner has caught up and votes, or has stopped.
+func (s *server) becomeVoter(ctx context.Context) {
+	etcd := s.etcd.Server
+	for ready := false; !ready || etcd.IsLearner(); {
+		if ready {
+			asking, cancel := context.WithTimeout(ctx, replaceTimeout)
+			_, _ = etcd.PromoteMember(asking, uint64(etcd.MemberID())) // It is refused until it has caught up.
+			cancel()
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-etcd.StoppingNotify():
+			return
+		case <-time.After(maxPause):
+		}
+		// Until it is ready it may not have applied its own joining, and IsLearner panics.
+		select {
+		case <-etcd.ReadyNotify():
+			ready = true
+		default:
+		}
+	}
 }

@@ -76,6 +76,11 @@ func (l *Log) Append(batches []byte) error {
 			return err
 		}
 		seg := l.last()
+		if before := l.store.options.BeforeFirst; seg == nil && before != nil {
+			if err := before(l.partition); err != nil {
+				return err
+			}
+		}
 		if seg == nil || seg.file.cutAt.Load() != notCut ||
 			seg.end.position+int64(len(batches)) > l.store.options.SegmentBytes {
 			seg = l.newSegment(l.state.history.End)

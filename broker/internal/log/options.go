@@ -35,6 +35,9 @@ type Options struct {
 	// Recheck lists segments that Open reads in full, whatever their summaries say.
 	Recheck []Segment
 
+	// BeforeFirst is called before an append to an empty log, which its error refuses. It must not
+	// use the store.
+	BeforeFirst func(stream.Partition) error
 	// OnDurable is called after a log's Durable has risen, perhaps once for several rises. Calls
 	// come one at a time from a goroutine that holds no lock and that nothing waits for.
 	OnDurable func(stream.Partition)

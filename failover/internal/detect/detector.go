@@ -38,7 +38,7 @@ func New(t *regions.Topology, name string, store *metadata.Store) *Detector {
 	return &Detector{
 		topology:    t,
 		store:       store,
-		hello:       link.Hello{Cluster: store.View().ClusterID(), From: name, Role: link.Probe, Broker: stream.NoBroker},
+		hello:       link.Hello{Cluster: store.View().ClusterID(), Era: store.View().Era().String(), From: name, Role: link.Probe, Broker: stream.NoBroker},
 		brokers:     make(map[decide.Member]bool),
 		controllers: make(map[string]bool),
 		reports:     make(map[string]decide.Report),

@@ -4,8 +4,6 @@ package promote
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/base64"
 	"log/slog"
 	"slices"
 	"sync"
@@ -27,20 +25,6 @@ const (
 	// takeOverPause slows two controllers that cannot see each other, and so keep taking over.
 	takeOverPause = 2 * time.Second
 )
-
-// Found begins term 1 if no controller has, and returns once the view shows a founded group.
-// The store must be running.
-func Found(ctx context.Context, t *regions.Topology, store *metadata.Store) error {
-	var id [16]byte
-	rand.Read(id[:])
-	w := decide.Found(base64.RawURLEncoding.EncodeToString(id[:]), t.Clusters()[0].Name)
-	v, err := store.Wait(ctx, func(v *metadata.View) bool { return v.Revision() > 0 })
-	for ; err == nil && v.Term() == 0; v, err = store.View(), ctx.Err() {
-		_ = store.Apply(ctx, w) // The view says whether it landed.
-		metadata.Pause(ctx, v, metadata.RetryAfter)
-	}
-	return err
-}
 
 // Controller is one site's controller.
 type Controller struct {

@@ -1,0 +1,110 @@
+package decide
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/holdfast/holdfast/internal/stream"
+)
+
+// Backup is what a broker keeps of a view, for the day that etcd is lost. It has no leader and no
+// ISR, for those could be stale: a recovery asks the logs.
+type Backup struct {
+	Revision stream.Revision `json:"revision"`
+	Reign    Reign           `json:"reign"`
+	Lineage  Lineage         `json:"lineage,omitempty"`
+	Sessions Sessions        `json:"sessions"`
+	Topics   []*Topic        `json:"topics"`
+	// Partitions is by the partition's name, and leaves out those with nothing to say.
+	Partitions map[string]PartitionBackup `json:"partitions,omitempty"`
+	// Others is the records that a recovery puts back as they are, such as the history.
+	Others map[Key]json.RawMessage `json:"others,omitempty"`
+}
+
+// PartitionBackup is what the clusters' records of a partition say of its offsets.
+type PartitionBackup struct {
+	Reserved stream.Offset `json:"reserved,omitempty"`
+	// OutOfSync names the clusters that have an exception. Only such a one can have a tail that is
+	// contested, so only then is the latest inheritance kept.
+	OutOfSync   []string       `json:"out_of_sync,omitempty"`
+	Inherited   stream.History `json:"inherited,omitzero"`
+	InheritedIn stream.Term    `json:"inherited_in,omitempty"`
+}
+
+// rebuilt lists the keys and prefixes that a recovery writes anew, or that mean nothing after one.
+var rebuilt = []Key{
+	ReignKey, LineageKey, SessionsKey, ElectedKey, DrainKey, OperationKey,
+	BrokersPrefix, TopicsPrefix, PartitionsPrefix, ExceptionsPrefix,
+}
+
+// BackUp takes what a recovery needs from a view.
+func BackUp(v View) (*Backup, error) {
+	b := &Backup{
+		Revision: v.Revision(), Reign: v.Reign(), Lineage: v.Lineage(), Sessions: get[Sessions](v, SessionsKey), Topics: v.Topics(),
+		Partitions: make(map[string]PartitionBackup), Others: make(map[Key]json.RawMessage),
+	}
+	for _, t := range b.Topics {
+		regions := slices.Sorted(maps.Keys(t.Replicas))
+		for i := range int32(t.Partitions()) {
+			if p := backUpPartition(v, t, i, regions); p.Reserved != 0 || len(p.OutOfSync) > 0 {
+				b.Partitions[stream.Partition{Topic: t.ID, Index: i}.String()] = p
+			}
+		}
+	}
+	for r := range v.Under("") {
+		if slices.ContainsFunc(rebuilt, r.Key.Under) {
+			continue
+		}
+		value, err := json.Marshal(r.Value)
+		if err != nil {
+			return nil, err
+		}
+		b.Others[r.Key] = value
+	}
+	return b, nil
+}
+
+func backUpPartition(v View, t *Topic, index int32, regions []string) (p PartitionBackup) {
+	var latest Partition
+	for _, region := range regions {
+		c := v.Copy(region, t, index)
+		p.Reserved = max(p.Reserved, c.Reserved)
+		if c.InheritedIn > latest.InheritedIn {
+			latest = c.Partition
+		}
+		if t.Protection != None && v.OutOfSync(region, c.ID) {
+			p.OutOfSync = append(p.OutOfSync, region)
+		}
+	}
+	if len(p.OutOfSync) > 0 {
+		p.Inherited, p.InheritedIn = latest.Inherited, latest.InheritedIn
+	}
+	return p
+}
+
+// Holdings is what a broker has on its disk. It can say so without etcd.
+type Holdings struct {
+	// Era is the latest that it has met. It will never again serve in an earlier one, so its logs
+	// stand still until this one has a reign.
+	Era Era `json:"era"`
+	// Backup is nil if it has never registered.
+	Backup *Backup `json:"backup,omitempty"`
+	// Disk is 0, and the rest is unknown, while its logs are not open.
+	Disk stream.DiskID `json:"disk,string"`
+	// NewDisk is set if any of its logs may lack what it once acknowledged.
+	NewDisk bool `json:"new_disk,omitempty"`
+	// Logs is by the partition's name. One that is missing is empty.
+	Logs map[string]HeldLog `json:"logs,omitempty"`
+}
+
+// HeldLog describes one replica.
+type HeldLog struct {
+	// Last is the epoch of the last record, or 0.
+	Last stream.Epoch  `json:"last"`
+	End  stream.Offset `json:"end"`
+	// Lacking is set from a loss of data until the replica is back in the ISR.
+	Lacking bool `json:"lacking,omitempty"`
+	// Damaged is a loss that the broker has yet to register, and that will then bar it from leading.
+	Damaged bool `json:"damaged,omitempty"`
+}

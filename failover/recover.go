@@ -235,7 +235,7 @@ func (c *Client) Recover(ctx context.Context, plan RecoveryPlan, tell func(strin
 	case errors.Is(err, metadata.ErrOvertaken):
 		return plan, fmt.Errorf("%w, so this one has stopped; run holdfast status", err)
 	case err != nil:
-		return plan, fmt.Errorf("%w\nThe recovery is unfinished, and brokers that have stopped for it will wait; run it again", err)
+		return plan, fmt.Errorf("%w\nThe recovery is unfinished, and brokers that have stopped for it will wait; run it again", cmp.Or(ctx.Err(), err))
 	}
 	step("%s is active in term %d", final.To, final.Term)
 	return final, c.awaitRecovered(ctx, plan.To)

@@ -29,7 +29,9 @@ func (s *Store) Members(ctx context.Context) []MemberHealth {
 			}
 			socket.Close()
 			v := s.View()
-			if seen, _, err := s.look(ctx, member, v.Era(), quorum); err != nil || !seen.holds(v.Era(), v.ClusterID()) {
+			seen, _, err := s.look(ctx, member, v.Era(), quorum)
+			// A store that does not run has no other way to hear of a later era, if old members answer first.
+			if err != nil || s.meet(seen.era) != nil || !seen.holds(v.Era(), v.ClusterID()) {
 				return
 			}
 			if status, err := member.Status(ctx, "http://"+member.address); err == nil {

@@ -93,7 +93,7 @@ func newRow(r decide.Record) *row {
 
 // snapshot implements decide.Records on go-memdb, whose copies share all that has not changed.
 type snapshot struct {
-	era decide.Era
+	era      decide.Era
 	db       *memdb.MemDB
 	revision stream.Revision
 	changed  stream.Revision

@@ -15,7 +15,7 @@ import (
 // that stalls holds up only its own partitions.
 type bridge struct {
 	worker, cluster, era string
-	source, sink    regions.Broker
+	source, sink         regions.Broker
 }
 
 func (b bridge) keep(ctx context.Context, logger *slog.Logger) {

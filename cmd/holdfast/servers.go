@@ -28,9 +28,9 @@ func serverCommands() []*cobra.Command {
 		serverCommand("controller", "Run a failover controller", func(ctx context.Context, t *regions.Topology, name string, logger *slog.Logger) error {
 			return failover.Run(ctx, failover.Config{Topology: t, Name: name, Logger: logger})
 		}),
-		serverCommand("etcd", "Run a member of the embedded etcd", func(ctx context.Context, t *regions.Topology, name string, logger *slog.Logger) error {
+		withReset(serverCommand("etcd", "Run a member of the embedded etcd", func(ctx context.Context, t *regions.Topology, name string, logger *slog.Logger) error {
 			return member.Run(ctx, member.Config{Topology: t, Name: name, Logger: logger})
-		}),
+		})),
 		wanCommand(),
 	}
 }

@@ -47,6 +47,8 @@ func TestBadUsageExitsWithTwo(t *testing.T) {
 		"history --last -1":                       "negative",
 		"verify --every 0s":                       "at least 1s",
 		"verify --wait -1s":                       "negative",
+		"recover":                                 "--to",
+		"etcd reset":                              "--name",
 		"broker":                                  "--name",
 		"etcd --name e --config absent.yaml":      "absent.yaml",
 	} {

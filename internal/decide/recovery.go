@@ -43,8 +43,8 @@ type Recovery struct {
 
 // RecoveredCopy is what the answers say of one partition of the target.
 type RecoveredCopy struct {
-	Topic *Topic
-	ID    stream.Partition
+	Topic    *Topic
+	ID       stream.Partition
 	Replicas []stream.BrokerID
 	// Best lists the replicas that have the log to go on from. It is empty if none could lead.
 	Best []stream.BrokerID
@@ -128,7 +128,9 @@ func (r *Recovery) Keeps(t *Topic) bool {
 
 // compareLogs orders logs so that a later one has every committed record of an earlier: a leader has
 // all that was committed before its epoch, and a log that has a record of that epoch has them too.
-func compareLogs(a, b HeldLog) int { return cmp.Or(cmp.Compare(a.Last, b.Last), cmp.Compare(a.End, b.End)) }
+func compareLogs(a, b HeldLog) int {
+	return cmp.Or(cmp.Compare(a.Last, b.Last), cmp.Compare(a.End, b.End))
+}
 
 func (r *Recovery) choose(t *Topic, index int32) RecoveredCopy {
 	c := RecoveredCopy{Topic: t, ID: stream.Partition{Topic: t.ID, Index: index}}

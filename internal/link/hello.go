@@ -38,10 +38,10 @@ type Hello struct {
 	// Cluster is the cluster id. With To, it keeps a wrong address from joining the wrong ends.
 	Cluster string `json:"cluster"`
 	// Era keeps processes from before a recovery of etcd apart from those after it.
-	Era string `json:"era,omitempty"`
-	From    string `json:"from"`
-	To      string `json:"to"`
-	Role    Role   `json:"role,omitempty"`
+	Era  string `json:"era,omitempty"`
+	From string `json:"from"`
+	To   string `json:"to"`
+	Role Role   `json:"role,omitempty"`
 	// Broker and Session name the broker at this end, or the one that a worker speaks for.
 	Broker  stream.BrokerID `json:"broker"`
 	Session stream.Session  `json:"session,omitempty"`

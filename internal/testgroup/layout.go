@@ -39,6 +39,9 @@ func layout(t testing.TB, o Options) []byte {
 	controller := func(site string) {
 		line("    controller: {name: %s-controller, link: %q, http: %q}", site, address(), address())
 	}
+	etcd := func(name string) {
+		line("    etcd: {name: %s, client: %q, peer: %q, http: %q, data_dir: %[1]s}", name, address(), address(), address())
+	}
 	line("version: 1\ngroup: test\nregions:")
 	for r, region := range []string{"east", "west"}[:max(o.Regions, 1)] {
 		line("  - name: %s\n    brokers:", region)
@@ -53,8 +56,15 @@ func layout(t testing.TB, o Options) []byte {
 			}
 		}
 		controller(region)
+		if o.EtcdAtEachSite {
+			etcd(region + "-etcd")
+		}
 	}
-	line("  - name: witness\n    etcd: {name: etcd, client: %q, peer: %q, http: %q, data_dir: etcd}", address(), address(), address())
+	if line("  - name: witness"); o.EtcdAtEachSite {
+		etcd("witness-etcd")
+	} else {
+		etcd("etcd")
+	}
 	if o.Regions > 1 {
 		controller("witness")
 	}

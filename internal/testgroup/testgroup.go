@@ -29,6 +29,8 @@ type Options struct {
 	Regions int
 	// Brokers is the size of each cluster.
 	Brokers int
+	// EtcdAtEachSite runs east-etcd, west-etcd and witness-etcd in place of the one.
+	EtcdAtEachSite bool
 	// StandbyTimeout defaults to the policy's own default.
 	StandbyTimeout time.Duration
 	// ScrubEvery does too.
@@ -76,7 +78,9 @@ func Start(t testing.TB, o Options) *Group {
 			g.Stop(name)
 		}
 	})
-	g.Run("etcd")
+	for _, m := range topology.EtcdMembers() {
+		g.Run(m.Name)
+	}
 	if o.Regions > 0 {
 		for name := range g.servers {
 			g.Run(name)

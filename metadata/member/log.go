@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"go.uber.org/zap/zapcore"
@@ -13,11 +14,16 @@ import (
 // It tries again by itself.
 const tooEarly = "failed to update storage version"
 
+// otherCluster ends what a member logs, many times a second, while a peer is of another cluster.
+const otherCluster = "cluster ID mismatch"
+
 // errorCore passes etcd's errors to slog, and drops the rest. It also drops those of a stop that
 // was asked for, when etcd reports every listener that closes.
 type errorCore struct {
 	log      *slog.Logger
 	stopping *atomic.Bool
+	// mismatched is set once otherCluster has been explained.
+	mismatched *atomic.Bool
 }
 
 func (c errorCore) Enabled(level zapcore.Level) bool {
@@ -37,7 +43,11 @@ func (c errorCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *za
 }
 
 func (c errorCore) Write(entry zapcore.Entry, fields []zapcore.Field) error {
-	c.log.Error("etcd: "+entry.Message, attributes(fields)...)
+	if !strings.HasSuffix(entry.Message, otherCluster) {
+		c.log.Error("etcd: "+entry.Message, attributes(fields)...)
+	} else if !c.mismatched.Swap(true) {
+		c.log.Error("another member is of another etcd cluster, as after a reset; see holdfast runbook etcd-quorum-loss", attributes(fields)...)
+	}
 	return nil
 }
 

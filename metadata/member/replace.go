@@ -109,24 +109,23 @@ func listMembers(ctx context.Context, client *clientv3.Client) (*clientv3.Member
 // becomeVoter returns once a member that joined as a learner has caught up and votes, or has stopped.
 func (s *server) becomeVoter(ctx context.Context) {
 	etcd := s.etcd.Server
-	for ready := false; !ready || etcd.IsLearner(); {
-		if ready {
-			asking, cancel := context.WithTimeout(ctx, replaceTimeout)
-			_, _ = etcd.PromoteMember(asking, uint64(etcd.MemberID())) // It is refused until it has caught up.
-			cancel()
-		}
-		select {
-		case <-ctx.Done():
+	// Until it is ready it may not have applied its own joining.
+	select {
+	case <-etcd.ReadyNotify():
+	case <-etcd.StoppingNotify():
+	case <-ctx.Done():
+	}
+	for ctx.Err() == nil {
+		if self := etcd.Cluster().Member(etcd.MemberID()); self == nil || !self.IsLearner {
 			return
+		}
+		asking, cancel := context.WithTimeout(ctx, replaceTimeout)
+		_, _ = etcd.PromoteMember(asking, uint64(etcd.MemberID())) // It is refused until it has caught up.
+		cancel()
+		select {
 		case <-etcd.StoppingNotify():
 			return
 		case <-time.After(maxPause):
-		}
-		// Until it is ready it may not have applied its own joining, and IsLearner panics.
-		select {
-		case <-etcd.ReadyNotify():
-			ready = true
-		default:
 		}
 	}
 }

@@ -57,7 +57,7 @@ func (m *member) start(peers []string, token string) (*server, error) {
 	c.BackendBatchInterval = commitInterval
 	c.EnableGRPCGateway = false
 	c.ServiceRegister = s.grpc.Store
-	c.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(errorCore{log: m.log, stopping: &s.stopping}))
+	c.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(errorCore{log: m.log, stopping: &s.stopping, mismatched: new(atomic.Bool)}))
 
 	var err error
 	if s.etcd, err = embed.StartEtcd(c); err != nil {

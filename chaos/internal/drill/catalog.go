@@ -99,6 +99,10 @@ var plans = []plan{
 		Name:        "etcd-outage",
 		Description: "Take etcd's quorum away, and restart a broker meanwhile",
 	}},
+	{script: lastSite, Info: Info{
+		Name: "last-site", Options: []Option{OptionLeaders},
+		Description: "Destroy the active zone and the witness, and follow the runbook",
+	}},
 	{script: controllerCrash, Info: Info{
 		Name:        "controller-crash",
 		Description: "Crash the elected controller at each step of a promotion",

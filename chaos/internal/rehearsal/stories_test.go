@@ -22,6 +22,10 @@ type pageCase struct {
 }
 
 var stories = []story{
+	{name: "etcd is lost", cases: []pageCase{
+		{"etcd-total-loss", etcdTotalLoss},
+		{"etcd-quorum-loss", etcdQuorumLoss},
+	}},
 	{name: "east stays active", cases: []pageCase{
 		{"disk-full", diskFull},
 	}},

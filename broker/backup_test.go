@@ -1,0 +1,69 @@
+package broker_test
+
+import (
+	"bytes"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/holdfast/holdfast/broker"
+	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/testgroup"
+	"github.com/holdfast/holdfast/metadata"
+)
+
+func TestATopicIsInTheCopyBeforeItsFirstAck(t *testing.T) {
+	t.Parallel()
+	g := testgroup.Start(t, testgroup.Options{Regions: 1, Brokers: 1})
+	s := dial(t, g.Bootstrap()[0])
+	file := filepath.Join(g.Topology.Brokers()[0].DataDir, "metadata", "copy.json")
+	// These come much faster than the copy is saved otherwise.
+	for _, topic := range []string{"first", "second", "third"} {
+		wantCode(t, "create", s.create(topicSpec(topic, 1)).ErrorCode, nil)
+		s.awaitLeader(topic, 0)
+		s.wantWritten(produceRequest(topic, batchOf("a")), 0)
+		if saved, err := os.ReadFile(file); !bytes.Contains(saved, []byte(`"`+topic+`"`)) {
+			t.Fatalf("the copy lacks topic %s: %s, %v", topic, saved, err)
+		}
+	}
+
+	g.Stop("east-broker-1")
+	saved, err := os.ReadFile(file)
+	check(t, err)
+	for refusal, edit := range map[string][2]string{"is damaged": {"second", "secund"}, "format version 2": {`"version":1`, `"version":2`}} {
+		check(t, os.WriteFile(file, []byte(strings.Replace(string(saved), edit[0], edit[1], 1)), 0o600))
+		err := broker.Run(t.Context(), broker.Config{Topology: g.Topology, Name: "east-broker-1", Logger: slog.New(slog.DiscardHandler)})
+		if err == nil || !strings.Contains(err.Error(), refusal) {
+			t.Errorf("got %v, want a refusal that says %q", err, refusal)
+		}
+	}
+}
+
+func TestAWipedReplicaIsLackingUntilItIsBackInTheISR(t *testing.T) {
+	t.Parallel()
+	g := testgroup.Start(t, testgroup.Options{Regions: 1, Brokers: 3})
+	lacking := func() (n int, h decide.Holdings) {
+		h = metadata.AskHoldings(t.Context(), g.Topology)[3]
+		for _, log := range h.Logs {
+			if log.Lacking {
+				n++
+			}
+		}
+		return n, h
+	}
+	// With no leader it cannot catch up, and a restart must not make it forget that.
+	g.Stop("east-controller", "east-broker-1", "east-broker-2")
+	g.Wipe("east-broker-3")
+	for range 2 {
+		g.Stop("east-broker-3")
+		g.Run("east-broker-3")
+		eventually(t, "it to register", func() bool { _, h := lacking(); return h.Disk != 0 && !h.NewDisk })
+		if n, h := lacking(); n != h.Backup.Topics[0].Partitions() {
+			t.Fatalf("it lacks %d partitions: %+v", n, h)
+		}
+	}
+	g.Run("east-controller", "east-broker-1", "east-broker-2")
+	eventually(t, "it to lack nothing", func() bool { n, h := lacking(); return h.Disk != 0 && n == 0 })
+}

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast/holdfast/failover"
+)
+
+func recoverCommand() *cobra.Command {
+	var request failover.RecoveryRequest
+	var accepted bool
+	cmd := &cobra.Command{
+		Use:   "recover --to REGION --accept-data-loss",
+		Short: "Make a region active when etcd's data is gone for good",
+		Long: `Rebuild the metadata from what the brokers hold, and make a region active on it.
+
+This is for when etcd has lost its quorum for good, or its data. It needs an empty etcd to write to: see
+holdfast runbook etcd-quorum-loss, or etcd-total-loss. If it is cut short, run it again.`,
+		Args: cobra.NoArgs,
+	}
+	cmd.Flags().StringVar(&request.To, "to", "", "the `region` to make active")
+	cmd.Flags().BoolVar(&accepted, "accept-data-loss", false, "accept that whatever the region lacks is stranded")
+	cmd.Flags().BoolVar(&request.BestEffort, "best-effort", false, "go on even where too few replicas answer to be sure of every protected message")
+	consent, why, output := addConsentFlags(cmd), addReasonFlag(cmd), addOutputFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if request.To == "" {
+			return usagef("name the region to make active with --to")
+		}
+		topology, err := loadTopology(cmd)
+		if err != nil {
+			return err
+		}
+		client, err := failover.NewClient(topology)
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		request.Who, request.Why = operator(), string(*why)
+		plan, err := client.PlanRecovery(cmd.Context(), request)
+		if err != nil {
+			return err
+		}
+		// JSON is printed once, at the end, as what was done or else what would have been.
+		if *output == formatText {
+			err = output.print(plan, func(p *page) { recoveryPage(p, plan) })
+		}
+		goAhead := plan.Done && !consent.dryRun
+		switch {
+		case err != nil || plan.Done:
+		case !consent.dryRun && plan.Etcd == "":
+			err = errors.New("nothing was changed, for etcd has no quorum; " + plan.NoEtcd)
+		case !consent.dryRun && !accepted:
+			err = errors.New("nothing was changed: a recovery cannot know what it strands; add --accept-data-loss to go ahead")
+		default:
+			goAhead, err = consent.ask(cmd, fmt.Sprintf("Recover to %s? This cannot be undone.", plan.To))
+		}
+		if began := time.Now(); goAhead {
+			tell := func(step string) { fmt.Fprintf(os.Stderr, "%5.1fs  %s\n", time.Since(began).Seconds(), step) }
+			if plan, err = client.Recover(cmd.Context(), plan, tell); err == nil {
+				tell(plan.To + " is serving")
+			}
+		}
+		if *output == formatJSON {
+			err = errors.Join(err, output.print(plan, nil))
+		}
+		return err
+	}
+	return cmd
+}
+
+func recoveryPage(p *page, plan failover.RecoveryPlan) {
+	if plan.Done {
+		p.line("Nothing to do: %s has been active since the recovery to term %d.", plan.To, plan.Term)
+		return
+	}
+	p.line("Plan: make %s active in term %d, on metadata rebuilt from the brokers.\n", plan.To, plan.Term)
+	p.line("  metadata\t%d topics and %d partitions from %s; %s was active in term %d", plan.Topics, plan.Partitions, plan.Source, plan.Former, plan.FormerTerm)
+	if plan.Etcd == "" {
+		p.line("  etcd\tno quorum: %s", plan.NoEtcd)
+	} else {
+		p.line("  etcd\t%s", plan.Etcd)
+	}
+	if len(plan.Absent) > 0 {
+		p.line("  absent\t%s; a topic known only there is not recovered", strings.Join(plan.Absent, ", "))
+	}
+	if len(plan.Unsure) == 0 {
+		p.line("  kept\tall that %s has committed, which includes every protected message", plan.To)
+	}
+	for _, loss := range []struct {
+		label, why string
+		names      []string
+	}{
+		{"UNSURE", "too few replicas answer, so protected messages may be lost", plan.Unsure},
+		{"NO LEADER", "only damaged replicas answer", plan.Leaderless},
+		{"BEHIND", "another region answers and has more; consider recovering to it", plan.Behind},
+		{"UNPROTECTED", plan.To + " was out of sync", plan.OutOfSync},
+		{"async", "what was not shipped is stranded", plan.Async},
+		{"emptied", "not mirrored", plan.Emptied},
+	} {
+		if len(loss.names) > 0 {
+			p.line("  %s\t%s: %s", loss.label, loss.why, failover.Some(loss.names))
+		}
+	}
+	p.line("  unknown\twhat another region acknowledged alone, unheard of here; it is stranded")
+	p.line("  offsets\tevery partition skips at least 2^40")
+	if plan.Blocked {
+		p.line("  acks\tnone until a standby is back, for on_standby_loss is block")
+	}
+	p.line("")
+}

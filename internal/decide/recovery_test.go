@@ -1,0 +1,79 @@
+package decide
+
+import (
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/holdfast/holdfast/internal/stream"
+)
+
+var (
+	recoveredClusters = []Cluster{{"east", []stream.BrokerID{1, 2, 3}}, {"west", []stream.BrokerID{11, 12, 13}}}
+	recoveredTopic    = &Topic{Name: "t", MinInSync: 2, Replicas: map[string][][]stream.BrokerID{"east": {{1, 2, 3}}, "west": {{11, 12, 13}}}}
+)
+
+func holding(log HeldLog, lineage ...Era) Holdings {
+	return Holdings{
+		Backup: &Backup{Reign: Reign{ClusterID: "c", Term: 2, Active: "east"}, Lineage: lineage, Topics: []*Topic{recoveredTopic}},
+		Disk:   1, Logs: map[string]HeldLog{stream.Partition{}.String(): log},
+	}
+}
+
+func TestRecoveryChoosesByEpochAndThenByLength(t *testing.T) {
+	type logs = map[stream.BrokerID]HeldLog
+	for name, c := range map[string]struct {
+		logs         logs
+		best         []stream.BrokerID
+		sure, behind bool
+	}{
+		"the longest":                {logs{11: {Last: 5, End: 8}, 12: {Last: 5, End: 9}}, []stream.BrokerID{12}, true, false},
+		"a later epoch, but shorter": {logs{11: {Last: 5, End: 90}, 13: {Last: 6, End: 9}}, []stream.BrokerID{13}, true, false},
+		"equals":                     {logs{11: {Last: 5, End: 9}, 12: {}, 13: {Last: 5, End: 9}}, []stream.BrokerID{11, 13}, true, false},
+		"one alone":                  {logs{11: {Last: 5, End: 9}}, []stream.BrokerID{11}, false, false},
+		"one has lost data":          {logs{11: {Last: 5, End: 9}, 12: {Lacking: true}}, []stream.BrokerID{11}, false, false},
+		"the longest is damaged":     {logs{11: {Last: 5, End: 9, Damaged: true}, 12: {Last: 5, End: 8}, 13: {}}, []stream.BrokerID{12}, true, false},
+		"east has more":              {logs{1: {Last: 5, End: 9}, 11: {Last: 5, End: 8}, 12: {}}, []stream.BrokerID{11}, true, true},
+	} {
+		answers := make(map[stream.BrokerID]Holdings)
+		for id, log := range c.logs {
+			answers[id] = holding(log)
+		}
+		r, err := PlanRecovery("west", recoveredClusters, answers)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := r.Copies[0]; !slices.Equal(got.Best, c.best) || got.Sure() != c.sure || got.Behind != c.behind {
+			t.Errorf("%s: got %+v", name, got)
+		}
+
+		// Only the best may be elected, and commits wait for enough replicas all the same.
+		records := make(map[Key]any)
+		for _, w := range r.Records(Era{Term: 102}) {
+			records[w.Changes[0].Key] = w.Changes[0].Value
+		}
+		isr := records[PartitionKey("west", stream.Partition{})].(Partition).ISR
+		electable := slices.DeleteFunc(slices.Clone(isr), func(m Member) bool {
+			b, _ := records[BrokerKey(m.Broker)].(Broker)
+			return !b.Holds(stream.Partition{}, m.Session)
+		})
+		if len(isr) < 2 || !slices.Equal(brokersOf(electable), c.best) || records[BlanketKey("east")] == nil {
+			t.Errorf("%s: the records are %+v", name, records)
+		}
+	}
+}
+
+func TestRecoveryKeepsLineagesApart(t *testing.T) {
+	one, other := Era{Term: 101, ID: "a"}, Era{Term: 101, ID: "b"}
+	r, err := PlanRecovery("west", recoveredClusters, map[stream.BrokerID]Holdings{
+		11: holding(HeldLog{}), 12: holding(HeldLog{}, one), 13: holding(HeldLog{Last: stream.Term(150).Epoch(1), End: 9}, other),
+	})
+	if err != nil || r.Source != 12 || !slices.Equal(r.Absent, []stream.BrokerID{13}) {
+		t.Fatalf("got %+v, %v", r, err)
+	}
+	for latest, want := range map[stream.Term]stream.Term{0: 250, 300: 301, stream.MaxTerm: 0} {
+		if got, err := r.FirstTerm(Era{Term: latest}); got != want || errors.Is(err, ErrLastTerm) != (want == 0) {
+			t.Errorf("after an era of term %d comes %d, %v", latest, got, err)
+		}
+	}
+}

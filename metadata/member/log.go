@@ -1,6 +1,8 @@
 package member
 
 import (
+	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -43,12 +45,20 @@ func (c errorCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *za
 }
 
 func (c errorCore) Write(entry zapcore.Entry, fields []zapcore.Field) error {
-	if !strings.HasSuffix(entry.Message, otherCluster) {
+	switch {
+	case slices.ContainsFunc(fields, abandoned):
+	case !strings.HasSuffix(entry.Message, otherCluster):
 		c.log.Error("etcd: "+entry.Message, attributes(fields)...)
-	} else if !c.mismatched.Swap(true) {
+	case !c.mismatched.Swap(true):
 		c.log.Error("another member is of another etcd cluster, as after a reset; see holdfast runbook etcd-quorum-loss", attributes(fields)...)
 	}
 	return nil
+}
+
+// abandoned finds the error of a read whose client has had its answer from another member.
+func abandoned(f zapcore.Field) bool {
+	err, _ := f.Interface.(error)
+	return errors.Is(err, context.Canceled)
 }
 
 func (errorCore) Sync() error { return nil }

@@ -53,6 +53,7 @@ func (m *member) start(peers []string, token string) (*server, error) {
 	c.TickMs = uint(heartbeat.Milliseconds())
 	c.ElectionMs = uint(electionTimeout.Milliseconds())
 	c.PreVote = true
+	c.MaxLearners = max(len(m.others), 1)
 	c.AutoCompactionMode, c.AutoCompactionRetention = embed.CompactorModePeriodic, history.String()
 	c.BackendBatchInterval = commitInterval
 	c.EnableGRPCGateway = false

@@ -36,7 +36,7 @@ type backupFile struct {
 	Kept    json.RawMessage `json:"kept"`
 }
 
-func checksum(b []byte) uint32 { return crc32.Checksum(b, crc32.MakeTable(crc32.Castagnoli)) }
+func castagnoli(b []byte) uint32 { return crc32.Checksum(b, crc32.MakeTable(crc32.Castagnoli)) }
 
 // kept is all that a recovery of etcd needs from a broker, besides its logs.
 type kept struct {
@@ -73,7 +73,7 @@ func openKeeper(self regions.Broker) (*keeper, error) {
 	if file.Version != 0 && file.Version != backupVersion {
 		return nil, fmt.Errorf("%s has format version %d, and this release reads %d; run the release that wrote it", k.path, file.Version, backupVersion)
 	}
-	if err != nil || checksum(file.Kept) != file.CRC || json.Unmarshal(file.Kept, &k.saved) != nil {
+	if err != nil || castagnoli(file.Kept) != file.CRC || json.Unmarshal(file.Kept, &k.saved) != nil {
 		return nil, fmt.Errorf("%s is damaged; delete that one file, and the broker will copy the metadata from etcd again", k.path)
 	}
 	return k, nil
@@ -152,7 +152,7 @@ func (k *keeper) saveLocked(next kept) error {
 		if err != nil {
 			return err
 		}
-		data, err := json.Marshal(backupFile{Version: backupVersion, CRC: checksum(inner), Kept: inner})
+		data, err := json.Marshal(backupFile{Version: backupVersion, CRC: castagnoli(inner), Kept: inner})
 		if err == nil {
 			err = datadir.WriteFile(k.path, data)
 		}

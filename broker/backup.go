@@ -257,7 +257,7 @@ func (b *broker) reconcile(ctx context.Context, v *metadata.View) error {
 		return fmt.Errorf("data folder %s has been through the recovery %s, of which etcd's metadata knows nothing; "+
 			"move the folder away, and the broker will join with no data", b.self.DataDir, own.Lineage.Last())
 	case len(lineage) > len(own.Lineage):
-		return b.setOrphansAside(ctx, v)
+		return b.setOrphansAside(ctx, v, own.Topics)
 	case v.Revision() < own.Revision:
 		b.Logger.Error("etcd's metadata is older than this broker's copy, so it will not serve; see holdfast runbook etcd-total-loss",
 			"revision", v.Revision(), "copy", own.Revision)
@@ -268,15 +268,19 @@ func (b *broker) reconcile(ctx context.Context, v *metadata.View) error {
 }
 
 // setOrphansAside keeps the logs of topics that a recovery did not know of. Nobody has deleted them.
-func (b *broker) setOrphansAside(ctx context.Context, v *metadata.View) error {
+func (b *broker) setOrphansAside(ctx context.Context, v *metadata.View, known []*metadata.Topic) error {
 	for _, p := range b.logs.Partitions() {
 		if v.TopicByID(p.Topic) != nil {
 			continue
 		}
-		if err := b.withSpace(ctx, func() error { return b.logs.Log(p).SetAside(0) }); err != nil {
+		tail := stream.Tail{Topic: p.Topic.String(), Region: b.self.Region, CutIn: v.Term(), CutAt: time.Now(), MayHoldAck: true, Orphaned: true}
+		if i := slices.IndexFunc(known, func(t *metadata.Topic) bool { return t.ID == p.Topic }); i >= 0 {
+			tail.Topic = known[i].Name
+		}
+		if err := b.withSpace(ctx, func() error { return b.logs.Log(p).SetAside(0, tail) }); err != nil {
 			return err
 		}
-		b.Logger.Warn("set aside the log of a topic that the recovered metadata lacks", "partition", p)
+		b.Logger.Warn("set aside the log of a topic that the recovered metadata lacks", "topic", tail.Topic, "partition", p.Index)
 	}
 	return nil
 }

@@ -18,6 +18,9 @@ import (
 
 	"github.com/holdfast/holdfast/failover"
 	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/serve"
+	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/internal/tails"
 	"github.com/holdfast/holdfast/internal/testgroup"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/metadata/member"
@@ -301,9 +304,13 @@ func TestOldMembersThatReturnWithAQuorumAreIgnored(t *testing.T) {
 	if after := oldRevision(); after != before {
 		t.Errorf("the old members took %d writes", after-before)
 	}
-	tails, err := filepath.Glob(filepath.Join(d.Topology.Brokers()[0].DataDir, "log", "aside", "*", "*.log"))
-	if d.must(err); len(tails) != 2 {
-		t.Errorf("east set aside %v, want the tail of one topic and all of the other", tails)
+	d.AwaitLog("topic=orders.salvaged partition=0 records=1")
+	var listing tails.Listing
+	d.must(serve.Ask(d.ctx, d.Topology.Brokers()[0].HTTP, tails.ListPath, nil, &listing))
+	if !slices.ContainsFunc(listing.Tails, func(t stream.Tail) bool {
+		return t.Topic == "unheard" && t.Records() == 1 && decide.FateOf(decide.View{}, nil, t) == decide.TailOrphaned
+	}) {
+		t.Errorf("east has not kept the topic that west never heard of: %+v", listing)
 	}
 
 	d.Wipe("east-etcd", "witness-etcd")

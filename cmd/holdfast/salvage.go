@@ -147,6 +147,8 @@ func tailFate(t mirror.Tail) string {
 		return "kept"
 	case t.Fate == decide.TailSpent:
 		return "being deleted"
+	case t.Fate == decide.TailOrphaned:
+		return "its topic was lost in a recovery of etcd; kept"
 	case t.TopicDeleted:
 		return "its topic was deleted; " + expires
 	}

@@ -248,10 +248,15 @@ const (
 	TailSpent Fate = "spent"
 	// TailExpires holds no ack that is not safe elsewhere, or is of a deleted topic. It lasts TailLife.
 	TailExpires Fate = "expires"
+	// TailOrphaned is of a topic that nobody deleted, and has none to be salvaged to. It is kept for good.
+	TailOrphaned Fate = "orphaned"
 )
 
 // FateOf judges a tail. topic is nil if v has none of the tail's id.
 func FateOf(v View, topic *Topic, t stream.Tail) Fate {
+	if topic == nil && t.Orphaned {
+		return TailOrphaned
+	}
 	if topic == nil || !t.MayHoldAck {
 		return TailExpires
 	}

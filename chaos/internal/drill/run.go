@@ -252,7 +252,11 @@ func (r *run) status(ctx context.Context) (failover.Status, error) {
 		r.wasOutOfSync = r.wasOutOfSync || region.OutOfSync > 0
 	}
 	if s.Term > r.report.Term {
-		r.report.Active, r.report.Term, r.report.Promotions = s.Active, s.Term, s.Term-1
+		promotions := s.Term - max(r.report.Term, 1)
+		if promotions >= recoveredTerm-1 {
+			promotions = 1 // A recovery skips terms.
+		}
+		r.report.Active, r.report.Term, r.report.Promotions = s.Active, s.Term, r.report.Promotions+promotions
 		if s.Term > 1 {
 			// The term is the first thing that a status reads.
 			at := asked.Sub(r.report.page.Began) - r.report.loadBegan

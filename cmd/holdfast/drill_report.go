@@ -70,6 +70,9 @@ func drillPage(p *page, r chaos.Report) {
 		if r.Stranded > 0 {
 			p.line("stranded\t%d, and %d commits", r.Stranded, r.CommitsStranded)
 		}
+		if r.Salvaged > 0 {
+			p.line("stranded and salvaged\t%d", r.Salvaged)
+		}
 		if r.Unreadable > 0 {
 			p.line("unreadable\t%d", r.Unreadable)
 		}

@@ -37,7 +37,7 @@ func TestSalvage(t *testing.T) {
 	u.typing("temporary\n").expect(0, "produce", "scratch")
 	g.Stop("east-broker-1")
 	g.Await("the promotion", func(s failover.Status) bool { return s.Active == "west" })
-	u.expect(0, "salvage", "list").mentions("There may be more", "east-broker-1 does not answer")
+	u.expect(0, "salvage", "list").mentions("There may be more", "east-broker-1 does not answer", "east has not caught up")
 	u.expect(1, "salvage", "replay", "orders", "--yes").mentions("no stranded records")
 
 	g.Run("east-broker-1")

@@ -28,7 +28,7 @@ var (
 	westMirrors = []string{"west-mirror-1", "west-mirror-2"}
 )
 
-// story is two regions of one broker each. Every topic has two partitions, and uses only the second.
+// story is two regions. Every topic has two partitions, and uses only the second.
 type story struct {
 	*testing.T
 	*testgroup.Group
@@ -37,9 +37,9 @@ type story struct {
 
 const index = 1
 
-func begin(t *testing.T, standbyTimeout, resendWait time.Duration) *story {
+func begin(t *testing.T, brokers int, standbyTimeout, resendWait time.Duration) *story {
 	t.Parallel()
-	o := testgroup.Options{Regions: 2, Brokers: 1, StandbyTimeout: standbyTimeout, Adjust: func(t *regions.Topology) {
+	o := testgroup.Options{Regions: 2, Brokers: brokers, StandbyTimeout: standbyTimeout, Adjust: func(t *regions.Topology) {
 		t.Policy.Salvage.ResendWait = resendWait
 	}}
 	s := &story{T: t, Group: testgroup.Start(t, o)}
@@ -86,12 +86,18 @@ func (s *story) create(name string, protection decide.Protection, configs ...str
 	s.must(s.salvage.Store.CreateTopic(s.Context(), topic))
 }
 
-// active is the place of the active region's broker in the topology.
-func (s *story) active() int { return slices.Index([]string{"east", "west"}, s.view().Active()) }
+// leader is the broker that leads a topic, or else the first.
+func (s *story) leader(topic string) regions.Broker {
+	v, brokers := s.view(), s.Topology.Brokers()
+	id := v.Route(v.Topic(topic), index).Leader
+	return brokers[max(slices.IndexFunc(brokers, func(b regions.Broker) bool { return stream.BrokerID(b.ID) == id }), 0)]
+}
 
-func (s *story) ask(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
-	client, err := kgo.NewClient(kgo.SeedBrokers(s.Bootstrap()[s.active()]))
-	s.must(err)
+func (s *story) ask(ctx context.Context, topic string, req kmsg.Request) (kmsg.Response, error) {
+	client, err := kgo.NewClient(kgo.SeedBrokers(s.leader(topic).Address))
+	if err != nil {
+		return nil, err
+	}
 	defer client.Close()
 	return client.SeedBrokers()[0].Request(ctx, req)
 }
@@ -103,7 +109,7 @@ func (s *story) write(topic string, b []byte) (offset stream.Offset) {
 		req := kmsg.NewPtrProduceRequest()
 		req.Acks, req.TimeoutMillis = -1, 10_000
 		req.Topics = []kmsg.ProduceRequestTopic{{Topic: topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: index, Records: b}}}}
-		resp, err := s.ask(s.Context(), req)
+		resp, err := s.ask(s.Context(), topic, req)
 		if err != nil {
 			return err
 		}
@@ -114,12 +120,13 @@ func (s *story) write(topic string, b []byte) (offset stream.Offset) {
 	return offset
 }
 
+// commit is for clusters of one broker.
 func (s *story) commit(ctx context.Context, group, topic string, offset stream.Offset) error {
 	position := kmsg.NewOffsetCommitRequestTopicPartition()
 	position.Partition, position.Offset = index, int64(offset)
 	req := kmsg.NewPtrOffsetCommitRequest()
 	req.Group, req.Topics = group, []kmsg.OffsetCommitRequestTopic{{Topic: topic, Partitions: []kmsg.OffsetCommitRequestTopicPartition{position}}}
-	resp, err := s.ask(ctx, req)
+	resp, err := s.ask(ctx, topic, req)
 	if err != nil {
 		return err
 	}
@@ -146,7 +153,7 @@ func (s *story) measure(topic string) measure.Partition {
 	if t == nil {
 		return measure.Partition{}
 	}
-	return measure.Cluster(s.Context(), []string{s.Topology.Brokers()[s.active()].HTTP})[stream.Partition{Topic: t.ID, Index: index}]
+	return measure.Cluster(s.Context(), []string{s.leader(topic).HTTP})[stream.Partition{Topic: t.ID, Index: index}]
 }
 
 // read is what a consumer gets from a partition now.
@@ -159,7 +166,7 @@ func (s *story) read(topic string) (records []*kgo.Record) {
 		}
 		return nil
 	})
-	client, err := kgo.NewClient(kgo.SeedBrokers(s.Bootstrap()[s.active()]), kgo.MetadataMinAge(10*time.Millisecond),
+	client, err := kgo.NewClient(kgo.SeedBrokers(s.leader(topic).Address), kgo.MetadataMinAge(10*time.Millisecond),
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {index: kgo.NewOffset().AtStart()}}))
 	s.must(err)
 	defer client.Close()
@@ -201,7 +208,9 @@ func (s *story) stall(topics ...string) {
 
 func (s *story) loseEast() {
 	s.Helper()
-	s.Stop("east-broker-1")
+	for _, b := range slices.Backward(s.Topology.Regions[0].Brokers) {
+		s.Stop(b.Name)
+	}
 	s.until(func() error {
 		if s.view().Active() != "west" {
 			return fmt.Errorf("west has not been promoted")

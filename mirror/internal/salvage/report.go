@@ -91,8 +91,8 @@ func (g Group) Report(ctx context.Context, sel Selection) Report {
 	found := listTails(ctx, g.Topology.Brokers())
 	v := g.Store.View()
 	r := Report{Ranges: []Range{}, Tails: []Tail{}, Unknown: append([]string{}, found.problems...)}
-	if former := v.Reign().Former; former != "" && v.Reign().Loss != decide.LossNone && v.Blanketed(former) {
-		r.Unknown = append(r.Unknown, fmt.Sprintf("%s has not rejoined since term %d began, so what it holds is unknown", former, v.Term()))
+	if reign := v.Reign(); reign.Loss != decide.LossNone && v.Rejoining(reign.Former) {
+		r.Unknown = append(r.Unknown, fmt.Sprintf("%s has not caught up since term %d began, and may have more to set aside", reign.Former, reign.Term))
 	}
 	for _, s := range sel.ranges(v) {
 		r.Ranges = append(r.Ranges, Range{Topic: v.TopicByID(s.TopicID).Name, Stranded: s, Count: s.Records(), Complete: v.Complete(s)})

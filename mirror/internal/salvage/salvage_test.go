@@ -27,7 +27,7 @@ import (
 )
 
 func TestStrandedRecordsAreRepublishedWithTheirOrigin(t *testing.T) {
-	s := begin(t, time.Hour, time.Hour)
+	s := begin(t, 1, time.Hour, time.Hour)
 	s.create("orders", decide.Async, metadata.MaxMessageBytesConfig, "2000")
 	s.write("orders", of("shipped"))
 	s.until(func() error { return s.commit(t.Context(), "behind", "orders", 1) })
@@ -126,7 +126,7 @@ func (s *story) awaitCut(topic string) {
 }
 
 func TestATailOutlivesCopiesThatAreStrandedInTheirTurn(t *testing.T) {
-	s := begin(t, time.Second, time.Hour)
+	s := begin(t, 1, time.Second, time.Hour)
 	s.create("orders", decide.Async)
 	s.stall("orders")
 	s.write("orders", sentBy(1, 0, "a", "b", "c"))
@@ -163,6 +163,28 @@ func TestATailOutlivesCopiesThatAreStrandedInTheirTurn(t *testing.T) {
 	s.awaitNoTails("orders")
 }
 
+func TestAReplicaOutsideTheLastISRIsTheLastResort(t *testing.T) {
+	s := begin(t, 3, time.Hour, time.Millisecond)
+	s.create("orders", decide.Async)
+	s.write("orders", of("shipped"))
+	s.stall("orders")
+	s.write("orders", of("a", "b"))
+	s.loseEast()
+	s.Wipe("east-broker-1", "east-broker-2")
+	s.Group.Run("east-broker-1", "east-broker-2")
+	s.Await("east to be copied anew", func(status failover.Status) bool { return status.Protected })
+	if report := s.report("orders"); len(report.Ranges) > 0 || len(report.Unknown) != 1 {
+		t.Fatalf("with the only tail on a broker that is down, salvage reports %+v", report)
+	}
+
+	s.Group.Run("east-broker-3")
+	if r := s.awaitRange("orders", in(decide.SalvageProtected)); r.Complete || r.From != 1 {
+		t.Errorf("the range is %+v", r)
+	}
+	s.wantValues("orders.salvaged", "a", "b")
+	s.awaitNoTails("orders")
+}
+
 // killing runs three of something at once, and ends them all whenever the topic has grown, until it has
 // so many records. It returns how often they ended with only some of those written.
 func (s *story) killing(topic string, records int64, run func(ctx context.Context, n int)) (halfWay int) {
@@ -192,7 +214,7 @@ func (s *story) killing(topic string, records int64, run func(ctx context.Contex
 }
 
 func TestEachRecordIsCopiedOnceThroughKillsAndRivals(t *testing.T) {
-	s := begin(t, time.Second, time.Hour)
+	s := begin(t, 1, time.Second, time.Hour)
 	s.create("orders", decide.Async, metadata.MaxMessageBytesConfig, "1500")
 	s.stall("orders")
 	var values []string
@@ -230,7 +252,7 @@ func TestEachRecordIsCopiedOnceThroughKillsAndRivals(t *testing.T) {
 }
 
 func TestTopicsThatAreUnmirroredCompactedMisnamedOrDeleted(t *testing.T) {
-	s := begin(t, time.Hour, time.Millisecond)
+	s := begin(t, 1, time.Hour, time.Millisecond)
 	long := strings.Repeat("n", 249)
 	s.create("scratch", decide.None)
 	s.create("taken.salvaged", decide.Sync)

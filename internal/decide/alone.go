@@ -53,18 +53,22 @@ func (l *Leader) showable(s *standby) stream.Offset {
 	// the other, so that needs no word from etcd.
 	var shown stream.Offset
 	wasInSync := l.reign.Loss == LossNone || l.reign.Loss == LossAsync
-	if former := min(l.committed, l.former.End); wasInSync || (recorded && former <= l.aloneUpTo(s)) {
-		shown = former
+	if wasInSync {
+		shown = min(l.committed, l.former.End)
 	}
-	if recorded {
-		shown = max(shown, s.confirmed())
+	if !recorded {
+		return shown
 	}
-	return shown
+	// The gap goes with them, or readers would not learn where the log ends.
+	if begins := min(l.committed, l.gaps.Translate(l.former.End)); begins <= l.aloneUpTo(s) {
+		shown = max(shown, begins)
+	}
+	return max(shown, s.confirmed())
 }
 
 // inheritanceRecorded reports whether etcd says where this term's records begin, or has no need to.
 func (l *Leader) inheritanceRecorded() bool {
-	if was := l.copy.Topic.ProtectionAsOf(l.reign.Term); was == absent || was == None || l.end == 0 {
+	if was := l.copy.Topic.ProtectionAsOf(l.reign.Term); was == absent || was == None {
 		return true
 	}
 	has := l.copy.Inherited
@@ -76,7 +80,11 @@ func (l *Leader) inheritanceRecorded() bool {
 func (l *Leader) Room(records int32, now Tick) bool {
 	// A batch that is larger than the bound goes alone, and is not acknowledged alone.
 	l.wanted = l.end + min(stream.Offset(records), l.maxStranded())
-	return !slices.ContainsFunc(l.standbys, func(s *standby) bool { return l.holdsBack(s, now) })
+	if slices.ContainsFunc(l.standbys, func(s *standby) bool { return l.holdsBack(s, now) }) {
+		return false
+	}
+	l.wanted = 0 // The batch may yet be refused, or be a duplicate.
+	return true
 }
 
 // holdsBack reports whether the standby keeps the producer that last asked for room waiting.

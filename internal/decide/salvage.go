@@ -98,9 +98,11 @@ func unclaimed(s Stranded, recorded []Stranded) (parts []Stranded) {
 }
 
 // superseded reports whether a tail of the last ISR has been taken. That had every ack, so whatever
-// else a tail of the same cluster holds was never acknowledged.
+// else a tail of the same cluster and reign holds was never acknowledged.
 func superseded(s Stranded, recorded []Stranded) bool {
-	return slices.ContainsFunc(recorded, func(r Stranded) bool { return r.Whole && r.Term == s.Term && r.Region == s.Region })
+	return slices.ContainsFunc(recorded, func(r Stranded) bool {
+		return r.Whole && r.Term == s.Term && r.Region == s.Region && r.Epoch.Term() == s.Epoch.Term()
+	})
 }
 
 // Search is the tails of one partition that brokers listed after a view was taken.

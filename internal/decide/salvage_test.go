@@ -288,6 +288,16 @@ func TestSeveralPromotionsBeforeAClusterReturns(t *testing.T) {
 	a.wantFate(TailSpent, late)
 }
 
+func TestTheTailsOfTwoReignsOfOneClusterAreBothTaken(t *testing.T) {
+	a := newAftermath(t)
+	a.promote("east", "west", LossOutOfSync, stream.Gap{Term: 3, From: 50, To: 3000})
+	first := a.cut(1, runOf(1, 1, 50, 100))
+	a.promote("west", "east", LossOutOfSync, stream.Gap{Term: 4, From: 50, To: 5000})
+	second := a.cut(1, runOf(3, 0, 3000, 3010))
+	second.From = 50
+	a.wantClaimed("50-100* 3000-3010*", first, second)
+}
+
 func TestManyEpochsAreClaimedInSeveralWritesAndALateOneIsRefused(t *testing.T) {
 	a := newAftermath(t)
 	var runs []stream.Run

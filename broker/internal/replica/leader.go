@@ -34,6 +34,8 @@ type Leader struct {
 	watchers  map[chan<- struct{}]int
 	// room is closed at the next event, if a producer waits for one.
 	room chan struct{}
+	// reopenAt is when an opening that failed may be tried again.
+	reopenAt decide.Tick
 	// restless is set while the leader is listed for the next round of proposals.
 	restless bool
 }

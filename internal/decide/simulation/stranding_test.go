@@ -127,3 +127,30 @@ func TestAForcedClusterGivesUpTheTailOfItsLastReign(t *testing.T) {
 		t.Fatalf("east opens with %+v", got)
 	}
 }
+
+func TestAnEmptyPartitionNeedsEtcdOnlyAsItsTermBegins(t *testing.T) {
+	s := newStage(t)
+	s.lands(s.promotion())
+	l := decide.NewLeader(s.view(), s.copy("west"), decide.Log{}, decide.StandbyPolicy{Timeout: standbyTimeout}, 0)
+	s.lands(s.wanted(l.Propose(0)))
+	l.Observe(s.view(), s.copy("west"), 0)
+	l.Appended(1, 0)
+	if l.Synced(1, 0); l.Visible() != 1 {
+		t.Fatal("its first record waits for etcd")
+	}
+}
+
+func TestBlockedAcksLeaveTheLogReadableToItsEnd(t *testing.T) {
+	s := newStage(t)
+	s.lands(decide.Blanket(s.view(), "west"))
+	s.force()
+	log := logOf(104)
+	log.Epochs, log.Gaps = append(log.Epochs, stream.EpochStart{Epoch: stream.Term(2).Epoch(0), Start: 4}), stream.Gaps{{Term: 2, From: 4, To: 104}}
+	l := decide.NewLeader(s.view(), s.copy("west"), log, decide.StandbyPolicy{Timeout: standbyTimeout, Block: true}, 0)
+	s.lands(s.wanted(l.Propose(0)))
+	l.Observe(s.view(), s.copy("west"), 0)
+	l.Appended(105, 0)
+	if l.Synced(105, 0); l.Visible() != 104 || !l.Settled() || l.Room(1, 0) {
+		t.Fatalf("it shows %d; settled is %t, and room is %t", l.Visible(), l.Settled(), l.Room(1, 0))
+	}
+}

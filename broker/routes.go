@@ -29,6 +29,10 @@ func (b *broker) routes() map[string]http.Handler {
 		"GET " + tails.ListPath:     b.inSession(listTails),
 		"POST " + tails.BatchesPath: atMost(maxTailReads, http.HandlerFunc(b.sendTail)),
 		"POST " + tails.ReadersPath: atMost(maxCensuses, b.inSession(b.countReaders)),
+
+		"GET " + measure.BriefPath: b.inSession(measureBriefly),
+		"GET " + measure.OnePath:   b.inSession(measureOne),
+		"GET " + measure.SeenPath:  serve.JSON(func(*http.Request) (any, error) { return b.metadata.Seen(b.Topology), nil }),
 	}
 }
 

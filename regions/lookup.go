@@ -16,6 +16,26 @@ func (t *Topology) Clusters() []Region {
 	return clusters
 }
 
+// ClusterNames names the regions that have brokers, in the file's order.
+func (t *Topology) ClusterNames() []string {
+	var names []string
+	for _, r := range t.Clusters() {
+		names = append(names, r.Name)
+	}
+	return names
+}
+
+// BrokersHTTP lists the HTTP addresses of one region's brokers.
+func (t *Topology) BrokersHTTP(region string) []string {
+	var addresses []string
+	for _, b := range t.Brokers() {
+		if b.Region == region {
+			addresses = append(addresses, b.HTTP)
+		}
+	}
+	return addresses
+}
+
 // Brokers lists the brokers of all regions.
 func (t *Topology) Brokers() []Broker {
 	var all []Broker

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/stream"
 )
@@ -63,22 +64,33 @@ type Standby struct {
 // ID names the partition.
 func (p Partition) ID() stream.Partition { return stream.Partition{Topic: p.Topic, Index: p.Index} }
 
+// Current reports whether p is an account of c, by the leader that v names or by a later one of its term.
+func (p Partition) Current(v decide.View, c decide.Copy) bool {
+	return p.Term == v.Reign().Term && p.Fence >= c.Fence
+}
+
 // Cluster asks one cluster's brokers at once, by their HTTP addresses, until ctx ends. It keeps each
 // partition's latest leader. A partition whose leader did not answer is missing.
 func Cluster(ctx context.Context, addresses []string) map[stream.Partition]Partition {
-	answers := make([]Broker, len(addresses))
+	return gather(addresses, func(address string) []Partition {
+		var answer Broker
+		if serve.Ask(ctx, address, Path, nil, &answer) != nil {
+			return nil
+		}
+		return answer.Partitions
+	})
+}
+
+func gather(addresses []string, ask func(address string) []Partition) map[stream.Partition]Partition {
+	answers := make([][]Partition, len(addresses))
 	var asking sync.WaitGroup
 	for i, address := range addresses {
-		asking.Go(func() {
-			if serve.Ask(ctx, address, Path, nil, &answers[i]) != nil {
-				answers[i] = Broker{}
-			}
-		})
+		asking.Go(func() { answers[i] = ask(address) })
 	}
 	asking.Wait()
 	latest := make(map[stream.Partition]Partition)
 	for _, answer := range answers {
-		for _, p := range answer.Partitions {
+		for _, p := range answer {
 			if old := latest[p.ID()]; p.Term > old.Term || (p.Term == old.Term && p.Fence > old.Fence) {
 				latest[p.ID()] = p
 			}

@@ -1,6 +1,9 @@
 package replica
 
-import "github.com/holdfast/holdfast/internal/measure"
+import (
+	"github.com/holdfast/holdfast/internal/measure"
+	"github.com/holdfast/holdfast/internal/stream"
+)
 
 // Measure describes every partition that this broker leads.
 func (m *Manager) Measure() measure.Broker {
@@ -11,6 +14,32 @@ func (m *Manager) Measure() measure.Broker {
 		}
 	}
 	return all
+}
+
+// MeasureBriefly describes those of them that are in scope.
+func (m *Manager) MeasureBriefly(scope measure.Scope) measure.Brief {
+	v := m.cfg.Metadata.View()
+	topics := v.Topics
+	if scope == measure.AtRisk {
+		topics = v.AtRisk
+	}
+	brief := measure.Brief{Term: v.Term()}
+	for _, t := range topics() {
+		for i := range int32(t.Partitions()) {
+			if p, leads := m.MeasureOne(stream.Partition{Topic: t.ID, Index: i}); leads {
+				brief.Add(p)
+			}
+		}
+	}
+	return brief
+}
+
+// MeasureOne describes a partition, if this broker leads it.
+func (m *Manager) MeasureOne(id stream.Partition) (measure.Partition, bool) {
+	if r := m.existing(id); r != nil {
+		return r.measure()
+	}
+	return measure.Partition{}, false
 }
 
 func (r *replica) measure() (measure.Partition, bool) {

@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast/holdfast/failover/internal/announce"
 	"github.com/holdfast/holdfast/failover/internal/detect"
 	"github.com/holdfast/holdfast/failover/internal/promote"
+	"github.com/holdfast/holdfast/failover/internal/recall"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/metadata"
@@ -48,9 +49,13 @@ func runEra(ctx context.Context, cfg Config, store *metadata.Store) error {
 	}
 	defer admin.Close()
 
+	memory := recall.New(cfg.Topology, self.Region, store)
 	return serve.Together(ctx,
 		store.Run,
-		func(ctx context.Context) error { return serve.HTTP(ctx, admin, nil) },
+		memory.Run,
+		func(ctx context.Context) error {
+			return serve.HTTP(ctx, admin, routes(ctx, cfg.Topology, store, memory))
+		},
 		func(ctx context.Context) error {
 			if err := promote.Found(ctx, cfg.Topology, store, cfg.Logger); err != nil {
 				return err

@@ -4,22 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/decide"
-	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 )
 
-// Status is a cluster group's state at one moment.
+// Status is a cluster group's state at one moment. What is nil is unknown, unless its comment says otherwise.
 type Status struct {
 	Group string `json:"group"`
-	// Active is empty, and Term 0, when etcd could not be read.
+	// Active is empty, and Term 0, when etcd could not be read. LastSeen then says what they were.
 	Active string `json:"active"`
 	Term   int    `json:"term"`
-	// Protected means that a standby has every acknowledged message and could take over now.
+	// Protected means that a standby has every acknowledged message of the sync topics, is within the
+	// bound of the async ones, and could take over now.
 	Protected bool `json:"protected"`
 	// Bootstrap lists the Kafka addresses of all regions' brokers, separated by commas.
 	Bootstrap string `json:"bootstrap"`
@@ -27,12 +25,91 @@ type Status struct {
 	Controller string `json:"controller"`
 	// Serving means that every partition of the active cluster has a leader and enough replicas.
 	Serving bool `json:"serving"`
+	// AcksStopped means that on_standby_loss: block is holding back some partition's acks.
+	AcksStopped *bool `json:"acks_stopped"`
 	// Healthy means that there are no Problems.
-	Healthy  bool           `json:"healthy"`
-	Problems []string       `json:"problems"`
-	Regions  []RegionStatus `json:"regions"`
-	Nodes    []NodeStatus   `json:"nodes"`
-	Etcd     []EtcdStatus   `json:"etcd"`
+	Healthy  bool     `json:"healthy"`
+	Problems []string `json:"problems"`
+
+	// At is when the asking began, and AgeSeconds how long it took: the age of all that gives none of its own.
+	At         time.Time `json:"at"`
+	AgeSeconds float64   `json:"age_seconds"`
+	// LastSeen is set only when etcd could not be read.
+	LastSeen *LastSeen `json:"last_seen"`
+
+	Failover   Readiness   `json:"failover"`
+	WouldLose  *Exposure   `json:"would_lose"`
+	Unmirrored *Unmirrored `json:"unmirrored"`
+	Next       Advice      `json:"next"`
+	// Mirror has a row for each of sync and async that some topic uses.
+	Mirror []MirrorLag `json:"mirror"`
+	// Pause and Operation are nil if there is none, or etcd could not be read.
+	Pause     *PauseStatus     `json:"pause"`
+	Operation *OperationStatus `json:"operation"`
+	Salvage   *PendingSalvage  `json:"salvage"`
+
+	Regions []RegionStatus `json:"regions"`
+	Nodes   []NodeStatus   `json:"nodes"`
+	Etcd    []EtcdStatus   `json:"etcd"`
+}
+
+// LastSeen is the latest that anyone who answers knows of etcd. It may be stale.
+type LastSeen struct {
+	Active  string `json:"active"`
+	Term    int    `json:"term"`
+	Serving bool   `json:"serving"`
+	// InSync means that the standby had no exception.
+	InSync bool `json:"in_sync"`
+	// Source names the server or the member of etcd that knew it.
+	Source string `json:"source"`
+	// AgeSeconds is how long ago some server last heard from a member that had a leader. A leader
+	// may outlast its quorum by an election timeout or two.
+	AgeSeconds *float64 `json:"age_seconds"`
+}
+
+// Verdict says what a failover would cost.
+type Verdict string
+
+// The verdicts. Topics that are not mirrored are lost whichever it is.
+const (
+	// VerdictSafe loses nothing that was acknowledged.
+	VerdictSafe Verdict = "safe"
+	// VerdictAsync strands what async topics have not shipped.
+	VerdictAsync Verdict = "strands_async"
+	// VerdictOutOfSync may strand records of sync topics too.
+	VerdictOutOfSync Verdict = "out_of_sync"
+	// VerdictImpossible means that there is no standby that could serve.
+	VerdictImpossible Verdict = "impossible"
+	// VerdictUnknown means that etcd could not be read.
+	VerdictUnknown Verdict = "unknown"
+)
+
+// Readiness says whether it is safe to fail over now.
+type Readiness struct {
+	// Target is the standby. It is empty if there is none, or none is known.
+	Target  string  `json:"target"`
+	Verdict Verdict `json:"verdict"`
+	Reason  string  `json:"reason"`
+	// StrandAsync is the policy of that name.
+	StrandAsync string `json:"strand_async"`
+}
+
+// PauseStatus says who holds back automatic failover.
+type PauseStatus struct {
+	Who string    `json:"who"`
+	Why string    `json:"why"`
+	At  time.Time `json:"at"`
+}
+
+// OperationStatus is a switchover or a failover in progress.
+type OperationStatus struct {
+	Action string `json:"action"`
+	To     string `json:"to"`
+	Who    string `json:"who"`
+	Why    string `json:"why"`
+	// Step is the latest, and At when it was taken.
+	Step string    `json:"step"`
+	At   time.Time `json:"at"`
 }
 
 // RegionStatus counts a region's partitions, and those of them that are in trouble.
@@ -43,7 +120,8 @@ type RegionStatus struct {
 	Partitions      int    `json:"partitions"`
 	Leaderless      int    `json:"leaderless"`
 	UnderReplicated int    `json:"under_replicated"`
-	OutOfSync       int    `json:"out_of_sync"`
+	// OutOfSync counts a standby's mirrored partitions that have an exception.
+	OutOfSync int `json:"out_of_sync"`
 }
 
 // NodeStatus says whether one server answers.
@@ -54,6 +132,15 @@ type NodeStatus struct {
 	Region string `json:"region"`
 	Zone   string `json:"zone"`
 	Up     bool   `json:"up"`
+	// Replicas is set for a broker, if etcd could be read.
+	Replicas *ReplicaCounts `json:"replicas"`
+}
+
+// ReplicaCounts counts a broker's replicas.
+type ReplicaCounts struct {
+	All     int `json:"all"`
+	InISR   int `json:"in_isr"`
+	Leading int `json:"leading"`
 }
 
 // EtcdStatus describes one member of etcd. An external one is named by its endpoint.
@@ -67,12 +154,14 @@ type EtcdStatus struct {
 // askLimit is how long each of Status's two rounds of questions may take.
 const askLimit = 1500 * time.Millisecond
 
-var errNotFounded = errors.New("no controller has founded the group yet; start one")
+var errNotFounded = errors.New("etcd is empty: no controller has founded the group yet, or etcd has lost its data")
 
 // Status reads etcd and asks every server. When etcd cannot be read it returns the reason, and a
 // Status with what the servers said.
 func (c *Client) Status(ctx context.Context) (Status, error) {
-	s := Status{Group: c.topology.Group, Problems: []string{}, Regions: []RegionStatus{}}
+	began := time.Now()
+	s := Status{Group: c.topology.Group, At: began.UTC(), Problems: []string{}, Regions: []RegionStatus{}}
+	s.Failover.StrandAsync = c.topology.Policy.Failover.StrandAsync
 	var addresses []string
 	for _, b := range c.topology.Brokers() {
 		addresses = append(addresses, b.Address)
@@ -87,14 +176,18 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 		err = errNotFounded
 	}
 	if err != nil {
-		s.problem("%v", err)
 		v = nil
 	}
-	up := c.survey(ctx, v, &s)
+	j := judge{topology: c.topology, s: &s, found: c.survey(ctx, v, &s)}
 	if v != nil {
-		c.judge(v, func(id stream.BrokerID) bool { return up[id] && v.Live(id) }, &s)
+		j.withView(v)
+	} else {
+		j.withoutView(err)
 	}
-	s.Healthy = len(s.Problems) == 0
+	if errors.Is(err, metadata.ErrUnavailable) {
+		err = fmt.Errorf("%w; see holdfast runbook etcd-quorum-loss", err)
+	}
+	s.Healthy, s.AgeSeconds = len(s.Problems) == 0, seconds(time.Since(began))
 	return s, err
 }
 
@@ -102,54 +195,7 @@ func (s *Status) problem(format string, args ...any) {
 	s.Problems = append(s.Problems, fmt.Sprintf(format, args...))
 }
 
-func (c *Client) judge(v *metadata.View, alive decide.Alive, s *Status) {
-	s.Active, s.Term, s.Controller = v.Active(), int(v.Term()), v.Elected()
-	if !slices.ContainsFunc(s.Nodes, func(n NodeStatus) bool { return n.Name == s.Controller && n.Up }) {
-		s.problem("no running controller is elected, so nothing fails over")
-	}
-	ready := v.Topic(metadata.OffsetsTopic) != nil
-	if !ready {
-		s.problem("the controller has not created %s yet", metadata.OffsetsTopic)
-	}
-	for _, region := range c.topology.Regions {
-		r := RegionStatus{Name: region.Name, Role: "witness"}
-		if len(region.Brokers) > 0 {
-			stuck := r.count(v, alive)
-			if region.Name == s.Active {
-				r.Role, s.Serving = "active", ready && stuck == 0
-			} else if r.Role = "standby"; ready {
-				if err := decide.Protects(v.View, region.Name, alive); err != nil {
-					s.problem("%s cannot take over: %v", region.Name, err)
-				} else {
-					s.Protected = true
-				}
-			}
-			if stuck > 0 {
-				s.problem("%s: %d of %d partitions cannot take writes", r.Name, stuck, r.Partitions)
-			} else if r.UnderReplicated > 0 {
-				s.problem("%s: %d of %d partitions have a replica out of the ISR", r.Name, r.UnderReplicated, r.Partitions)
-			}
-		}
-		s.Regions = append(s.Regions, r)
-	}
-}
-
-// count fills in the counts, and returns how many partitions cannot commit.
-func (r *RegionStatus) count(v *metadata.View, alive decide.Alive) (stuck int) {
-	for c := range v.Copies(r.Name) {
-		r.Partitions++
-		if !v.Led(c, alive) {
-			r.Leaderless++
-		}
-		if len(v.Intact(c, alive)) < len(c.Replicas) {
-			r.UnderReplicated++
-		}
-		if v.OutOfSync(r.Name, c.ID) {
-			r.OutOfSync++
-		}
-		if !v.Serving(c, alive) {
-			stuck++
-		}
-	}
-	return stuck
+// seconds rounds up to the millisecond, so that no age reads as none.
+func seconds(d time.Duration) float64 {
+	return float64((d + time.Millisecond - 1).Milliseconds()) / 1000
 }

@@ -4,16 +4,39 @@ import (
 	"context"
 	"net/http"
 	"sync"
+	"time"
 
+	"github.com/holdfast/holdfast/failover/internal/recall"
 	"github.com/holdfast/holdfast/internal/link"
+	"github.com/holdfast/holdfast/internal/measure"
+	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
 )
 
-// survey asks every server and member of etcd at once, fills them into s, and returns which
-// brokers are up. v is nil if etcd could not be read.
-func (c *Client) survey(ctx context.Context, v *metadata.View, s *Status) map[stream.BrokerID]bool {
+// recallAfter is how long the active leaders get before the controllers are asked too. A frozen
+// leader then costs one wait, not two.
+const recallAfter = 400 * time.Millisecond
+
+type accounts = map[stream.Partition]measure.Partition
+
+// findings is what a survey learns besides who is up.
+type findings struct {
+	// leaders has the accounts of each cluster that was asked, by region.
+	leaders map[string]accounts
+	// recalled is filled only if some partition at risk could not be measured.
+	recalled map[stream.Partition]recall.Reading
+
+	// These are filled only if etcd could not be read. staleFrom names the member that had stale.
+	seen      map[string]measure.Seen
+	stale     *metadata.View
+	staleFrom string
+}
+
+// survey asks every server and member of etcd at once, and fills them into s. v is nil if etcd could
+// not be read.
+func (c *Client) survey(ctx context.Context, v *metadata.View, s *Status) *findings {
 	ctx, cancel := context.WithTimeout(ctx, askLimit)
 	defer cancel()
 	var checks []func() bool
@@ -21,8 +44,7 @@ func (c *Client) survey(ctx context.Context, v *metadata.View, s *Status) map[st
 		s.Nodes = append(s.Nodes, NodeStatus{Name: n.Name, Role: role, Region: n.Region, Zone: n.Zone})
 		checks = append(checks, check)
 	}
-	brokers := c.topology.Brokers()
-	for _, b := range brokers {
+	for _, b := range c.topology.Brokers() {
 		add(b.Node, "broker", func() bool { return brokerAnswers(ctx, v, b) })
 	}
 	for _, m := range c.topology.Mirrors() {
@@ -35,30 +57,107 @@ func (c *Client) survey(ctx context.Context, v *metadata.View, s *Status) map[st
 	for i, check := range checks {
 		asking.Go(func() { s.Nodes[i].Up = check() })
 	}
-	members := c.store.Members(ctx)
+	found := &findings{leaders: make(map[string]accounts)}
+	if v != nil {
+		asking.Go(func() { c.measureLag(ctx, v, found) })
+	} else {
+		asking.Go(func() { c.gatherLastSeen(ctx, found) })
+	}
+	for _, m := range c.store.Members(ctx) {
+		s.Etcd = append(s.Etcd, EtcdStatus{Name: c.memberName(m.Endpoint), Endpoint: m.Endpoint, Healthy: m.Healthy, Leader: m.Leader})
+	}
 	asking.Wait()
+	return found
+}
 
-	for _, n := range s.Nodes {
-		if !n.Up {
-			s.problem("%s %s is down", n.Role, n.Name)
+func (c *Client) memberName(endpoint string) string {
+	for _, embedded := range c.topology.EtcdMembers() {
+		if embedded.Client == endpoint {
+			return embedded.Name
 		}
 	}
-	for _, m := range members {
-		member := EtcdStatus{Name: m.Endpoint, Endpoint: m.Endpoint, Healthy: m.Healthy, Leader: m.Leader}
-		for _, embedded := range c.topology.EtcdMembers() {
-			if embedded.Client == m.Endpoint {
-				member.Name = embedded.Name
+	return endpoint
+}
+
+// measureLag asks the active leaders and, where they fail, the controllers' memory and the standby.
+func (c *Client) measureLag(ctx context.Context, v *metadata.View, found *findings) {
+	var active, standby accounts
+	var asking sync.WaitGroup
+	sufficed := make(chan bool, 1)
+	asking.Go(func() {
+		active = measure.Briefly(ctx, c.topology.BrokersHTTP(v.Active()), measure.All)
+		sufficed <- coversRisk(v, active)
+	})
+	enough := false
+	select {
+	case enough = <-sufficed:
+	case <-time.After(recallAfter):
+		enough = len(v.AtRisk()) == 0
+	}
+	target := standbyOf(c.topology, v.Active())
+	if !enough {
+		asking.Go(func() { found.recalled = recall.Ask(ctx, c.topology, v.Term()) })
+		asking.Go(func() { standby = measure.Briefly(ctx, c.topology.BrokersHTTP(target), measure.AtRisk) })
+	}
+	asking.Wait()
+	found.leaders[v.Active()], found.leaders[target] = active, standby
+}
+
+// coversRisk reports whether the active leaders say where the standby is in every partition at risk.
+func coversRisk(v *metadata.View, active accounts) bool {
+	for _, t := range v.AtRisk() {
+		for i := range int32(t.Partitions()) {
+			c := v.Copy(v.Active(), t, i)
+			if r, ok := recall.Read(v.View, c, active[c.ID]); !ok || !r.Standby.Known {
+				return false
 			}
 		}
-		if s.Etcd = append(s.Etcd, member); !member.Healthy {
-			s.problem("etcd member %s is not healthy", member.Name)
+	}
+	return true
+}
+
+// standbyOf is empty for a group of one cluster.
+func standbyOf(t *regions.Topology, active string) string {
+	for _, region := range t.ClusterNames() {
+		if region != active {
+			return region
 		}
 	}
-	up := make(map[stream.BrokerID]bool)
-	for i, b := range brokers {
-		up[stream.BrokerID(b.ID)] = s.Nodes[i].Up
+	return ""
+}
+
+// gatherLastSeen asks all who may know what etcd held. Which cluster is active is not known, so it
+// measures both.
+func (c *Client) gatherLastSeen(ctx context.Context, found *findings) {
+	var mu sync.Mutex
+	var asking sync.WaitGroup
+	found.seen = make(map[string]measure.Seen)
+	ask := func(n regions.Node) {
+		var seen measure.Seen
+		if serve.Ask(ctx, n.HTTP, measure.SeenPath, nil, &seen) == nil && seen.Term > 0 {
+			mu.Lock()
+			defer mu.Unlock()
+			found.seen[n.Name] = seen
+		}
 	}
-	return up
+	for _, b := range c.topology.Brokers() {
+		asking.Go(func() { ask(b.Node) })
+	}
+	for _, controller := range c.topology.Controllers() {
+		asking.Go(func() { ask(controller.Node) })
+	}
+	for _, region := range c.topology.ClusterNames() {
+		asking.Go(func() {
+			measured := measure.Briefly(ctx, c.topology.BrokersHTTP(region), measure.All)
+			mu.Lock()
+			defer mu.Unlock()
+			found.leaders[region] = measured
+		})
+	}
+	if stale, endpoint := c.store.Stale(ctx); stale != nil && stale.Term() > 0 {
+		found.stale, found.staleFrom = stale, c.memberName(endpoint)
+	}
+	asking.Wait()
 }
 
 // brokerAnswers asks for the session that etcd names: what it says of an earlier one no longer holds.

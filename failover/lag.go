@@ -1,0 +1,258 @@
+package failover
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/holdfast/holdfast/internal/batch"
+	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/metadata"
+)
+
+// A timestamp costs a fetch of one batch. What is not read within datingLimit has no age.
+const (
+	fetchesAtOnce = 32
+	datingLimit   = 15 * time.Second
+)
+
+// ConsumerLag is how far consumer groups are behind. What is nil in it is unknown, unless its comment says otherwise.
+type ConsumerLag struct {
+	At     time.Time  `json:"at"`
+	Groups []GroupLag `json:"groups"`
+	// Problems says why groups may be missing, or figures unknown.
+	Problems []string `json:"problems"`
+}
+
+// GroupLag has the sum of its partitions' records, and the highest of their seconds.
+type GroupLag struct {
+	Group      string         `json:"group"`
+	State      string         `json:"state"`
+	Records    *int64         `json:"records"`
+	Seconds    *float64       `json:"seconds"`
+	Partitions []PartitionLag `json:"partitions"`
+}
+
+// PartitionLag is what a group has yet to read of one partition.
+type PartitionLag struct {
+	PartitionName
+	// Committed is nil if the group has never committed here. All of the partition is then unread.
+	Committed *int64 `json:"committed"`
+	End       *int64 `json:"end"`
+	// Records leaves out gaps.
+	Records *int64 `json:"records"`
+	// Seconds is the age of the first unread record by its timestamp, or 0 if there is none.
+	Seconds *float64 `json:"seconds"`
+
+	next stream.Offset
+}
+
+// Lag measures one group or, if the name is empty, all. It needs no etcd.
+func (c *Client) Lag(ctx context.Context, group string) (ConsumerLag, error) {
+	lag := ConsumerLag{Groups: []GroupLag{}, Problems: []string{}}
+	k, err := dialKafka(ctx, c.topology)
+	if err != nil {
+		return lag, err
+	}
+	defer k.client.Close()
+	if group == "" {
+		k.allGroups(ctx, &lag)
+	} else if err := k.oneGroup(ctx, group, &lag); err != nil {
+		return lag, err
+	}
+
+	// The ends are read after the commits, so that a busy group does not seem to be past them.
+	var rows []*PartitionLag
+	var names []PartitionName
+	for _, g := range lag.Groups {
+		for i := range g.Partitions {
+			rows, names = append(rows, &g.Partitions[i]), append(names, g.Partitions[i].PartitionName)
+		}
+	}
+	logs := k.logs(ctx, names)
+	lag.At = time.Now().UTC()
+	unmeasured := make(map[PartitionName]bool)
+	for _, row := range rows {
+		log, measured := logs[row.PartitionName]
+		if !measured {
+			unmeasured[row.PartitionName] = true
+			continue
+		}
+		row.next = log.Gaps.Translate(max(row.next, log.Start))
+		row.End, row.Records = new(int64(log.Visible)), new(log.Gaps.Records(row.next, log.Visible))
+	}
+	if len(unmeasured) > 0 {
+		lag.Problems = append(lag.Problems, "no leader gives the end of "+howMany(len(unmeasured), "partition"))
+	}
+	if failed := k.date(ctx, rows, lag.At); failed > 0 {
+		lag.Problems = append(lag.Problems, howMany(failed, "timestamp")+" could not be read")
+	}
+	for i := range lag.Groups {
+		lag.Groups[i].total()
+	}
+	return lag, ctx.Err()
+}
+
+func (k *kafka) oneGroup(ctx context.Context, group string, lag *ConsumerLag) error {
+	coordinator, described, err := k.describe(ctx, group)
+	if err != nil {
+		return err
+	}
+	if described.State == "Dead" {
+		return fmt.Errorf("there is no group %q; holdfast lag lists them all", group)
+	}
+	all, err := k.commits(ctx, coordinator, group)
+	if err != nil {
+		return coordinatorError(group, err)
+	}
+	lag.Groups = append(lag.Groups, k.groupLag(group, described.State, all[group]))
+	return nil
+}
+
+func (k *kafka) allGroups(ctx context.Context, lag *ConsumerLag) {
+	coordinators := make(map[int32]bool)
+	for _, p := range k.topics[metadata.OffsetsTopic].Partitions {
+		coordinators[p.Leader] = true
+	}
+	var mu sync.Mutex
+	var asking sync.WaitGroup
+	for id := range coordinators {
+		asking.Go(func() {
+			groups, err := k.groupsOf(ctx, id)
+			mu.Lock()
+			defer mu.Unlock()
+			if lag.Groups = append(lag.Groups, groups...); id < 0 {
+				lag.Problems = append(lag.Problems, "groups may be missing: some have no coordinator")
+			} else if err != nil {
+				lag.Problems = append(lag.Problems, fmt.Sprintf("groups may be missing: broker %d does not list its own (%v)", id, err))
+			}
+		})
+	}
+	asking.Wait()
+	slices.SortFunc(lag.Groups, func(a, b GroupLag) int { return cmp.Compare(a.Group, b.Group) })
+	slices.Sort(lag.Problems)
+}
+
+// groupsOf returns, even with an error, the groups that it could read.
+func (k *kafka) groupsOf(ctx context.Context, coordinator int32) (groups []GroupLag, err error) {
+	listed, err := askBroker[*kmsg.ListGroupsResponse](ctx, k, coordinator, kmsg.NewPtrListGroupsRequest())
+	if err != nil {
+		return nil, err
+	}
+	states := make(map[string]string)
+	for _, g := range listed.Groups {
+		if g.Group != ProofGroup { // It consumes nothing.
+			states[g.Group] = g.GroupState
+		}
+	}
+	all, err := k.commits(ctx, coordinator, slices.Collect(maps.Keys(states))...)
+	for group, committed := range all {
+		groups = append(groups, k.groupLag(group, states[group], committed))
+	}
+	return groups, cmp.Or(kerr.ErrorForCode(listed.ErrorCode), err)
+}
+
+func (k *kafka) groupLag(group, state string, committed commits) GroupLag {
+	g := GroupLag{Group: group, State: state, Partitions: []PartitionLag{}}
+	for _, p := range k.partitionsRead(committed) {
+		row := PartitionLag{PartitionName: p}
+		if offset, has := committed[p]; has {
+			row.Committed, row.next = new(int64(offset)), offset
+		}
+		g.Partitions = append(g.Partitions, row)
+	}
+	return g
+}
+
+// total leaves a group that has committed nothing unknown: what it reads is not known.
+func (g *GroupLag) total() {
+	var records int64
+	var oldest float64
+	counted, dated := len(g.Partitions) > 0, len(g.Partitions) > 0
+	for _, p := range g.Partitions {
+		if counted = counted && p.Records != nil; counted {
+			records += *p.Records
+		}
+		if dated = dated && p.Seconds != nil; dated {
+			oldest = max(oldest, *p.Seconds)
+		}
+	}
+	if counted {
+		g.Records = &records
+	}
+	if dated {
+		g.Seconds = &oldest
+	}
+}
+
+// date fills in the rows' Seconds, and returns how many records it could not read.
+func (k *kafka) date(ctx context.Context, rows []*PartitionLag, now time.Time) (failed int) {
+	ctx, cancel := context.WithTimeout(ctx, datingLimit)
+	defer cancel()
+	type record struct {
+		PartitionName
+		offset stream.Offset
+	}
+	unread := make(map[record][]*PartitionLag)
+	for _, row := range rows {
+		if r := (record{row.PartitionName, row.next}); row.Records != nil && *row.Records > 0 {
+			unread[r] = append(unread[r], row)
+		} else if row.Records != nil {
+			row.Seconds = new(0.0)
+		}
+	}
+	var mu sync.Mutex
+	var fetching errgroup.Group
+	fetching.SetLimit(fetchesAtOnce)
+	for r, waiting := range unread {
+		fetching.Go(func() error {
+			timestamp, err := k.timestamp(ctx, r.PartitionName, r.offset)
+			mu.Lock()
+			defer mu.Unlock()
+			if failed += one(err != nil); err == nil && timestamp >= 0 { // A producer may set none.
+				for _, row := range waiting {
+					row.Seconds = new(float64(max(now.UnixMilli()-timestamp, 0)) / 1000)
+				}
+			}
+			return nil
+		})
+	}
+	_ = fetching.Wait() // None fails.
+	return failed
+}
+
+// timestamp is that of the first record at or after an offset.
+func (k *kafka) timestamp(ctx context.Context, p PartitionName, offset stream.Offset) (int64, error) {
+	id, leader := k.locate(p)
+	wanted := kmsg.NewFetchRequestTopicPartition()
+	wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = p.Partition, int64(offset), 1 // The first batch comes whole.
+	request := kmsg.NewPtrFetchRequest()
+	request.Topics = []kmsg.FetchRequestTopic{{Topic: p.Topic, TopicID: id.Topic, Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
+	response, err := awaitBroker[*kmsg.FetchResponse](ctx, k, leader, request)
+	if err != nil {
+		return 0, err
+	}
+	if len(response.Topics) == 0 {
+		return 0, fmt.Errorf("the fetch was refused with code %d", response.ErrorCode)
+	}
+	answer := response.Topics[0].Partitions[0]
+	if answer.ErrorCode != 0 {
+		return 0, kerr.ErrorForCode(answer.ErrorCode)
+	}
+	timestamp, found := int64(-1), false
+	err = batch.Records(answer.RecordBatches, func(r batch.Record) error {
+		if !found && r.Offset >= offset {
+			timestamp, found = r.Timestamp, true
+		}
+		return nil
+	})
+	return timestamp, err
+}

@@ -1,0 +1,75 @@
+package failover
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strconv"
+
+	"golang.org/x/sync/singleflight"
+
+	"github.com/holdfast/holdfast/failover/internal/recall"
+	"github.com/holdfast/holdfast/internal/measure"
+	"github.com/holdfast/holdfast/internal/serve"
+	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/mirror"
+	"github.com/holdfast/holdfast/regions"
+)
+
+// maxTranslations is how many a controller makes at once. Each asks etcd and a broker.
+const maxTranslations = 64
+
+// routes are a controller's. None changes anything. ctx lasts as long as the controller.
+func routes(ctx context.Context, t *regions.Topology, store *metadata.Store, memory *recall.Memory) map[string]http.Handler {
+	client := &Client{topology: t, store: store}
+	var surveys singleflight.Group
+	translating := make(chan struct{}, maxTranslations)
+	return map[string]http.Handler{
+		"GET " + recall.Path:      serve.JSON(func(*http.Request) (any, error) { return memory.Readings(), nil }),
+		"GET " + measure.SeenPath: serve.JSON(func(*http.Request) (any, error) { return store.Seen(t), nil }),
+
+		// Requests that overlap share one survey, so that no number of them loads etcd or the brokers.
+		"GET /v1/status": serve.JSON(func(*http.Request) (any, error) {
+			status, err, _ := surveys.Do("", func() (any, error) {
+				status, _ := client.Status(ctx) // Its error is among the problems.
+				return status, nil
+			})
+			return status, err
+		}),
+		"GET /v1/offsets/translate": serve.JSON(func(r *http.Request) (any, error) {
+			select {
+			case translating <- struct{}{}:
+				defer func() { <-translating }()
+				return client.serveTranslation(r)
+			default:
+				return nil, serve.Refuse(http.StatusTooManyRequests, "%d translations are under way; ask for fewer at once", maxTranslations)
+			}
+		}),
+	}
+}
+
+func (c *Client) serveTranslation(r *http.Request) (any, error) {
+	query := r.URL.Query()
+	partition, badPartition := strconv.ParseInt(query.Get("partition"), 10, 32)
+	offset, badOffset := strconv.ParseInt(query.Get("offset"), 10, 64)
+	if query.Get("topic") == "" || badPartition != nil || badOffset != nil {
+		return nil, serve.Refuse(http.StatusBadRequest, "ask with ?topic=NAME&partition=NUMBER&offset=NUMBER")
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), askLimit)
+	defer cancel()
+	v, err := c.store.InTerm(ctx)
+	if err != nil {
+		return nil, serve.Refuse(http.StatusServiceUnavailable, "%v", termUnknown(err))
+	}
+	translation, err := mirror.Translate(r.Context(), c.topology, v, mirror.Position{Topic: query.Get("topic"), Partition: int32(partition), Offset: offset})
+	status := http.StatusServiceUnavailable
+	switch {
+	case err == nil:
+		return translation, nil
+	case errors.Is(err, mirror.ErrNoPartition):
+		status = http.StatusNotFound
+	case errors.Is(err, mirror.ErrOutsideLog):
+		status = http.StatusBadRequest
+	}
+	return nil, serve.Refuse(status, "%v", err)
+}

@@ -46,15 +46,22 @@ func (f *format) print(value any, text func(*page)) error {
 	}
 	var p page
 	text(&p)
-	columns := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	_, err := columns.Write([]byte(p.text.String()))
-	return errors.Join(err, columns.Flush())
+	_, err := fmt.Print(p.aligned())
+	return err
 }
 
 // page is a text report. Tabs align the columns of adjacent lines.
 type page struct{ text strings.Builder }
 
 func (p *page) line(format string, args ...any) { fmt.Fprintf(&p.text, format+"\n", args...) }
+
+func (p *page) aligned() string {
+	var text strings.Builder
+	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	fmt.Fprint(columns, p.text.String())
+	_ = columns.Flush() // A builder takes every write.
+	return text.String()
+}
 
 // shellWord quotes a path for a command that the user may paste.
 func shellWord(s string) string {

@@ -238,5 +238,3 @@ func graphic(text string) string {
 		return ' '
 	}, text)
 }
-
-func recordCount(n int64) string { return fmt.Sprint(n, either(n == 1, " record", " records")) }

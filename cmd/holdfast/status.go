@@ -1,104 +1,111 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
+	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast/holdfast/failover"
 )
 
+const shortestInterval = 100 * time.Millisecond
+
 func statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show which region is active, and whether it is protected",
-		Long:  "Show which region is active, and whether it is protected. The exit status is 1 if there is any problem.",
-		Args:  cobra.NoArgs,
+		Short: "Show who is active, whether it is safe to fail over, and what to do next",
+		Long: `Show who is active, whether it is safe to fail over now, what that would lose, and what to do next.
+The exit status is 1 if there is any problem. --watch goes on until it is interrupted, and then exits with 0.`,
+		Args: cobra.NoArgs,
 	}
 	output := addOutputFlag(cmd)
+	watch := cmd.Flags().BoolP("watch", "w", false, "show it again and again; with -o json, one object a line")
+	interval := cmd.Flags().Duration("interval", 2*time.Second, "how often --watch asks")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		status, err := fetchStatus(cmd)
-		if err != nil && len(status.Problems) == 0 {
-			status.Problems = []string{err.Error()}
+		if cmd.Flag("interval").Changed && !*watch {
+			return usagef("--interval needs --watch")
+		}
+		if *interval < shortestInterval {
+			return usagef("--interval must be at least %v", shortestInterval)
+		}
+		show := func(s failover.Status) error {
+			switch {
+			case *output == formatJSON && *watch:
+				return json.NewEncoder(os.Stdout).Encode(s)
+			case *output == formatJSON:
+				return output.print(s, nil)
+			}
+			return drawStatus(cmd, s, *watch)
+		}
+		client, err := openClient(cmd)
+		if err != nil && *output == formatJSON {
+			return errors.Join(err, show(failover.Status{Problems: []string{err.Error()}, Failover: failover.Readiness{Verdict: failover.VerdictUnknown}}))
+		} else if err != nil {
+			return err
+		}
+		defer client.Close()
+		if *watch {
+			return watchStatus(cmd, client, *interval, show)
+		}
+		status, err := client.Status(cmd.Context())
+		if cmd.Context().Err() != nil {
+			return errors.New("interrupted") // Whoever had yet to answer would be shown as down.
 		}
 		if err == nil && !status.Healthy {
 			err = errors.New("the deployment is not healthy")
 		}
-		if *output == formatText && status.Group == "" {
-			return err
-		}
-		return errors.Join(err, output.print(status, func(p *page) { statusPage(p, status) }))
+		return errors.Join(err, show(status))
 	}
 	return cmd
 }
 
-func fetchStatus(cmd *cobra.Command) (failover.Status, error) {
+func openClient(cmd *cobra.Command) (*failover.Client, error) {
 	topology, err := loadTopology(cmd)
 	if err != nil {
-		return failover.Status{}, err
+		return nil, err
 	}
-	client, err := failover.NewClient(topology)
-	if err != nil {
-		return failover.Status{}, err
-	}
-	defer client.Close()
-	return client.Status(cmd.Context())
+	return failover.NewClient(topology)
 }
 
-func headline(s failover.Status) string {
-	if s.Active == "" {
-		return fmt.Sprintf("Group %s: the active region is unknown.", s.Group)
-	}
-	return fmt.Sprintf("Group %s: %s is active in term %d, %s and %s.", s.Group, s.Active, s.Term,
-		either(s.Serving, "serving", "NOT SERVING"), either(s.Protected, "protected", "NOT PROTECTED"))
-}
-
-func statusPage(p *page, s failover.Status) {
-	p.line("%s", headline(s))
-	p.line("Bootstrap: %s", s.Bootstrap)
-
-	if len(s.Regions) > 0 {
-		p.line("\nREGION\tROLE\tBROKERS\tMIRRORS\tPARTITIONS\tLEADERLESS\tUNDER-REPLICATED\tOUT OF SYNC")
-	}
-	for _, r := range s.Regions {
-		counts := fmt.Sprintf("%d\t%d\t%d\t%d", r.Partitions, r.Leaderless, r.UnderReplicated, r.OutOfSync)
-		if r.Role == "witness" {
-			counts = "-\t-\t-\t-"
+func watchStatus(cmd *cobra.Command, client *failover.Client, interval time.Duration, show func(failover.Status) error) error {
+	ctx, tick := cmd.Context(), time.NewTicker(interval)
+	defer tick.Stop()
+	for {
+		status, _ := client.Status(ctx) // Its error is among the problems.
+		if ctx.Err() != nil {
+			return nil
 		}
-		p.line("%s\t%s\t%s\t%s\t%s", r.Name, r.Role, countUp(s, r.Name, "broker"), countUp(s, r.Name, "mirror"), counts)
-	}
-
-	var controllers, members []string
-	for _, n := range s.Nodes {
-		if n.Role == "controller" {
-			controllers = append(controllers, n.Name+either(n.Up, either(n.Name == s.Controller, " (elected)", ""), " (DOWN)"))
+		if err := show(status); err != nil {
+			return err
 		}
-	}
-	for _, m := range s.Etcd {
-		members = append(members, m.Name+either(m.Healthy, either(m.Leader, " (leader)", ""), " (DOWN)"))
-	}
-	p.line("\nControllers:\t%s", strings.Join(controllers, ", "))
-	p.line("etcd:\t%s", strings.Join(members, ", "))
-
-	p.line("\n%s", either(len(s.Problems) == 0, "No problems.", "Problems:"))
-	for _, problem := range s.Problems {
-		p.line("  - %s", problem)
+		select {
+		case <-tick.C:
+		case <-ctx.Done():
+			return nil
+		}
 	}
 }
 
-func countUp(s failover.Status, region, role string) string {
-	up, all := 0, 0
-	for _, n := range s.Nodes {
-		if n.Region == region && n.Role == role {
-			all++
-			if n.Up {
-				up++
-			}
-		}
+func drawStatus(cmd *cobra.Command, s failover.Status, watching bool) error {
+	if config := cmd.Flag("config"); config.Changed && s.Next.Command != "" {
+		s.Next.Command += " --config " + shellWord(config.Value.String())
 	}
-	return either(all == 0, "-", fmt.Sprintf("%d/%d up", up, all))
+	screen := statusScreen(s)
+	terminal := isTerminal(os.Stdout) && os.Getenv("TERM") != "dumb"
+	if terminal && os.Getenv("NO_COLOR") == "" {
+		screen = coloured(screen)
+	}
+	if watching && terminal {
+		screen = "\x1b[H\x1b[2J" + screen
+	} else if watching {
+		screen += "\n"
+	}
+	_, err := fmt.Print(screen)
+	return err
 }
 
 func either(condition bool, yes, no string) string {

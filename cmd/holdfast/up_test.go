@@ -43,6 +43,8 @@ func TestADeploymentsLife(t *testing.T) {
 		{"topic settings", user.checkSettings},
 		{"produce and consume", user.checkRecords},
 		{"verify", user.checkVerify},
+		{"watch", user.checkWatch},
+		{"lag and offsets", user.checkConsumers},
 		{"bad lines", user.checkBadLines},
 		{"a rerun starts only what died", user.checkRerun},
 		{"down", user.checkDown},

@@ -152,17 +152,6 @@ func (v View) strandedUnder(prefix Key) []Stranded {
 // is known. If not, it came from a replica outside the last ISR.
 func (v View) Complete(s Stranded) bool { return superseded(s, v.Stranded(s.Partition())) }
 
-// Rejoining reports whether some partition of a standby has not been in sync since the promotion, and
-// so may have yet to cut its tail.
-func (v View) Rejoining(region string) bool {
-	for r := range v.Under(exceptionsOf(region)) {
-		if region != v.Reign().Active && r.Value.(Exception).Reason == ReasonDemoted {
-			return true
-		}
-	}
-	return false
-}
-
 // Whereabouts says where one stranded record went.
 type Whereabouts struct {
 	State SalvageState `json:"state"`

@@ -91,7 +91,7 @@ func (g Group) Report(ctx context.Context, sel Selection) Report {
 	found := listTails(ctx, g.Topology.Brokers())
 	v := g.Store.View()
 	r := Report{Ranges: []Range{}, Tails: []Tail{}, Unknown: append([]string{}, found.problems...)}
-	if reign := v.Reign(); reign.Loss != decide.LossNone && v.Rejoining(reign.Former) {
+	if reign := v.Reign(); reign.Loss != decide.LossNone && rejoining(v, reign.Former) {
 		r.Unknown = append(r.Unknown, fmt.Sprintf("%s has not caught up since term %d began, and may have more to set aside", reign.Former, reign.Term))
 	}
 	for _, s := range sel.ranges(v) {
@@ -106,6 +106,16 @@ func (g Group) Report(ctx context.Context, sel Selection) Report {
 		r.Tails = append(r.Tails, tail)
 	}
 	return r
+}
+
+// rejoining reports whether a standby may have yet to cut some tail.
+func rejoining(v *metadata.View, region string) bool {
+	for c := range v.Copies(region) {
+		if region != v.Active() && v.Rejoining(c) {
+			return true
+		}
+	}
+	return false
 }
 
 // tails lists the selected tails that hold any record, those of a partition together.

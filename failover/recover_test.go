@@ -165,6 +165,13 @@ func (d *disaster) resetWest() {
 	d.must(member.Reset(d.ctx, member.Config{Topology: d.Topology, Name: "west-etcd"}))
 }
 
+func (d *disaster) firstMember() *clientv3.Client {
+	client, err := clientv3.New(clientv3.Config{Endpoints: d.Topology.EtcdEndpoints()[:1], Logger: zap.NewNop()})
+	d.must(err)
+	d.t.Cleanup(func() { client.Close() })
+	return client
+}
+
 var eastButEtcd = []string{"east-controller", "witness-controller", "east-mirror-1", "east-mirror-2", "east-broker-1"}
 
 func TestRecoveryFromTheLossOfAllOfEtcd(t *testing.T) {
@@ -279,9 +286,7 @@ func TestOldMembersThatReturnWithAQuorumAreIgnored(t *testing.T) {
 	term := d.recoverTo("west").Term
 
 	d.Run("east-etcd", "witness-etcd")
-	old, err := clientv3.New(clientv3.Config{Endpoints: d.Topology.EtcdEndpoints()[:1], Logger: zap.NewNop()})
-	d.must(err)
-	defer old.Close()
+	old := d.firstMember()
 	oldRevision := func() int64 {
 		response, err := old.Get(d.ctx, "/holdfast/test/reign")
 		if d.must(err); len(response.Kvs) != 1 {
@@ -323,4 +328,49 @@ func TestOldMembersThatReturnWithAQuorumAreIgnored(t *testing.T) {
 	if wal, err := os.ReadDir(kept[0]); len(wal) == 0 {
 		t.Errorf("the lone member's old log is gone: %v", err)
 	}
+}
+
+// An external etcd may keep its cluster id and its revision, and lose only the keys.
+func TestRecoveryOnAnEtcdThatWasEmptiedInPlace(t *testing.T) {
+	d := newDisaster(t, testgroup.Options{Regions: 1, Brokers: 3})
+	d.create("orders", 1, "sync")
+	d.write("orders", 1)
+	d.AwaitHealth()
+	_, err := d.firstMember().Delete(d.ctx, "/holdfast/", clientv3.WithPrefix())
+	d.must(err)
+	d.eventually("every server to notice", func() bool { return d.Logged("ignoring a member of etcd") == 4 })
+	d.write("orders", 1)
+
+	d.Wipe("east-broker-1", "east-broker-2")
+	d.Run("east-broker-1")
+	d.awaitHoldings(2)
+	d.wantRefusal("east", "--best-effort")
+	plan, err := d.client.PlanRecovery(d.ctx, failover.RecoveryRequest{To: "east", BestEffort: true})
+	if d.must(err); !slices.Contains(plan.Unsure, "orders/0") {
+		t.Errorf("the plan is sure of too much: %+v", plan)
+	}
+	_, err = d.client.Recover(d.ctx, plan, func(string) {})
+	d.must(err)
+	d.wantAll("orders", 1, int64(decide.UnknownGap))
+}
+
+func TestRecoveryFromASnapshotThatIsOlderThanTheBrokers(t *testing.T) {
+	d := newDisaster(t, testgroup.Options{Regions: 1, Brokers: 1})
+	folder, snapshot := d.Topology.EtcdMembers()[0].DataDir, t.TempDir()
+	d.Stop("etcd")
+	d.must(os.CopyFS(snapshot, os.DirFS(folder)))
+	d.Run("etcd")
+	d.create("orders", 1, "sync")
+	d.write("orders", 1)
+	d.Wipe("east-controller", "etcd")
+	d.Stop("east-broker-1")
+	d.must(os.CopyFS(folder, os.DirFS(snapshot)))
+	d.Run("etcd", "east-broker-1")
+	d.AwaitLog("older than this broker's copy")
+
+	plan := d.plan("east")
+	d.Run("east-controller")
+	_, err := d.client.Recover(d.ctx, plan, func(string) {})
+	d.must(err)
+	d.wantAll("orders", 1, int64(decide.UnknownGap))
 }

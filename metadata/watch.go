@@ -211,6 +211,9 @@ func (s *Store) apply(from *endpoint, era decide.Era, events []*clientv3.Event) 
 		if err != nil {
 			return err
 		}
+		if r.Key == decide.ReignKey && r.Value == nil {
+			return errForeign // Someone has emptied etcd. Brokers must not take that for deleted topics.
+		}
 		records = append(records, r)
 	}
 	if len(records) > 0 {

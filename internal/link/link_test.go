@@ -75,6 +75,7 @@ func TestTheWrongEndIsRefusedByName(t *testing.T) {
 	for want, hello := range map[string]Hello{
 		"belongs to cluster c, not other": {Cluster: "other", To: "echo"},
 		"it is echo, not west-1":          {Cluster: "c", To: "west-1"},
+		`in era "", not "101-a"`:          {Cluster: "c", Era: "101-a", To: "echo"},
 	} {
 		if _, err := Dial(t.Context(), address, hello); !errors.Is(err, ErrRefused) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want a refusal with %q", err, want)

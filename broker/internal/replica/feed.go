@@ -180,8 +180,8 @@ func (f *feed) ship(out *outbound, ticket int64, room int) error {
 
 	// The log is cut only after its streams are closed, so if this one is still open, the read was good.
 	batches, err := r.log.Read(from, limit, min(room, frameBytes))
-	defer batches.Close()
 	booked, ping := f.sending(m.Stream, frame{end: batches.End(), bytes: batches.Len()}, err)
+	defer batches.Close()
 	if !booked {
 		return nil
 	}

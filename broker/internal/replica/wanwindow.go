@@ -9,9 +9,9 @@ import (
 // bottleneck, whose queue nothing can overtake. So a class that needs more of it lengthens that queue,
 // and the classes with lower targets back off on every link, with no word between the brokers.
 var targets = [classes]time.Duration{
-	500 * time.Millisecond, 350 * time.Millisecond, 240 * time.Millisecond,
-	170 * time.Millisecond, 120 * time.Millisecond, 85 * time.Millisecond,
-	60 * time.Millisecond, 45 * time.Millisecond, 30 * time.Millisecond,
+	500 * time.Millisecond, 380 * time.Millisecond, 280 * time.Millisecond,
+	200 * time.Millisecond, 120 * time.Millisecond, 70 * time.Millisecond,
+	50 * time.Millisecond, 40 * time.Millisecond, 30 * time.Millisecond,
 }
 
 const (

@@ -161,6 +161,25 @@ func TestAHigherClassStaysCloseBehindOnAStarvedLink(t *testing.T) {
 	}
 }
 
+// A broker that stalls looks like a queue to every class, and the higher one must recover first.
+func TestAHigherClassRecoversFromHiccupsOnAStarvedLink(t *testing.T) {
+	const hiccup = 400 * time.Millisecond
+	for seed := range uint64(8) {
+		m := newModel(seed, 18, 4*mb, 30*time.Millisecond)
+		m.offer(classAwaited+1, 0.2*mb, 200, 0, 18)
+		m.offer(classBounded, 2*mb, 2000<<(seed%3), 0, 12)
+		m.offer(classBounded+2, 6*mb, 6000<<(seed%3), 6, 18)
+		var worst time.Duration
+		for range 6 {
+			m.run(3*time.Second + time.Duration(m.rng.IntN(1000))*time.Millisecond)
+			worst, m.busy = max(worst, m.worstLag[classBounded]), max(m.busy, m.now)+hiccup
+		}
+		if t.Logf("seed %d: it is at most %v behind", seed, worst); worst >= time.Second {
+			t.Fail()
+		}
+	}
+}
+
 func TestNoClassIsWhollyStarved(t *testing.T) {
 	m := newModel(1, 6, 10*mb, 30*time.Millisecond)
 	m.offer(classAwaited, 20*mb, 16<<10, 0, 3)

@@ -58,7 +58,9 @@ fuzz:
 
 clients:
 	@command -v kcat >/dev/null || { echo "kcat is not installed; Debian and Homebrew have it." >&2; exit 1; }
+	@[ -d "$$KAFKA_LIBS" ] || { echo "Set KAFKA_LIBS to the libs folder of Apache Kafka 4.3." >&2; exit 1; }
 	$(GO) test -tags clients -count 1 -v ./chaos/internal/clients
+	$(GO) test -tags clients -count 1 -v ./broker -run CarriesOn
 
 lint:
 	@command -v "$(GOLANGCI_LINT)" >/dev/null || { echo "$(GOLANGCI_LINT) is not installed; '.ci/run lint' installs and runs it." >&2; exit 1; }

@@ -25,7 +25,7 @@ var alarming = regexp.MustCompile(`(?im)^.*(truncation|fatal|out.?of.?order|out.
 func TestJavaCarriesOnWhenAFreshRegionIsPromotedAfterManyElections(t *testing.T) {
 	libs := os.Getenv(libsVariable)
 	if jars, _ := filepath.Glob(filepath.Join(libs, "kafka-tools-*.jar")); libs == "" || len(jars) == 0 {
-		t.Fatalf("set %s to the libs folder of Apache Kafka 4.2 or later", libsVariable)
+		t.Fatalf("set %s to the libs folder of Apache Kafka 4.3", libsVariable)
 	}
 	r := newEpochRun(t)
 	tool := func(class string, args ...string) []string {

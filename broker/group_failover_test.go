@@ -13,9 +13,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/holdfast/holdfast/failover"
 	"github.com/holdfast/holdfast/internal/measure"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/testgroup"
+	"github.com/holdfast/holdfast/mirror"
 )
 
 // eagerClient knows every broker, and follows a change of leader at once.
@@ -76,6 +78,22 @@ func awaitKafkaLag(t *testing.T, admin *kadm.Client, group, topic string, want i
 	})
 }
 
+// wantOwnLag checks the figure of holdfast lag, which may be unknown for a moment but never wrong.
+func wantOwnLag(t *testing.T, g *testgroup.Group, group string, want int64) {
+	t.Helper()
+	client, err := failover.NewClient(g.Topology)
+	check(t, err)
+	defer client.Close()
+	var lag failover.ConsumerLag
+	eventually(t, "the lag to be known", func() bool {
+		lag, err = client.Lag(t.Context(), group)
+		return err == nil && lag.Groups[0].Records != nil
+	})
+	if got := *lag.Groups[0].Records; got != want {
+		t.Fatalf("%s is %d records behind, want %d", group, got, want)
+	}
+}
+
 // onStandby is how much of a topic's first partition west has committed.
 func onStandby(t *testing.T, g *testgroup.Group, topic stream.TopicID) stream.Offset {
 	return measure.Cluster(t.Context(), []string{g.Topology.Brokers()[1].HTTP})[stream.Partition{Topic: topic}].Committed
@@ -113,6 +131,7 @@ func TestAGroupThatIsAheadOfTheStandbySkipsNothingAfterAFailover(t *testing.T) {
 		t.Helper()
 		for _, group := range []string{"running", "stopped"} {
 			awaitKafkaLag(t, admin, group, topic, want)
+			wantOwnLag(t, g, group, want)
 		}
 	}
 	wantLag(0)
@@ -127,6 +146,24 @@ func TestAGroupThatIsAheadOfTheStandbySkipsNothingAfterAFailover(t *testing.T) {
 	readAndCommit(t, running, later)
 	readAndCommit(t, member(t, g, "stopped", topic), later)
 	wantLag(0)
+
+	g.Run("east-broker-1")
+	check(t, mirror.WithSalvage(t.Context(), g.Topology, func(s mirror.Salvage) error {
+		var ranges []mirror.StrandedRange
+		eventually(t, "the stranded records' readers to be known", func() bool {
+			ranges = s.Report(t.Context(), mirror.Selection{Topic: topic}).Ranges
+			return len(ranges) > 0 && ranges[0].Readers != nil && ranges[0].Readers.Final
+		})
+		var readers []string
+		for _, r := range ranges[0].Readers.Groups {
+			readers = append(readers, fmt.Sprint(r.Group, " to ", r.Offset))
+		}
+		slices.Sort(readers)
+		if r := ranges[0]; len(ranges) != 1 || r.From != 600 || r.To != 1000 || !slices.Equal(readers, []string{"running to 1000", "stopped to 1000"}) {
+			t.Errorf("reported as stranded: %+v, read by %q", ranges, readers)
+		}
+		return nil
+	}))
 }
 
 func TestAGroupOfAnIdleTopicHasNoLagOnTheStandby(t *testing.T) {
@@ -152,6 +189,7 @@ func TestAGroupOfAnIdleTopicHasNoLagOnTheStandby(t *testing.T) {
 			g.Wipe("east-broker-1")
 			west := served(t, g, 1, topic)
 			awaitKafkaLag(t, kadm.NewClient(reader), "idle", topic, 0)
+			wantOwnLag(t, g, "idle", 0)
 			west.wantLog(topic, strings.Join(records, " "))
 		})
 	}

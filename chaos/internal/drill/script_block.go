@@ -14,7 +14,7 @@ var blocking = regions.Policy{OnStandbyLoss: regions.Block, Standby: hasty.Stand
 // standbyBlock leaves each region alone in turn. Either serves reads, and acknowledges nothing.
 func standbyBlock(r *run) {
 	r.kill(r.servers.In(west))
-	r.awaitDropped(west)
+	r.awaitRegion(west, "is down", func(s failover.RegionStatus) bool { return s.Leaderless == s.Partitions })
 	r.expectOnlyReads()
 	r.restore()
 	r.awaitAcks(steadyRate)

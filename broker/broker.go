@@ -258,7 +258,7 @@ func (b *broker) watchCutOff(ctx context.Context, replicas *replica.Manager, ser
 		if cutOff := !b.metadata.Reachable() && !replicas.Bridged(); cutOff != was {
 			server.SetCutOff(cutOff)
 			if was = cutOff; cutOff {
-				b.Logger.Warn("cut off from etcd and from the other region: turning clients away")
+				b.Logger.Warn("cut off from etcd and from the other region: turning clients away; see holdfast runbook etcd-quorum-loss")
 			} else {
 				b.Logger.Info("no longer cut off: serving clients")
 			}

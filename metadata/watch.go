@@ -42,7 +42,7 @@ func (s *Store) Run(ctx context.Context) error {
 			return err
 		}
 		if !warned {
-			s.logger.Warn("waiting for etcd", "error", err)
+			s.logger.Warn("waiting for etcd", "error", err, "see", "holdfast runbook etcd-quorum-loss")
 		}
 	}
 

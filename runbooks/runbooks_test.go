@@ -1,6 +1,9 @@
 package runbooks
 
 import (
+	"io/fs"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -28,5 +31,28 @@ func TestEveryPageHasTheSameShape(t *testing.T) {
 				t.Errorf("%s has a line of over %d columns: %s", p.Name, maxColumns, line)
 			}
 		}
+	}
+}
+
+// references finds advice such as "see holdfast runbook salvage", even if it is wrapped.
+var references = regexp.MustCompile(`holdfast\s+(?://\s+)?runbook\s+(?://\s+)?([a-z][a-z-]*)`)
+
+func TestEveryRunbookThatIsNamedExists(t *testing.T) {
+	found := 0
+	err := filepath.WalkDir("..", func(path string, _ fs.DirEntry, err error) error {
+		if err != nil || !strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, ".md") {
+			return err
+		}
+		text, err := os.ReadFile(path)
+		for _, match := range references.FindAllSubmatch(text, -1) {
+			found++
+			if _, ok := Find(string(match[1])); !ok {
+				t.Errorf("%s names runbook %s, and there is none", path, match[1])
+			}
+		}
+		return err
+	})
+	if err != nil || found < len(All()) {
+		t.Errorf("found %d references: %v", found, err)
 	}
 }

@@ -6,7 +6,7 @@ func Blanket(v View, region string) Write {
 	w.once(v)
 	w.guard(Guard{Key: BlanketKey(region)}, Guard{Key: DrainKey})
 	w.put(BlanketKey(region), Exception{Reason: ReasonLost})
-	w.tell(EventDropped, "standby", region, "reason", ReasonLost)
+	w.tell(EventDropped, "standby", region, "reason", ReasonLost, "see", "holdfast runbook standby-loss")
 	return w
 }
 

@@ -29,7 +29,7 @@ func Elect(v View, c Copy) (Write, bool) {
 		if c.Revision != 0 && c.Topic.Protection != None {
 			w.put(ExceptionKey(c.Region, c.ID), Exception{Reason: ReasonReset})
 			if !v.OutOfSync(c.Region, c.ID) {
-				w.tell(EventDropped, append(c.attrs(), "standby", c.Region, "reason", ReasonReset)...)
+				w.tell(EventDropped, append(c.attrs(), "standby", c.Region, "reason", ReasonReset, "see", "holdfast runbook standby-loss")...)
 			}
 		}
 	default:

@@ -130,7 +130,7 @@ func (l *Leader) proposeStandby(w *Write, record *Partition, s *standby, now Tic
 		// The standby failed while its admission was in flight. Any write shuts that one out.
 	case !s.out && silent && s.protection != None && s.drain == 0 && !l.policy.Block:
 		w.put(key, Exception{Reason: ReasonSilent})
-		w.tell(EventDropped, append(l.copy.attrs(), "standby", s.region, "reason", ReasonSilent)...)
+		w.tell(EventDropped, append(l.copy.attrs(), "standby", s.region, "reason", ReasonSilent, "see", "holdfast runbook mirror-lag")...)
 		alone = true
 	default:
 		changed = false

@@ -66,7 +66,7 @@ func (m *Manager) propose(ctx context.Context) {
 		if len(writes) > 0 {
 			err := m.cfg.Metadata.Apply(ctx, writes...)
 			if err != nil && !failing && ctx.Err() == nil {
-				m.cfg.Logger.Warn("changes to ISRs and standbys wait for etcd", "error", err)
+				m.cfg.Logger.Warn("changes to ISRs and standbys wait for etcd; see holdfast runbook etcd-quorum-loss", "error", err)
 			}
 			failing = err != nil
 		}

@@ -20,7 +20,7 @@ func etcdTotalLoss(o *operator) {
 	o.run("status", failed)
 	o.run("recover", done).says("east was active in term 1", "dry run")
 	o.expect("holdfast recover --to east --yes", failed).says("--accept-data-loss")
-	o.expect(o.next("recover")+" --yes", done).says("east is serving")
+	o.agree("recover").says("east is serving")
 	o.repeat("status", done)
 	o.run("topic list", done).says("accounts")
 	o.wantRecords("accounts")
@@ -36,7 +36,7 @@ func etcdQuorumLoss(o *operator) {
 
 	o.run("status", failed).says("quorum")
 	o.run("recover", done).says("every protected message", "holdfast etcd reset --name "+o.values["MEMBER"])
-	o.expect(o.next("etcd reset")+" --yes", done)
+	o.agree("etcd reset")
 	recovery := o.next("recover") + " --yes"
 	o.expect(recovery, done).says("west is serving")
 	o.do(recovery).says("Nothing to do")

@@ -59,6 +59,12 @@ func (o *operator) run(name string, status int) output {
 	return o.expect(o.next(name), status)
 }
 
+// agree is run for a command that shows its plan and asks. There is no terminal, so --yes answers.
+func (o *operator) agree(name string) output {
+	o.Helper()
+	return o.expect(o.next(name)+" --yes", done)
+}
+
 // repeat is run for a command that the page says to repeat: until it exits as given, and says the texts.
 func (o *operator) repeat(name string, status int, texts ...string) output {
 	o.Helper()

@@ -123,6 +123,11 @@ func (o *operator) write(topic string, n int) []string {
 func (o *operator) wantRecords(topic string) {
 	o.Helper()
 	o.write(topic, 1)
+	o.wantHolds(topic)
+}
+
+func (o *operator) wantHolds(topic string) {
+	o.Helper()
 	want := o.written[topic]
 	out := o.shell(fmt.Sprintf("holdfast consume %s --from-beginning --max %d", topic, len(want)))
 	if got := strings.Fields(out.stdout); !slices.Equal(got, want) {

@@ -3,6 +3,7 @@ package rehearsal
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/holdfast/holdfast/regions"
 	"github.com/holdfast/holdfast/runbooks"
@@ -21,13 +22,25 @@ type pageCase struct {
 	follow func(*operator)
 }
 
+// hasty shortens the wait for a standby's drop.
+var hasty = regions.StandbyPolicy{Timeout: 3 * time.Second}
+
 var stories = []story{
 	{name: "etcd is lost", cases: []pageCase{
 		{"etcd-total-loss", etcdTotalLoss},
 		{"etcd-quorum-loss", etcdQuorumLoss},
 	}},
-	{name: "east stays active", cases: []pageCase{
+	{name: "east stays up", policy: regions.Policy{OnStandbyLoss: regions.Block, Standby: hasty}, cases: []pageCase{
 		{"disk-full", diskFull},
+		{"standby-loss", standbyLoss},
+		{"mirror-lag", mirrorLag},
+		{"switchover", switchover},
+	}},
+	{name: "east is lost twice", policy: regions.Policy{Standby: hasty, Salvage: regions.SalvagePolicy{ResendWait: time.Second}}, cases: []pageCase{
+		{"zone-loss", zoneLoss},
+		{"failback", failback},
+		{"forced-failover", forcedFailover},
+		{"salvage", salvage},
 	}},
 }
 

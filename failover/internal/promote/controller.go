@@ -4,6 +4,7 @@ package promote
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"sync"
@@ -145,6 +146,16 @@ func (c *Controller) note(ctx context.Context, err error) {
 		c.trouble = ""
 	case err.Error() != c.trouble && ctx.Err() == nil:
 		c.trouble = err.Error()
-		c.Logger.Error("the controller cannot act", "reason", err)
+		c.Logger.Error("the controller cannot act", "reason", err, "see", runbookFor(err))
 	}
+}
+
+func runbookFor(trouble error) string {
+	switch {
+	case errors.Is(trouble, metadata.ErrUnavailable):
+		return "holdfast runbook etcd-quorum-loss"
+	case errors.Is(trouble, decide.ErrOutOfSync), errors.Is(trouble, decide.ErrNeverStrand):
+		return "holdfast runbook forced-failover"
+	}
+	return "holdfast runbook zone-loss"
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -151,8 +152,12 @@ type EtcdStatus struct {
 	Leader   bool   `json:"leader"`
 }
 
-// askLimit is how long each of Status's two rounds of questions may take.
-const askLimit = 1500 * time.Millisecond
+const (
+	// askLimit is how long each of Status's two rounds of questions may take.
+	askLimit = 1500 * time.Millisecond
+	// readLimit replaces it for the first round while etcd is seen to have a quorum.
+	readLimit = 15 * time.Second
+)
 
 var errNotFounded = errors.New("etcd is empty: no controller has founded the group yet, or etcd has lost its data")
 
@@ -168,9 +173,7 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 	}
 	s.Bootstrap = strings.Join(addresses, ",")
 
-	reading, cancel := context.WithTimeout(ctx, askLimit)
-	err := c.store.Refresh(reading)
-	cancel()
+	err := c.readEtcd(ctx)
 	v := c.store.View()
 	if err == nil && v.Term() == 0 {
 		err = errNotFounded
@@ -189,6 +192,23 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 	}
 	s.Healthy, s.AgeSeconds = len(s.Problems) == 0, seconds(time.Since(began))
 	return s, err
+}
+
+// readEtcd gives up after askLimit, unless some member shows a quorum. A large group takes longer than
+// that to read, and must not be reported as having none.
+func (c *Client) readEtcd(ctx context.Context) error {
+	ctx, giveUp := context.WithTimeout(ctx, readLimit)
+	defer giveUp()
+	doubt := time.AfterFunc(askLimit/3, func() {
+		probing, stop := context.WithTimeout(ctx, askLimit*2/3)
+		defer stop()
+		if !slices.ContainsFunc(c.store.Members(probing), func(m metadata.MemberHealth) bool { return m.Healthy }) {
+			<-probing.Done()
+			giveUp()
+		}
+	})
+	defer doubt.Stop()
+	return c.store.Refresh(ctx)
 }
 
 func (s *Status) problem(format string, args ...any) {

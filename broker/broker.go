@@ -60,6 +60,9 @@ type broker struct {
 // on a full disk, as long as it must. It fails if a port or the data folder is taken, or if the disk fails
 // a sync: what the disk holds is then unknown, and only recovery at the next start can say.
 func Run(ctx context.Context, cfg Config) (err error) {
+	if cfg.Topology, err = cfg.Topology.AsServer(cfg.Name, cfg.Logger); err != nil {
+		return err
+	}
 	b := &broker{Config: cfg}
 	if b.self, err = cfg.Topology.Broker(cfg.Name); err != nil {
 		return err
@@ -101,15 +104,15 @@ func Run(ctx context.Context, cfg Config) (err error) {
 
 // runEra serves until etcd is recovered. Nothing but the disk carries over to the next era.
 func (b *broker) runEra(ctx context.Context) (err error) {
-	if b.clients, err = serve.Listen(b.Name+"'s Kafka address", b.self.Address); err != nil {
+	if b.clients, err = serve.Listen(b.Name+"'s Kafka address", b.Topology.Bind(b.Name, b.self.Address)); err != nil {
 		return err
 	}
 	defer b.clients.Close()
-	if b.links, err = serve.Listen(b.Name+"'s link address", b.self.Link); err != nil {
+	if b.links, err = serve.Listen(b.Name+"'s link address", b.Topology.Bind(b.Name, b.self.Link)); err != nil {
 		return err
 	}
 	defer b.links.Close()
-	if b.admin, err = serve.Listen(b.Name+"'s HTTP address", b.self.HTTP); err != nil {
+	if b.admin, err = serve.Listen(b.Name+"'s HTTP address", b.Topology.Bind(b.Name, b.self.HTTP)); err != nil {
 		return err
 	}
 	defer b.admin.Close()
@@ -117,7 +120,7 @@ func (b *broker) runEra(ctx context.Context) (err error) {
 	return serve.Together(ctx,
 		b.metadata.Run,
 		b.runSessions,
-		func(ctx context.Context) error { return serve.HTTP(ctx, b.admin, b.routes()) })
+		func(ctx context.Context) error { return serve.HTTP(ctx, b.admin, b.Topology.Identity(), b.routes()) })
 }
 
 // runSessions repairs a corrupt replica by way of a restart within the process. Recovery cuts the
@@ -218,7 +221,7 @@ func (b *broker) serve(ctx context.Context, registered *atomic.Pointer[replica.M
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() error { replicas.Run(ctx); return nil })
 	parts.Go(func() error {
-		link.Serve(ctx, links, hello, b.Logger, func(conn *link.Conn) {
+		link.Serve(ctx, links, b.Topology.Identity(), hello, b.Logger, func(conn *link.Conn) {
 			if conn.Peer.Role == link.Probe {
 				conn.Beat(ctx, replicas.Responsive, func() stream.Revision { return b.metadata.View().Revision() })
 			} else {

@@ -117,7 +117,7 @@ func TestAStartSurvivesElectionsAndAPromotion(t *testing.T) {
 	}
 	standbyLeader := func() (regions.Broker, measure.Partition) {
 		for _, b := range g.Topology.Brokers()[3:] {
-			if p, leads := measure.Cluster(t.Context(), []string{b.HTTP})[c.id]; leads {
+			if p, leads := measure.Cluster(t.Context(), nil, []string{b.HTTP})[c.id]; leads {
 				return b, p
 			}
 		}

@@ -96,7 +96,7 @@ func wantOwnLag(t *testing.T, g *testgroup.Group, group string, want int64) {
 
 // onStandby is how much of a topic's first partition west has committed.
 func onStandby(t *testing.T, g *testgroup.Group, topic stream.TopicID) stream.Offset {
-	return measure.Cluster(t.Context(), []string{g.Topology.Brokers()[1].HTTP})[stream.Partition{Topic: topic}].Committed
+	return measure.Cluster(t.Context(), nil, []string{g.Topology.Brokers()[1].HTTP})[stream.Partition{Topic: topic}].Committed
 }
 
 func TestAGroupThatIsAheadOfTheStandbySkipsNothingAfterAFailover(t *testing.T) {

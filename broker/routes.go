@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast/holdfast/internal/measure"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/tails"
+	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/metadata"
 )
 
@@ -26,24 +27,24 @@ type session struct {
 }
 
 // routes are for Holdfast's own commands, controllers and brokers.
-func (b *broker) routes() map[string]http.Handler {
-	return map[string]http.Handler{
-		"POST " + checksum.Path: b.checksumRoute(),
-		"GET " + measure.Path:   b.inSession(func(s *session, _ *http.Request) (any, error) { return s.replicas.Measure(), nil }),
+func (b *broker) routes() serve.Routes {
+	return serve.Routes{
+		"POST " + checksum.Path: serve.For(trust.Operator, b.checksumRoute()),
+		"GET " + measure.Path:   serve.For(trust.Reader, b.inSession(func(s *session, _ *http.Request) (any, error) { return s.replicas.Measure(), nil })),
 
-		"GET " + metadata.HoldingsPath: serve.JSON(b.holdings),
+		"GET " + metadata.HoldingsPath: serve.For(trust.Member, serve.JSON(b.holdings)),
 
-		"GET " + tails.ListPath:     b.inSession(listTails),
-		"POST " + tails.BatchesPath: atMost(maxTailReads, http.HandlerFunc(b.sendTail)),
-		"POST " + tails.ReadersPath: atMost(maxCensuses, b.inSession(b.countReaders)),
+		"GET " + tails.ListPath:     serve.For(trust.Reader, b.inSession(listTails)),
+		"POST " + tails.BatchesPath: serve.For(trust.Operator, atMost(maxTailReads, http.HandlerFunc(b.sendTail))),
+		"POST " + tails.ReadersPath: serve.For(trust.Reader, atMost(maxCensuses, b.inSession(b.countReaders))),
 
-		"GET " + measure.BriefPath: b.inSession(measureBriefly),
-		"GET " + measure.OnePath:   b.inSession(measureOne),
-		"GET " + measure.SeenPath:  serve.JSON(func(*http.Request) (any, error) { return b.metadata.Seen(b.Topology), nil }),
+		"GET " + measure.BriefPath: serve.For(trust.Reader, b.inSession(measureBriefly)),
+		"GET " + measure.OnePath:   serve.For(trust.Reader, b.inSession(measureOne)),
+		"GET " + measure.SeenPath:  serve.For(trust.Reader, serve.JSON(func(*http.Request) (any, error) { return b.metadata.Seen(b.Topology), nil })),
 
-		"POST " + transaction.MarkPath:    b.inSession(coordinating((*transaction.Coordinator).Mark)),
-		"POST " + transaction.ConfirmPath: b.inSession(coordinating((*transaction.Coordinator).Confirm)),
-		"POST " + transaction.AbandonPath: b.inSession(coordinating((*transaction.Coordinator).Abandon)),
+		"POST " + transaction.MarkPath:    serve.For(trust.Member, b.inSession(coordinating((*transaction.Coordinator).Mark))),
+		"POST " + transaction.ConfirmPath: serve.For(trust.Member, b.inSession(coordinating((*transaction.Coordinator).Confirm))),
+		"POST " + transaction.AbandonPath: serve.For(trust.Member, b.inSession(coordinating((*transaction.Coordinator).Abandon))),
 	}
 }
 

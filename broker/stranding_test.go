@@ -31,7 +31,7 @@ func unshipping(t *testing.T, standbyTimeout time.Duration, configs ...string) (
 
 // written measures the one partition of east that has records.
 func written(t *testing.T, g *testgroup.Group) measure.Partition {
-	for _, p := range measure.Cluster(t.Context(), []string{g.Topology.Brokers()[0].HTTP}) {
+	for _, p := range measure.Cluster(t.Context(), nil, []string{g.Topology.Brokers()[0].HTTP}) {
 		if p.End > 0 {
 			return p
 		}

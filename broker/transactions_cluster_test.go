@@ -113,7 +113,7 @@ func ignoreRepeatedMarkers(c cluster, s *socket) {
 	ofAnotherTerm.Coordinator, ofAnotherTerm.Decision = stream.Term(2).Epoch(1), 1000
 	for wantUnmarked, m := range []transaction.Markers{repeat, ofAnotherTerm} {
 		var unmarked []stream.Partition
-		check(t, serve.Ask(t.Context(), b.HTTP, transaction.MarkPath, m, &unmarked))
+		check(t, serve.Ask(t.Context(), nil, b.HTTP, transaction.MarkPath, m, &unmarked))
 		if stable := leader.stable(topic, 0); len(unmarked) != wantUnmarked || stable != 2 {
 			t.Fatalf("%+v leaves %v unmarked, and the last stable offset at %d", m, unmarked, stable)
 		}
@@ -122,7 +122,7 @@ func ignoreRepeatedMarkers(c cluster, s *socket) {
 	// To the partition, this abort is that of a successor of which the coordinator has not heard.
 	later := repeat
 	later.Commit, later.Decision = false, 1000
-	check(t, serve.Ask(t.Context(), b.HTTP, transaction.MarkPath, later, new([]stream.Partition)))
+	check(t, serve.Ask(t.Context(), nil, b.HTTP, transaction.MarkPath, later, new([]stream.Partition)))
 	leader.wantRefused("a batch that a deposed coordinator confirms", x.batchRequest(topic, 0, "late"), kerr.TransactionAbortable)
 	x.finish(false)
 	wantCommitted(t, s.address, topic, 0, "first")

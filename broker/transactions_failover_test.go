@@ -83,7 +83,7 @@ func (d *dam) trim(f linkFrame) linkFrame {
 }
 
 func (d *dam) measure() map[stream.Partition]measure.Partition {
-	return measure.Cluster(d.t.Context(), []string{d.g.Topology.Brokers()[0].HTTP})
+	return measure.Cluster(d.t.Context(), nil, []string{d.g.Topology.Brokers()[0].HTTP})
 }
 
 // hold lets so many more records of a partition through.

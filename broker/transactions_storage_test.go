@@ -93,7 +93,7 @@ func TestADeposedCoordinatorsMarkerIsRefusedWhereItsProducerWasForgotten(t *test
 	}
 	x.socket = s
 	x.put(topic, 0, "aborted")
-	check(t, serve.Ask(t.Context(), g.Topology.Brokers()[0].HTTP, transaction.MarkPath, transaction.Markers{
+	check(t, serve.Ask(t.Context(), nil, g.Topology.Brokers()[0].HTTP, transaction.MarkPath, transaction.Markers{
 		ID: []byte(x.id), Producer: transaction.Producer{ID: x.producer, Epoch: x.epoch}, Partitions: []stream.Partition{{Topic: s.topicID(topic)}},
 		Commit: true, Coordinator: marker.Ending.Coordinator, Decision: marker.Ending.Decision,
 	}, new([]stream.Partition)))

@@ -203,7 +203,7 @@ func TestAGapIsTranslatedAndIsNoRecords(t *testing.T) {
 	translate := func(topic string, offset int64) (answer mirror.Translation, status int) {
 		path := fmt.Sprintf("/v1/offsets/translate?topic=%s&partition=0&offset=%d", topic, offset)
 		var refusal *serve.Refusal
-		err := serve.Ask(ctx, g.Topology.Controllers()[2].HTTP, path, nil, &answer)
+		err := serve.Ask(ctx, nil, g.Topology.Controllers()[2].HTTP, path, nil, &answer)
 		if errors.As(err, &refusal) {
 			return answer, refusal.Status
 		}

@@ -28,7 +28,10 @@ type Config struct {
 }
 
 // Run works until ctx ends, and then returns nil. It waits for etcd as long as it must.
-func Run(ctx context.Context, cfg Config) error {
+func Run(ctx context.Context, cfg Config) (err error) {
+	if cfg.Topology, err = cfg.Topology.AsServer(cfg.Name, cfg.Logger); err != nil {
+		return err
+	}
 	return metadata.Follow(cfg.Topology, cfg.Logger, decide.Era{}, func(store *metadata.Store) error { return runEra(ctx, cfg, store) })
 }
 
@@ -38,12 +41,12 @@ func runEra(ctx context.Context, cfg Config, store *metadata.Store) error {
 	if err != nil {
 		return err
 	}
-	links, err := serve.Listen(cfg.Name+"'s link address", self.Link)
+	links, err := serve.Listen(cfg.Name+"'s link address", cfg.Topology.Bind(cfg.Name, self.Link))
 	if err != nil {
 		return err
 	}
 	defer links.Close()
-	admin, err := serve.Listen(cfg.Name+"'s HTTP address", self.HTTP)
+	admin, err := serve.Listen(cfg.Name+"'s HTTP address", cfg.Topology.Bind(cfg.Name, self.HTTP))
 	if err != nil {
 		return err
 	}
@@ -61,7 +64,7 @@ func runEra(ctx context.Context, cfg Config, store *metadata.Store) error {
 		store.Run,
 		memory.Run,
 		func(ctx context.Context) error {
-			return serve.HTTP(ctx, admin, routes(ctx, cfg.Topology, store, memory, watch.pair))
+			return serve.HTTP(ctx, admin, cfg.Topology.Identity(), routes(ctx, cfg.Topology, store, memory, watch.pair))
 		},
 		func(ctx context.Context) error {
 			if err := promote.Found(ctx, cfg.Topology, store, cfg.Logger); err != nil {

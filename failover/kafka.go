@@ -42,7 +42,7 @@ func dialKafka(ctx context.Context, t *regions.Topology) (*brokerClient, error) 
 	for _, b := range t.Brokers() {
 		seeds = append(seeds, b.Address)
 	}
-	client, err := kgo.NewClient(kgo.SeedBrokers(seeds...), kgo.ClientID("holdfast-offsets"), kgo.DialTimeout(brokerLimit))
+	client, err := kgo.NewClient(t.KafkaOptions(kgo.SeedBrokers(seeds...), kgo.ClientID("holdfast-offsets"), kgo.DialTimeout(brokerLimit))...)
 	if err != nil {
 		return nil, err
 	}
@@ -132,7 +132,7 @@ func (k *brokerClient) logs(ctx context.Context, partitions []PartitionName) map
 			addresses = append(addresses, b.HTTP)
 		}
 	}
-	measured, logs := measure.Cluster(ctx, addresses), make(map[PartitionName]measure.Partition)
+	measured, logs := measure.Cluster(ctx, k.topology.Identity(), addresses), make(map[PartitionName]measure.Partition)
 	for _, p := range partitions {
 		if id, _ := k.locate(p); measured[id].Active && measured[id].Settled {
 			logs[p] = measured[id]

@@ -211,7 +211,7 @@ func (p *Pair) ownStatus(ctx context.Context, s *PairStatus) {
 	var asking sync.WaitGroup
 	for i, c := range controllers {
 		asking.Go(func() {
-			s.Nodes[i] = NodeStatus{Name: c.Name, Role: "controller", Region: c.Region, Zone: c.Zone, Up: answers(ctx, c.Node)}
+			s.Nodes[i] = NodeStatus{Name: c.Name, Role: "controller", Region: c.Region, Zone: c.Zone, Up: answers(ctx, p.topology, c.Node)}
 		})
 	}
 	for _, m := range p.own.store.Members(ctx) {

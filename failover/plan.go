@@ -175,7 +175,7 @@ func (c *Client) controllerRuns(ctx context.Context) bool {
 	var asking sync.WaitGroup
 	for _, controller := range c.topology.Controllers() {
 		asking.Go(func() {
-			if body, err := serve.Open(ctx, controller.HTTP, "/healthz", nil); err == nil {
+			if body, err := serve.Open(ctx, c.topology.Identity(), controller.HTTP, "/healthz", nil); err == nil {
 				body.Close()
 				runs.Store(true)
 				cancel()
@@ -200,7 +200,7 @@ func (c *Client) bounds(ctx context.Context, v *metadata.View, p decide.Proposal
 	}
 	ctx, cancel := context.WithTimeout(ctx, planLimit)
 	defer cancel()
-	measured := measure.Cluster(ctx, addresses)
+	measured := measure.Cluster(ctx, c.topology.Identity(), addresses)
 	for i, target := range p.Exposed {
 		b := PartitionBound{Topic: target.Topic.Name, Partition: target.ID.Index}
 		log, answered := measured[target.ID]

@@ -325,7 +325,7 @@ func TestOldMembersThatReturnWithAQuorumAreIgnored(t *testing.T) {
 	}
 	d.AwaitLog("topic=orders.salvaged partition=0 records=1")
 	var listing tails.Listing
-	d.must(serve.Ask(d.ctx, d.Topology.Brokers()[0].HTTP, tails.ListPath, nil, &listing))
+	d.must(serve.Ask(d.ctx, nil, d.Topology.Brokers()[0].HTTP, tails.ListPath, nil, &listing))
 	for topic, index := range map[string]int32{"unheard": 0, "orders": 1} {
 		if !slices.ContainsFunc(listing.Tails, func(t stream.Tail) bool {
 			return t.Topic == topic && t.Index == index && t.Records() == 1 && decide.FateOf(decide.View{}, nil, t) == decide.TailOrphaned

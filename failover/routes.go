@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast/holdfast/internal/ledger"
 	"github.com/holdfast/holdfast/internal/measure"
 	"github.com/holdfast/holdfast/internal/serve"
+	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/mirror"
 	"github.com/holdfast/holdfast/regions"
@@ -23,19 +24,19 @@ const maxTranslations = 64
 
 // routes are a controller's. None changes anything. ctx lasts as long as the controller. pair is nil unless
 // the group is one.
-func routes(ctx context.Context, t *regions.Topology, store *metadata.Store, memory *recall.Memory, pair *Pair) map[string]http.Handler {
+func routes(ctx context.Context, t *regions.Topology, store *metadata.Store, memory *recall.Memory, pair *Pair) serve.Routes {
 	client := &Client{topology: t, store: store}
 	translation := translationRoute(client.serveTranslation)
 	if pair != nil {
 		translation = pairTranslationRoute(pair.connect)
 	}
 	var surveys singleflight.Group
-	return map[string]http.Handler{
-		"GET " + recall.Path:      serve.JSON(func(*http.Request) (any, error) { return memory.Readings(), nil }),
-		"GET " + measure.SeenPath: serve.JSON(func(*http.Request) (any, error) { return store.Seen(t), nil }),
+	return serve.Routes{
+		"GET " + recall.Path:      serve.For(trust.Reader, serve.JSON(func(*http.Request) (any, error) { return memory.Readings(), nil })),
+		"GET " + measure.SeenPath: serve.For(trust.Reader, serve.JSON(func(*http.Request) (any, error) { return store.Seen(t), nil })),
 
 		// Requests that overlap share one survey, so that no number of them loads etcd or the brokers.
-		"GET /v1/status": serve.JSON(func(*http.Request) (any, error) {
+		"GET /v1/status": serve.For(trust.Reader, serve.JSON(func(*http.Request) (any, error) {
 			status, err, _ := surveys.Do("", func() (any, error) {
 				// An error is among the problems.
 				if pair != nil {
@@ -46,8 +47,8 @@ func routes(ctx context.Context, t *regions.Topology, store *metadata.Store, mem
 				return status, nil
 			})
 			return status, err
-		}),
-		translationPattern: translation,
+		})),
+		translationPattern: serve.For(trust.Reader, translation),
 	}
 }
 

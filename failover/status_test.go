@@ -31,7 +31,7 @@ func TestStatusOfAHealthyGroupAndOfALostStandby(t *testing.T) {
 	g.want(*s.Nodes[0].Replicas == failover.ReplicaCounts{All: 27, InISR: 27, Leading: 27}, "the broker's replicas", s)
 
 	var served failover.Status
-	g.check(serve.Ask(t.Context(), g.Topology.Controllers()[2].HTTP, "/v1/status", nil, &served))
+	g.check(serve.Ask(t.Context(), nil, g.Topology.Controllers()[2].HTTP, "/v1/status", nil, &served))
 	g.want(served.Active == "east" && served.Protected && is(served.Unmirrored.Records, 2), "the same from a controller", served)
 
 	g.Stop("west-broker-1")

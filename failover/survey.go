@@ -2,7 +2,6 @@ package failover
 
 import (
 	"context"
-	"net/http"
 	"sync"
 	"time"
 
@@ -45,13 +44,13 @@ func (c *Client) survey(ctx context.Context, v *metadata.View, s *Status) *findi
 		checks = append(checks, check)
 	}
 	for _, b := range c.topology.Brokers() {
-		add(b.Node, "broker", func() bool { return brokerAnswers(ctx, v, b) })
+		add(b.Node, "broker", func() bool { return c.brokerAnswers(ctx, v, b) })
 	}
 	for _, m := range c.topology.Mirrors() {
-		add(m.Node, "mirror", func() bool { return answers(ctx, m.Node) })
+		add(m.Node, "mirror", func() bool { return answers(ctx, c.topology, m.Node) })
 	}
 	for _, controller := range c.topology.Controllers() {
-		add(controller.Node, "controller", func() bool { return answers(ctx, controller.Node) })
+		add(controller.Node, "controller", func() bool { return answers(ctx, c.topology, controller.Node) })
 	}
 	var asking sync.WaitGroup
 	for i, check := range checks {
@@ -85,7 +84,7 @@ func (c *Client) measureLag(ctx context.Context, v *metadata.View, found *findin
 	var asking sync.WaitGroup
 	sufficed := make(chan bool, 1)
 	asking.Go(func() {
-		active = measure.Briefly(ctx, c.topology.BrokersHTTP(v.Active()), measure.All)
+		active = measure.Briefly(ctx, c.topology.Identity(), c.topology.BrokersHTTP(v.Active()), measure.All)
 		sufficed <- coversRisk(v, active)
 	})
 	enough := false
@@ -97,7 +96,9 @@ func (c *Client) measureLag(ctx context.Context, v *metadata.View, found *findin
 	target := standbyOf(c.topology, v.Active())
 	if !enough {
 		asking.Go(func() { found.recalled = recall.Ask(ctx, c.topology, v.Term()) })
-		asking.Go(func() { standby = measure.Briefly(ctx, c.topology.BrokersHTTP(target), measure.AtRisk) })
+		asking.Go(func() {
+			standby = measure.Briefly(ctx, c.topology.Identity(), c.topology.BrokersHTTP(target), measure.AtRisk)
+		})
 	}
 	asking.Wait()
 	found.leaders[v.Active()], found.leaders[target] = active, standby
@@ -134,7 +135,7 @@ func (c *Client) gatherLastSeen(ctx context.Context, found *findings) {
 	found.seen = make(map[string]measure.Seen)
 	ask := func(n regions.Node) {
 		var seen measure.Seen
-		if serve.Ask(ctx, n.HTTP, measure.SeenPath, nil, &seen) == nil && seen.Term > 0 {
+		if serve.Ask(ctx, c.topology.Identity(), n.HTTP, measure.SeenPath, nil, &seen) == nil && seen.Term > 0 {
 			mu.Lock()
 			defer mu.Unlock()
 			found.seen[n.Name] = seen
@@ -148,7 +149,7 @@ func (c *Client) gatherLastSeen(ctx context.Context, found *findings) {
 	}
 	for _, region := range c.topology.ClusterNames() {
 		asking.Go(func() {
-			measured := measure.Briefly(ctx, c.topology.BrokersHTTP(region), measure.All)
+			measured := measure.Briefly(ctx, c.topology.Identity(), c.topology.BrokersHTTP(region), measure.All)
 			mu.Lock()
 			defer mu.Unlock()
 			found.leaders[region] = measured
@@ -161,11 +162,11 @@ func (c *Client) gatherLastSeen(ctx context.Context, found *findings) {
 }
 
 // brokerAnswers asks for the session that etcd names: what it says of an earlier one no longer holds.
-func brokerAnswers(ctx context.Context, v *metadata.View, b regions.Broker) bool {
+func (c *Client) brokerAnswers(ctx context.Context, v *metadata.View, b regions.Broker) bool {
 	if v == nil {
-		return answers(ctx, b.Node)
+		return answers(ctx, c.topology, b.Node)
 	}
-	conn, err := link.Dial(ctx, b.Link, link.Hello{Cluster: v.ClusterID(), Era: v.Era().String(), From: "status", To: b.Name, Role: link.Probe, Broker: stream.NoBroker})
+	conn, err := link.Dial(ctx, c.topology.Identity(), b.Link, link.Hello{Cluster: v.ClusterID(), Era: v.Era().String(), From: "status", To: b.Name, Role: link.Probe, Broker: stream.NoBroker})
 	if err != nil {
 		return false
 	}
@@ -173,16 +174,10 @@ func brokerAnswers(ctx context.Context, v *metadata.View, b regions.Broker) bool
 	return conn.Peer.Session == v.Broker(stream.BrokerID(b.ID)).Session
 }
 
-func answers(ctx context.Context, n regions.Node) bool {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+n.HTTP+"/healthz", nil)
-	if err != nil {
-		return false
+func answers(ctx context.Context, t *regions.Topology, n regions.Node) bool {
+	body, err := serve.Open(ctx, t.Identity(), n.HTTP, "/healthz", nil)
+	if err == nil {
+		body.Close()
 	}
-	// The bare transport uses no proxy and follows no redirect.
-	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
-	if err != nil {
-		return false
-	}
-	response.Body.Close()
-	return response.StatusCode == http.StatusOK
+	return err == nil
 }

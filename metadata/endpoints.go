@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -13,6 +14,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/connectivity"
+
+	"github.com/holdfast/holdfast/internal/trust"
 )
 
 const (
@@ -40,7 +43,13 @@ type endpoint struct {
 	*clientv3.Client
 }
 
-func dialEndpoints(addresses []string) (*endpoints, error) {
+// Dialer has an etcd client reach plain http:// endpoints as an identity, which brings its own TLS so that
+// each connection has the certificates of its moment.
+func Dialer(as *trust.Identity) grpc.DialOption {
+	return grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) { return as.Dial(ctx, address, "h2") })
+}
+
+func dialEndpoints(addresses []string, as *trust.Identity) (*endpoints, error) {
 	e := &endpoints{}
 	for _, address := range addresses {
 		client, err := clientv3.New(clientv3.Config{
@@ -48,7 +57,7 @@ func dialEndpoints(addresses []string) (*endpoints, error) {
 			DialKeepAliveTime:    10 * time.Second,
 			DialKeepAliveTimeout: 3 * time.Second,
 			Logger:               zap.NewNop(),
-			DialOptions: []grpc.DialOption{grpc.WithNoProxy(), grpc.WithConnectParams(grpc.ConnectParams{
+			DialOptions: []grpc.DialOption{grpc.WithNoProxy(), Dialer(as), grpc.WithConnectParams(grpc.ConnectParams{
 				// gRPC's own backoff grows to two minutes.
 				Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.5, Jitter: 0.2, MaxDelay: time.Second},
 				MinConnectTimeout: callTimeout,

@@ -34,7 +34,7 @@ func AskHoldings(ctx context.Context, t *regions.Topology) map[stream.BrokerID]d
 	for _, b := range t.Brokers() {
 		asking.Go(func() {
 			var a HoldingsAnswer
-			if serve.Ask(ctx, b.HTTP, HoldingsPath, nil, &a) == nil && a.Version == formatVersion && a.Group == t.Group && a.Name == b.Name {
+			if serve.Ask(ctx, t.Identity(), b.HTTP, HoldingsPath, nil, &a) == nil && a.Version == formatVersion && a.Group == t.Group && a.Name == b.Name {
 				mu.Lock()
 				defer mu.Unlock()
 				all[stream.BrokerID(b.ID)] = a.Holdings

@@ -61,6 +61,12 @@ func decodeValue(key decide.Key, data []byte) (any, error) {
 		return unmarshal[decide.Cursor](data)
 	case key.Under(decide.HistoryPrefix):
 		return unmarshal[decide.Entry](data)
+	case key.Under(decide.UsersPrefix):
+		return unmarshal[decide.User](data)
+	case key.Under(decide.ACLsPrefix):
+		return unmarshal[decide.ACLs](data)
+	case key.Under(decide.QuotasPrefix):
+		return unmarshal[decide.Quota](data)
 	case key.Under(decide.BrokersPrefix):
 		return unmarshal[decide.Broker](data)
 	case key.Under(decide.TopicsPrefix):

@@ -46,7 +46,7 @@ func Open(t *regions.Topology, logger *slog.Logger) (*Store, error) {
 }
 
 func open(t *regions.Topology, logger *slog.Logger, era decide.Era, pinned bool) (*Store, error) {
-	etcd, err := dialEndpoints(t.EtcdEndpoints())
+	etcd, err := dialEndpoints(t.EtcdEndpoints(), t.EtcdIdentity())
 	if err != nil {
 		return nil, err
 	}

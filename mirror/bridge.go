@@ -8,12 +8,14 @@ import (
 
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/regions"
 )
 
 // bridge joins one active broker to one of the standby's. Each pair has its own, so that a broker
 // that stalls holds up only its own partitions.
 type bridge struct {
+	as                   *trust.Identity
 	worker, cluster, era string
 	source, sink         regions.Broker
 }
@@ -45,7 +47,7 @@ func (b bridge) run(ctx context.Context) error {
 }
 
 func (b bridge) dial(ctx context.Context, to regions.Broker, role link.Role, speakingFor regions.Broker) (*link.Conn, error) {
-	return link.Dial(ctx, to.Link, link.Hello{
+	return link.Dial(ctx, b.as, to.Link, link.Hello{
 		Cluster: b.cluster, Era: b.era, From: b.worker, To: to.Name, Role: role, Broker: stream.BrokerID(speakingFor.ID),
 	})
 }

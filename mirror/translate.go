@@ -100,7 +100,7 @@ func askLeader(ctx context.Context, t *regions.Topology, v *metadata.View, c dec
 	defer cancel()
 	for _, b := range t.Brokers() {
 		if stream.BrokerID(b.ID) == c.Leader.Broker && v.Led(c, v.Live) {
-			p, err := measure.One(ctx, b.HTTP, c.ID)
+			p, err := measure.One(ctx, t.Identity(), b.HTTP, c.ID)
 			return p, err == nil && p.Current(v.View, c) && len(p.Gaps.Below(p.Committed)) == len(p.Gaps)
 		}
 	}

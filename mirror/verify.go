@@ -124,7 +124,7 @@ func NewVerifier(t *regions.Topology) (*Verifier, error) {
 	}
 	v := &Verifier{topology: t, store: store, brokers: make(map[stream.BrokerID]*summer)}
 	for _, b := range t.Brokers() {
-		v.brokers[stream.BrokerID(b.ID)] = newSummer(b)
+		v.brokers[stream.BrokerID(b.ID)] = newSummer(b, t.Identity())
 	}
 	return v, nil
 }
@@ -251,5 +251,5 @@ func (v *Verifier) measure(ctx context.Context, region string) map[stream.Partit
 			addresses = append(addresses, b.HTTP)
 		}
 	}
-	return measure.Cluster(ctx, addresses)
+	return measure.Cluster(ctx, v.topology.Identity(), addresses)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast/holdfast/internal/checksum"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -20,13 +21,14 @@ const busyPause = 20 * time.Millisecond
 // summer is a broker, with this verifier's calls to it.
 type summer struct {
 	regions.Broker
+	as    *trust.Identity
 	calls chan struct{}
 	// silent is set once a call of this round has timed out. Each partition would otherwise wait in turn.
 	silent atomic.Bool
 }
 
-func newSummer(b regions.Broker) *summer {
-	return &summer{Broker: b, calls: make(chan struct{}, checksum.MaxCalls)}
+func newSummer(b regions.Broker, as *trust.Identity) *summer {
+	return &summer{Broker: b, as: as, calls: make(chan struct{}, checksum.MaxCalls)}
 }
 
 func (s *summer) ask(ctx context.Context, q checksum.Question) (answer checksum.Answer, err error) {
@@ -38,7 +40,7 @@ func (s *summer) ask(ctx context.Context, q checksum.Question) (answer checksum.
 	ctx, cancel := context.WithTimeout(ctx, verifyAskLimit)
 	defer cancel()
 	for {
-		err = serve.Ask(ctx, s.HTTP, checksum.Path, q, &answer)
+		err = serve.Ask(ctx, s.as, s.HTTP, checksum.Path, q, &answer)
 		if refusal, ok := errors.AsType[*serve.Refusal](err); !ok || refusal.Status != http.StatusTooManyRequests {
 			break
 		}

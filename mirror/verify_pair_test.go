@@ -22,7 +22,7 @@ import (
 func fakeSummer(t *testing.T, handle http.HandlerFunc) *summer {
 	server := httptest.NewServer(handle)
 	t.Cleanup(server.Close)
-	return newSummer(regions.Broker{Node: regions.Node{Name: "fake", HTTP: server.Listener.Addr().String()}})
+	return newSummer(regions.Broker{Node: regions.Node{Name: "fake", HTTP: server.Listener.Addr().String()}}, nil)
 }
 
 // leaderOf has so many records, which are the same as every other's.

@@ -282,7 +282,7 @@ func TestVerifyRaisesNoFalseAlarmWhileLeadersChange(t *testing.T) {
 	for _, region := range []string{"west", "east"} {
 		load()
 		for _, b := range g.Topology.Brokers() {
-			led := measure.Cluster(ctx, []string{b.HTTP})
+			led := measure.Cluster(ctx, nil, []string{b.HTTP})
 			for _, p := range led {
 				if b.Region == region && p.End > 0 {
 					g.Stop(b.Name)
@@ -312,13 +312,13 @@ func TestABrokerBoundsItsChecksums(t *testing.T) {
 	g.write(slices.Repeat([]string{strings.Repeat("x", size)}, records)...)
 	address := g.Topology.Brokers()[0].HTTP
 	var q checksum.Question
-	for _, p := range measure.Cluster(t.Context(), []string{address}) {
+	for _, p := range measure.Cluster(t.Context(), nil, []string{address}) {
 		if p.End > 0 {
 			q = checksum.Question{Topic: p.Topic, Index: p.Index, Term: p.Term, Fence: p.Fence, To: p.End}
 		}
 	}
 	ask := func(q checksum.Question) (answer checksum.Answer, status int) {
-		if refusal, ok := errors.AsType[*serve.Refusal](serve.Ask(t.Context(), address, checksum.Path, q, &answer)); ok {
+		if refusal, ok := errors.AsType[*serve.Refusal](serve.Ask(t.Context(), nil, address, checksum.Path, q, &answer)); ok {
 			status = refusal.Status
 		}
 		return answer, status

@@ -12,11 +12,11 @@ package mirror
 import (
 	"context"
 	"log/slog"
-	"net/http"
 	"sync"
 
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/serve"
+	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/mirror/internal/salvage"
 	"github.com/holdfast/holdfast/regions"
@@ -30,7 +30,10 @@ type Config struct {
 }
 
 // Run works until ctx ends, and then returns nil. It waits for etcd as long as it must.
-func Run(ctx context.Context, cfg Config) error {
+func Run(ctx context.Context, cfg Config) (err error) {
+	if cfg.Topology, err = cfg.Topology.AsServer(cfg.Name, cfg.Logger); err != nil {
+		return err
+	}
 	if cfg.Topology.Paired() {
 		return runPaired(ctx, cfg)
 	}
@@ -43,7 +46,7 @@ func runEra(ctx context.Context, cfg Config, store *metadata.Store) error {
 	if err != nil {
 		return err
 	}
-	admin, err := serve.Listen(cfg.Name+"'s HTTP address", self.HTTP)
+	admin, err := serve.Listen(cfg.Name+"'s HTTP address", cfg.Topology.Bind(cfg.Name, self.HTTP))
 	if err != nil {
 		return err
 	}
@@ -53,7 +56,7 @@ func runEra(ctx context.Context, cfg Config, store *metadata.Store) error {
 	return serve.Together(ctx,
 		store.Run,
 		func(ctx context.Context) error {
-			return serve.HTTP(ctx, admin, map[string]http.Handler{"GET " + salvage.AblePath: salvage.Able(store)})
+			return serve.HTTP(ctx, admin, cfg.Topology.Identity(), serve.Routes{"GET " + salvage.AblePath: serve.For(trust.Member, salvage.Able(store))})
 		},
 		func(ctx context.Context) error { return salvage.Work(ctx, salvager, self, cfg.Logger) },
 		func(ctx context.Context) error {
@@ -76,7 +79,7 @@ func workTerm(ctx context.Context, cfg Config, region string, store *metadata.St
 		for _, source := range cfg.Topology.Brokers() {
 			for _, sink := range cfg.Topology.Brokers() {
 				if source.Region == v.Active() && sink.Region == region {
-					b := bridge{worker: cfg.Name, cluster: v.ClusterID(), era: v.Era().String(), source: source, sink: sink}
+					b := bridge{as: cfg.Topology.Identity(), worker: cfg.Name, cluster: v.ClusterID(), era: v.Era().String(), source: source, sink: sink}
 					bridges.Go(func() { b.keep(term, cfg.Logger) })
 				}
 			}

@@ -20,12 +20,12 @@ func runPaired(ctx context.Context, cfg Config) error {
 	if self.Region == origin.Name {
 		direction.Source, direction.Target, direction.FromOrigin = other, origin, false
 	}
-	admin, err := serve.Listen(cfg.Name+"'s HTTP address", self.HTTP)
+	admin, err := serve.Listen(cfg.Name+"'s HTTP address", cfg.Topology.Bind(cfg.Name, self.HTTP))
 	if err != nil {
 		return err
 	}
 	defer admin.Close()
 	return serve.Together(ctx,
-		func(ctx context.Context) error { return serve.HTTP(ctx, admin, nil) },
+		func(ctx context.Context) error { return serve.HTTP(ctx, admin, cfg.Topology.Identity(), nil) },
 		func(ctx context.Context) error { return Copy(ctx, direction) })
 }

@@ -57,7 +57,7 @@ func (v *validator) hostPort(at *string, who string) (machine string) {
 		return ""
 	case err != nil:
 	case ip.IsUnspecified():
-		v.report(at, "%s %q cannot be dialled, and others connect to this same address; use the host's own IP address or name", key, *at)
+		v.report(at, "%s %q cannot be dialled; use the host's own IP address or name, and add `listen: %q`", key, *at, host)
 		return ""
 	case ip.IsLoopback():
 		host, machine = ip.String(), loopback

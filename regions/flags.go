@@ -34,7 +34,7 @@ func Reach(bootstrap, properties string) (kafka.Endpoint, error) {
 	if err := v.err(); err != nil {
 		return kafka.Endpoint{}, err
 	}
-	return r.endpoint()
+	return new(Topology).endpoint(r)
 }
 
 // Topology validates the flags as Parse does a file. Its regions are From and To.

@@ -32,16 +32,21 @@ func (t *Topology) Pair() (origin, other kafka.Endpoint, s scope.Scope, err erro
 	if !t.Paired() || len(sides) != maxClusters {
 		return origin, other, s, invalidError("this is only for two clusters of which one or both are `kind: kafka`; see docs/apache-kafka.md")
 	}
-	origin, originErr := sides[0].endpoint()
-	other, otherErr := sides[1].endpoint()
+	origin, originErr := t.endpoint(sides[0])
+	other, otherErr := t.endpoint(sides[1])
 	s, err = t.Mirroring.scope()
 	return origin, other, s, errors.Join(originErr, otherErr, err)
 }
 
-func (r Region) endpoint() (kafka.Endpoint, error) {
+func (t *Topology) endpoint(r Region) (kafka.Endpoint, error) {
 	e := kafka.Endpoint{Name: r.Name, Bootstrap: r.Bootstrap, Unnamed: r.Name == From || r.Name == To}
 	for _, b := range r.Brokers {
 		e.Bootstrap = append(e.Bootstrap, b.Address)
+	}
+	if id := t.Identity(); id != nil && r.Kind != Kafka {
+		self, err := id.Self()
+		e.Options, e.Principal = t.KafkaOptions(), self.Principal
+		return e, err
 	}
 	credentials, err := r.credentials()
 	if err != nil {

@@ -74,7 +74,7 @@ func TestAPairedHoldfastClusterIsAGroupOfOne(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	own, err := topology.Sides()[1].endpoint()
+	own, err := topology.endpoint(topology.Sides()[1])
 	if err != nil || !slices.Equal(topology.ClusterNames(), []string{"new"}) || !slices.Equal(own.Bootstrap, []string{"127.0.0.1:1"}) || topology.Policy.Failover.FromKafka != Automatic {
 		t.Errorf("%+v, %+v, %v", topology, own, err)
 	}

@@ -2,7 +2,11 @@
 // file, and the placement of replicas on brokers.
 package regions
 
-import "time"
+import (
+	"time"
+
+	"github.com/holdfast/holdfast/internal/trust"
+)
 
 // Topology is a validated holdfast.yaml, with every default filled in.
 type Topology struct {
@@ -21,6 +25,12 @@ type Topology struct {
 	Policy    Policy    `yaml:"policy,omitempty"`
 	// Webhooks are told of every promotion and operator's action.
 	Webhooks []Webhook `yaml:"webhooks,omitempty"`
+	// Security is nil for a group that speaks plain text, and lets anyone do anything.
+	Security *Security `yaml:"security,omitempty"`
+	// Insecure allows that beyond loopback.
+	Insecure bool `yaml:"insecure,omitempty"`
+
+	identity *trust.Identity `yaml:"-"`
 }
 
 // Region is one site: a cluster with its mirror workers, or a witness.
@@ -44,6 +54,10 @@ type Node struct {
 	Zone string `yaml:"zone,omitempty"`
 	// HTTP is the host:port of /metrics and /healthz.
 	HTTP string `yaml:"http"`
+	// Listen is the host that the server binds, such as 0.0.0.0, if not that of each of its addresses.
+	// HTTPListen and its like give one address a whole host:port to bind. See [Topology.Bind].
+	Listen     string `yaml:"listen,omitempty"`
+	HTTPListen string `yaml:"http_listen,omitempty"`
 	// Region is filled in from the enclosing region.
 	Region string `yaml:"-"`
 }
@@ -54,9 +68,11 @@ type Broker struct {
 	// ID is what clients see. It is unique across regions.
 	ID int32 `yaml:"id"`
 	// Address is the host:port for Kafka clients.
-	Address string `yaml:"address"`
+	Address       string `yaml:"address"`
+	AddressListen string `yaml:"address_listen,omitempty"`
 	// Link is the host:port for other brokers, mirror workers and probes.
-	Link string `yaml:"link"`
+	Link       string `yaml:"link"`
+	LinkListen string `yaml:"link_listen,omitempty"`
 	// DataDir is read relative to the file, and is absolute once loaded.
 	DataDir string `yaml:"data_dir"`
 }
@@ -70,17 +86,18 @@ type Mirror struct {
 type Controller struct {
 	Node `yaml:",inline"`
 	// Link is the host:port that the other controllers probe.
-	Link string `yaml:"link"`
+	Link       string `yaml:"link"`
+	LinkListen string `yaml:"link_listen,omitempty"`
 }
 
 // EtcdMember is a member of the embedded etcd.
 type EtcdMember struct {
 	Node `yaml:",inline"`
 	// Client and Peer are host:port.
-	Client string `yaml:"client"`
-	Peer   string `yaml:"peer"`
-	// PeerListen is where the member listens if Peer is a proxy's address. Empty means on Peer.
-	PeerListen string `yaml:"peer_listen,omitempty"`
+	Client       string `yaml:"client"`
+	Peer         string `yaml:"peer"`
+	ClientListen string `yaml:"client_listen,omitempty"`
+	PeerListen   string `yaml:"peer_listen,omitempty"`
 	// DataDir is read relative to the file, and is absolute once loaded.
 	DataDir string `yaml:"data_dir"`
 }

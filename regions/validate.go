@@ -75,6 +75,8 @@ func validate(s *source, t *Topology, folder string) {
 			v.unpaired(t)
 		}
 	}
+	v.listeners(t)
+	v.security(t)
 	v.webhooks(t)
 	v.policy(t)
 }
@@ -112,11 +114,8 @@ func (v *validator) region(r *Region) {
 	}
 	if m := r.Etcd; m != nil {
 		who := v.node(&m.Node, "etcd member", r)
-		v.address(&m.Client, who)
-		host := v.address(&m.Peer, who)
-		if v.origins[&m.PeerListen].given {
-			host = v.address(&m.PeerListen, who)
-		}
+		host := v.address(&m.Client, who)
+		v.address(&m.Peer, who)
 		v.dataDir(&m.DataDir, who, host)
 	}
 }

@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	configVariable = "HOLDFAST_CONFIG"
-	defaultDir     = ".holdfast"
-	defaultConfig  = defaultDir + "/" + chaos.ConfigFile
+	configVariable      = "HOLDFAST_CONFIG"
+	certificateVariable = "HOLDFAST_CERT"
+	defaultDir          = ".holdfast"
+	defaultConfig       = defaultDir + "/" + chaos.ConfigFile
 )
 
 func configPath(cmd *cobra.Command) string {
@@ -26,7 +27,25 @@ func loadTopology(cmd *cobra.Command) (*regions.Topology, error) {
 	if flags, given := pairFlags(cmd); given {
 		return flagTopology(cmd, flags)
 	}
-	return regions.Load(configPath(cmd))
+	topology, err := regions.Load(configPath(cmd))
+	if err != nil {
+		return nil, err
+	}
+	return topology.As(certificatePath(cmd))
+}
+
+// loadServerTopology leaves the certificate to the server's name, unless --cert gives another file. The
+// variable is ignored: it holds the certificate of whoever starts the server.
+func loadServerTopology(cmd *cobra.Command) (*regions.Topology, error) {
+	topology, err := regions.Load(configPath(cmd))
+	if certificate := cmd.Flag("cert").Value.String(); err == nil && certificate != "" {
+		return topology.As(certificate)
+	}
+	return topology, err
+}
+
+func certificatePath(cmd *cobra.Command) string {
+	return cmp.Or(cmd.Flag("cert").Value.String(), os.Getenv(certificateVariable))
 }
 
 // loadOwnTopology is for a command that needs one of Holdfast's own clusters.

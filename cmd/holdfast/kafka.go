@@ -28,7 +28,7 @@ func configuredCluster(cmd *cobra.Command, topic string) (kafka.Endpoint, error)
 		return kafka.Endpoint{}, err
 	}
 	if !topology.Paired() {
-		own := kafka.Endpoint{Name: topology.Group}
+		own := kafka.Endpoint{Name: topology.Group, Options: topology.KafkaOptions()}
 		for _, b := range topology.Brokers() {
 			own.Bootstrap = append(own.Bootstrap, b.Address)
 		}

@@ -55,6 +55,9 @@ func run() int {
 	return exitFailed
 }
 
+// ungrouped are the commands that have no place in the help yet.
+var ungrouped []func() *cobra.Command
+
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "holdfast",
@@ -66,6 +69,7 @@ Exit status: 0 done or healthy; 1 failed, refused or unhealthy; 2 bad usage or c
 		SilenceErrors: true,
 	}
 	root.PersistentFlags().String("config", "", "configuration `file` (default $"+configVariable+", or "+defaultConfig+")")
+	root.PersistentFlags().String("cert", "", "your certificate's `file`, in a group with security (default $"+certificateVariable+", or the admin's)")
 
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
@@ -81,6 +85,9 @@ Exit status: 0 done or healthy; 1 failed, refused or unhealthy; 2 bad usage or c
 	group("For consumers", lagCommand(), offsetsCommand())
 	group("From MirrorMaker 2", importCommand())
 	group("Servers", serverCommands()...)
+	for _, command := range ungrouped {
+		root.AddCommand(command())
+	}
 	addPairFlags(root)
 	return root
 }

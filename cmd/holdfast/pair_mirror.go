@@ -19,6 +19,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/kafka"
 	"github.com/holdfast/holdfast/internal/serve"
+	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/mirror"
 )
 
@@ -98,8 +99,8 @@ func mirrorInForeground(cmd *cobra.Command, w *watcher, address string, adopt bo
 			return err
 		}
 		defer admin.Close()
-		routes := map[string]http.Handler{"GET /progress": serve.JSON(w.answer)}
-		parts = append(parts, func(ctx context.Context) error { return serve.HTTP(ctx, admin, routes) })
+		routes := serve.Routes{"GET /progress": serve.For(trust.Reader, serve.JSON(w.answer))}
+		parts = append(parts, func(ctx context.Context) error { return serve.HTTP(ctx, admin, nil, routes) })
 	}
 	if err := probe(cmd.Context(), cfg.Source, cfg.Target); err != nil {
 		return err

@@ -130,7 +130,7 @@ func TestMirrorByFlagsShowsProgressAndGoesOn(t *testing.T) {
 	second := u.begins(append(args, "-o", "json", "--http", http)...)
 	second.shows(`"copied":5,"behind":0,`)
 	var served progressLine
-	if err := serve.Ask(t.Context(), http, "/progress", nil, &served); err != nil || served.Copied != 5 {
+	if err := serve.Ask(t.Context(), nil, http, "/progress", nil, &served); err != nil || served.Copied != 5 {
 		t.Errorf("/progress has %+v, %v", served, err)
 	}
 	if n := len(west.Read(kafka.End, copied)); n != 1205 {
@@ -252,7 +252,7 @@ tasks.max = 4
 		}
 		return nil
 	})
-	if health, err := serve.Open(t.Context(), http, "/healthz", nil); err != nil || health.Close() != nil {
+	if health, err := serve.Open(t.Context(), nil, http, "/healthz", nil); err != nil || health.Close() != nil {
 		t.Error(err)
 	}
 	worker.interrupt()

@@ -65,7 +65,7 @@ func serverCommand(role, short string, serve server) *cobra.Command {
 			if name == "" {
 				return usagef("say which %s of the configuration this is with --name", role)
 			}
-			topology, err := loadTopology(cmd)
+			topology, err := loadServerTopology(cmd)
 			if err != nil {
 				return err
 			}

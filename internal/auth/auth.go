@@ -84,7 +84,7 @@ func (c Credentials) Principal() string {
 	case c.Login != nil:
 		return "User:" + c.Login.User
 	case c.TLS != nil && c.TLS.Identity != nil:
-		return "User:" + subject(c.TLS.Identity.Leaf)
+		return "User:" + Subject(c.TLS.Identity.Leaf)
 	}
 	return Anonymous
 }

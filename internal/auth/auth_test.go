@@ -220,7 +220,7 @@ func TestASubjectIsSpelledAsJavaDoes(t *testing.T) {
 		{Type: asn1.ObjectIdentifier{0, 9, 2342, 19200300, 100, 1, 25}, Value: "com"},
 		{Type: asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 9, 1}, Value: asn1.RawValue{Tag: asn1.TagIA5String, Bytes: []byte("a@b")}},
 	}}})
-	if got, want := subject(c.Leaf), `1.2.840.113549.1.9.1=#1603614062,DC=com,O=Acme\, Inc.,CN=mirror`; got != want {
+	if got, want := Subject(c.Leaf), `1.2.840.113549.1.9.1=#1603614062,DC=com,O=Acme\, Inc.,CN=mirror`; got != want {
 		t.Errorf("%s, want %s", got, want)
 	}
 }

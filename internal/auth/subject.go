@@ -24,9 +24,9 @@ type attributeSET []struct {
 	Value asn1.RawValue
 }
 
-// subject spells a certificate's name as Java does, and so as ACLs must. Go's own spelling has another
+// Subject spells a certificate's name as Java does, and so as ACLs must. Go's own spelling has another
 // order, and other keywords.
-func subject(c *x509.Certificate) string {
+func Subject(c *x509.Certificate) string {
 	var sets []attributeSET
 	if _, err := asn1.Unmarshal(c.RawSubject, &sets); err != nil {
 		return c.Subject.String()

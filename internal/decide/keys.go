@@ -23,6 +23,10 @@ const (
 	HistoryPrefix  Key = "history/"
 	WebhooksPrefix Key = "webhooks/"
 
+	UsersPrefix  Key = "users/"
+	ACLsPrefix   Key = "acls/"
+	QuotasPrefix Key = "quotas/"
+
 	BrokersPrefix    Key = "brokers/"
 	TopicsPrefix     Key = "topics/"
 	PartitionsPrefix Key = "partitions/"

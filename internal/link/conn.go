@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/internal/trust"
 )
 
 const (
@@ -76,7 +77,7 @@ func (c *impatient) Read(p []byte) (int, error) {
 }
 
 // Close ends the link, and any call that is blocked on it.
-func (c *Conn) Close() { c.socket.Close() }
+func (c *Conn) Close() { trust.Cut(c.socket) }
 
 // Receive returns the next message, whose Data is valid until the next call.
 func (c *Conn) Receive() (Message, error) { return c.receive(maxFrame) }

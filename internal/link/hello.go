@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/internal/trust"
 )
 
 const (
@@ -53,9 +54,10 @@ type Hello struct {
 var ErrRefused = errors.New("link refused")
 
 // Dial opens a link. It closes when ctx ends only if the caller arranges that.
-func Dial(ctx context.Context, address string, self Hello) (*Conn, error) {
-	dialer := net.Dialer{Timeout: SilentLimit}
-	socket, err := dialer.DialContext(ctx, "tcp", address)
+func Dial(ctx context.Context, as *trust.Identity, address string, self Hello) (*Conn, error) {
+	dialling, cancel := context.WithTimeout(ctx, SilentLimit)
+	defer cancel()
+	socket, err := as.Dial(dialling, address)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +78,7 @@ func Dial(ctx context.Context, address string, self Hello) (*Conn, error) {
 
 // Serve calls handle for each link that is meant for self, and closes the link when that returns.
 // When ctx ends it closes them all, waits for their handlers, and returns.
-func Serve(ctx context.Context, ln net.Listener, self Hello, logger *slog.Logger, handle func(*Conn)) {
+func Serve(ctx context.Context, ln net.Listener, as *trust.Identity, self Hello, logger *slog.Logger, handle func(*Conn)) {
 	var handlers sync.WaitGroup
 	defer handlers.Wait()
 	defer context.AfterFunc(ctx, func() { ln.Close() })()
@@ -98,22 +100,34 @@ func Serve(ctx context.Context, ln net.Listener, self Hello, logger *slog.Logger
 		}
 		handlers.Go(func() {
 			defer func() { <-open }()
-			c := newConn(socket)
-			defer c.Close()
+			defer socket.Close()
+			secured, peer, err := as.Accept(ctx, socket)
+			if err != nil {
+				return
+			}
+			c := newConn(secured)
 			defer context.AfterFunc(ctx, c.Close)()
-			if c.answer(self) {
+			if c.answer(self, peer) {
 				handle(c)
 			}
 		})
 	}
 }
 
-func (c *Conn) answer(self Hello) bool {
+func (c *Conn) answer(self Hello, peer trust.Peer) bool {
 	if c.hearHello() != nil {
 		return false
 	}
 	self.To = c.Peer.From
-	switch {
+	needs := trust.Member
+	if c.Peer.Role == Probe {
+		needs = trust.Reader
+	}
+	switch lack := peer.Lacks(needs); {
+	case lack != nil:
+		self = Hello{Refusal: lack.Error()}
+	case needs == trust.Member && peer.Name != "" && peer.Name != c.Peer.From:
+		self = Hello{Refusal: fmt.Sprintf("the certificate is that of %s; a server speaks only in its own name", peer.Name)}
 	case c.Peer.Version != version:
 		self.Refusal = fmt.Sprintf("it speaks link version %d, not %d; run the same release on both", version, c.Peer.Version)
 	case c.Peer.Cluster != self.Cluster:

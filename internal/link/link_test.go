@@ -41,7 +41,7 @@ func echo(t *testing.T) string {
 	t.Cleanup(func() { <-stopped })
 	go func() {
 		defer close(stopped)
-		Serve(t.Context(), ln, Hello{Cluster: "c", From: "echo", Broker: 5, Session: 6}, slog.Default(), func(c *Conn) {
+		Serve(t.Context(), ln, nil, Hello{Cluster: "c", From: "echo", Broker: 5, Session: 6}, slog.Default(), func(c *Conn) {
 			for m, err := c.Receive(); err == nil && c.Tell(m) == nil; {
 				m, err = c.Receive()
 			}
@@ -51,7 +51,7 @@ func echo(t *testing.T) string {
 }
 
 func TestMessagesArriveAsSent(t *testing.T) {
-	c, err := Dial(t.Context(), echo(t), caller)
+	c, err := Dial(t.Context(), nil, echo(t), caller)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -79,7 +79,7 @@ func TestTheWrongEndIsRefusedByName(t *testing.T) {
 		"it is echo, not west-1":          {Cluster: "c", To: "west-1"},
 		`in era "", not "101-a"`:          {Cluster: "c", Era: "101-a", To: "echo"},
 	} {
-		if _, err := Dial(t.Context(), address, hello); !errors.Is(err, ErrRefused) || !strings.Contains(err.Error(), want) {
+		if _, err := Dial(t.Context(), nil, address, hello); !errors.Is(err, ErrRefused) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want a refusal with %q", err, want)
 		}
 	}
@@ -101,7 +101,7 @@ func TestABadFrameClosesTheLink(t *testing.T) {
 	for name, frame := range map[string]string{
 		"too large": "\x7f\xff\xff\xff", "empty": "\x00\x00\x00\x00", "unknown kind": "\x00\x00\x00\x01\x63", "cut short": "\x00\x00\x00\x02\x05\x00",
 	} {
-		c, err := Dial(context.Background(), address, caller)
+		c, err := Dial(context.Background(), nil, address, caller)
 		if err != nil {
 			t.Fatal(err)
 		}

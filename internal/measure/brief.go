@@ -7,6 +7,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/internal/trust"
 )
 
 // BriefPath is the brokers' route for those who poll. It takes a [Scope] as ?scope=, and answers with
@@ -76,10 +77,10 @@ func (b *Brief) partitions() []Partition {
 
 // Briefly is [Cluster] at a fraction of the cost. It leaves out the Start and Gaps of a partition
 // that is level with its standby, and of a standby's own it gives only the End.
-func Briefly(ctx context.Context, addresses []string, scope Scope) map[stream.Partition]Partition {
+func Briefly(ctx context.Context, as *trust.Identity, addresses []string, scope Scope) map[stream.Partition]Partition {
 	return gather(addresses, func(address string) []Partition {
 		var brief Brief
-		if serve.Ask(ctx, address, BriefPath+"?scope="+string(scope), nil, &brief) != nil {
+		if serve.Ask(ctx, as, address, BriefPath+"?scope="+string(scope), nil, &brief) != nil {
 			return nil
 		}
 		return brief.partitions()
@@ -91,7 +92,7 @@ func Briefly(ctx context.Context, addresses []string, scope Scope) map[stream.Pa
 const OnePath = "/internal/v1/partition"
 
 // One asks a broker about one partition.
-func One(ctx context.Context, address string, id stream.Partition) (p Partition, err error) {
-	err = serve.Ask(ctx, address, fmt.Sprintf("%s?id=%s", OnePath, id), nil, &p)
+func One(ctx context.Context, as *trust.Identity, address string, id stream.Partition) (p Partition, err error) {
+	err = serve.Ask(ctx, as, address, fmt.Sprintf("%s?id=%s", OnePath, id), nil, &p)
 	return p, err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/internal/trust"
 )
 
 // Path is the brokers' route. It answers with a [Broker].
@@ -71,10 +72,10 @@ func (p Partition) Current(v decide.View, c decide.Copy) bool {
 
 // Cluster asks one cluster's brokers at once, by their HTTP addresses, until ctx ends. It keeps each
 // partition's latest leader. A partition whose leader did not answer is missing.
-func Cluster(ctx context.Context, addresses []string) map[stream.Partition]Partition {
+func Cluster(ctx context.Context, as *trust.Identity, addresses []string) map[stream.Partition]Partition {
 	return gather(addresses, func(address string) []Partition {
 		var answer Broker
-		if serve.Ask(ctx, address, Path, nil, &answer) != nil {
+		if serve.Ask(ctx, as, address, Path, nil, &answer) != nil {
 			return nil
 		}
 		return answer.Partitions

@@ -106,7 +106,7 @@ func TestByDefaultAFailoverWaitsForAPerson(t *testing.T) {
 	p, g, _ := controlled(t, regions.Manual)
 	p.lose(p.east)
 	g.AwaitLog("waits for a person")
-	body, err := serve.Open(t.Context(), p.topology.Controllers()[1].HTTP, "/v1/status", nil)
+	body, err := serve.Open(t.Context(), nil, p.topology.Controllers()[1].HTTP, "/v1/status", nil)
 	must(t, err)
 	defer body.Close()
 	var s failover.PairStatus

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+
+	"github.com/holdfast/holdfast/internal/trust"
 )
 
 const (
@@ -61,11 +63,14 @@ func Decode(r *http.Request, into any) error {
 // Caller calls routes. Its bare transport uses no proxy and follows no redirect.
 type Caller struct{ transport *http.Transport }
 
-var once = &Caller{&http.Transport{DisableKeepAlives: true}}
+// The dialer brings TLS, so that each connection has the certificates of its moment.
+func once(as *trust.Identity) *Caller {
+	return &Caller{&http.Transport{DialContext: as.DialNetwork, DisableKeepAlives: true}}
+}
 
 // NewCaller makes one that keeps its connections, for routes that are called often and may be repeated.
-func NewCaller() *Caller {
-	return &Caller{&http.Transport{MaxIdleConnsPerHost: maxKept, IdleConnTimeout: idleTimeout / 2}}
+func NewCaller(as *trust.Identity) *Caller {
+	return &Caller{&http.Transport{DialContext: as.DialNetwork, MaxIdleConnsPerHost: maxKept, IdleConnTimeout: idleTimeout / 2}}
 }
 
 // Close closes the connections that are kept.
@@ -73,8 +78,8 @@ func (c *Caller) Close() { c.transport.CloseIdleConnections() }
 
 // Open calls a route at a server's HTTP address: with GET if question is nil, or else with POST. The
 // caller closes the answer. A server's own error is a [*Refusal].
-func Open(ctx context.Context, address, path string, question any) (io.ReadCloser, error) {
-	return once.open(ctx, address, path, question)
+func Open(ctx context.Context, as *trust.Identity, address, path string, question any) (io.ReadCloser, error) {
+	return once(as).open(ctx, address, path, question)
 }
 
 func (c *Caller) open(ctx context.Context, address, path string, question any) (io.ReadCloser, error) {
@@ -105,8 +110,8 @@ func (c *Caller) open(ctx context.Context, address, path string, question any) (
 }
 
 // Ask is [Open], for an answer in JSON.
-func Ask(ctx context.Context, address, path string, question, answer any) error {
-	return once.Ask(ctx, address, path, question, answer)
+func Ask(ctx context.Context, as *trust.Identity, address, path string, question, answer any) error {
+	return once(as).Ask(ctx, address, path, question, answer)
 }
 
 // Ask is the function [Ask], on the caller's connections.

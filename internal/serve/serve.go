@@ -4,8 +4,11 @@ package serve
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"syscall"
@@ -14,6 +17,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/holdfast/holdfast/internal/trust"
 )
 
 const (
@@ -53,19 +58,23 @@ func Listen(what, address string) (net.Listener, error) {
 	return nil, fmt.Errorf("%s: cannot listen on %s: %w; %s", what, address, err, remedy)
 }
 
-// HTTP serves /metrics, /healthz and the routes, whose keys are http.ServeMux patterns. A route
-// named "/metrics" or "/healthz" replaces the built-in one. When ctx ends, HTTP closes the listener
-// and every connection, and returns nil.
-func HTTP(ctx context.Context, ln net.Listener, routes map[string]http.Handler) error {
+// HTTP serves /metrics, /healthz and the routes, which may replace those two. When ctx ends, HTTP
+// closes the listener and every connection, and returns nil.
+func HTTP(ctx context.Context, ln net.Listener, self *trust.Identity, routes Routes) error {
+	prober := trust.Reader
+	if self != nil {
+		if ln = tls.NewListener(ln, self.ServerConfig()); self.OpenProbes {
+			prober = trust.Nobody
+		}
+	}
+	all := Routes{
+		"/metrics": For(trust.Reader, metrics()),
+		"/healthz": For(prober, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })),
+	}
+	maps.Copy(all, routes)
 	mux := http.NewServeMux()
-	for pattern, handler := range routes {
-		mux.Handle(pattern, handler)
-	}
-	if routes["/metrics"] == nil {
-		mux.Handle("/metrics", metrics())
-	}
-	if routes["/healthz"] == nil {
-		mux.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	for pattern, route := range all {
+		mux.Handle(pattern, route.guarded(self))
 	}
 	server := &http.Server{
 		Handler:           mux,
@@ -73,6 +82,7 @@ func HTTP(ctx context.Context, ln net.Listener, routes map[string]http.Handler) 
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
+		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug), // a line for every failed handshake
 	}
 	defer server.Close()
 	defer context.AfterFunc(ctx, func() { server.Close() })()

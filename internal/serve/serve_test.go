@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/holdfast/holdfast/internal/trust"
 )
 
 func TestListen(t *testing.T) {
@@ -40,9 +42,9 @@ func TestHTTP(t *testing.T) {
 	defer cancel()
 	done := make(chan error)
 	go func() {
-		done <- HTTP(ctx, ln, map[string]http.Handler{"/own": http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		done <- HTTP(ctx, ln, nil, Routes{"/own": For(trust.Reader, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			fmt.Fprint(w, "mine")
-		})})
+		}))})
 	}()
 	for path, want := range map[string]string{"/healthz": "ok", "/metrics": "go_goroutines", "/own": "mine", "/other": "404"} {
 		response, err := http.Get("http://" + ln.Addr().String() + path)
@@ -62,7 +64,7 @@ func TestHTTP(t *testing.T) {
 	if _, err := ln.Accept(); !errors.Is(err, net.ErrClosed) {
 		t.Errorf("the listener is still open: %v", err)
 	}
-	if err := HTTP(t.Context(), ln, nil); !errors.Is(err, net.ErrClosed) {
+	if err := HTTP(t.Context(), ln, nil, nil); !errors.Is(err, net.ErrClosed) {
 		t.Errorf("on a broken listener: %v", err)
 	}
 }

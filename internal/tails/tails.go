@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/internal/wire"
 )
 
@@ -68,8 +69,8 @@ type Census struct {
 }
 
 // Fetch calls each for the batches of a broker's tail that hold some of a run, in order.
-func Fetch(ctx context.Context, address string, t stream.Tail, run stream.Run, each func(batch.Header, []byte) error) error {
-	body, err := serve.Open(ctx, address, BatchesPath, Place{Topic: t.TopicID, Index: t.Index, Name: t.Name, From: run.From})
+func Fetch(ctx context.Context, as *trust.Identity, address string, t stream.Tail, run stream.Run, each func(batch.Header, []byte) error) error {
+	body, err := serve.Open(ctx, as, address, BatchesPath, Place{Topic: t.TopicID, Index: t.Index, Name: t.Name, From: run.From})
 	if err != nil {
 		return err
 	}

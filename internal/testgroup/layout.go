@@ -78,5 +78,8 @@ func layout(t testing.TB, o Options) []byte {
 	if o.ScrubEvery != 0 {
 		line("  storage: {scrub_every: %s}", o.ScrubEvery)
 	}
+	if o.Secure {
+		line("security: {certificates: certs, readers: [viewer]}")
+	}
 	return file.Bytes()
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/holdfast/holdfast/broker"
 	"github.com/holdfast/holdfast/failover"
+	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/metadata/member"
 	"github.com/holdfast/holdfast/mirror"
 	"github.com/holdfast/holdfast/regions"
@@ -40,6 +41,8 @@ type Options struct {
 	ScrubEvery time.Duration
 	// CleanEvery defaults to an hour, so that a slow test keeps its records whatever their timestamps.
 	CleanEvery time.Duration
+	// Secure gives the group certificates, with "admin" for its operator and "viewer" for its reader.
+	Secure bool
 	// OnlyEtcd leaves the other servers for the test to run.
 	OnlyEtcd bool
 	// Adjust, if set, changes the validated topology before any server starts.
@@ -84,8 +87,13 @@ func Start(t testing.TB, o Options) *Group {
 	if o.Adjust != nil {
 		o.Adjust(topology)
 	}
+	if o.Secure {
+		if err := topology.IssueCertificates(); err != nil {
+			t.Fatal(err)
+		}
+	}
 	g := &Group{Topology: topology, t: t, servers: serversOf(topology), running: make(map[string]*process)}
-	if g.client, err = failover.NewClient(topology); err != nil {
+	if g.client, err = failover.NewClient(g.As(topology.EtcdMembers()[0].Name)); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
@@ -132,6 +140,26 @@ func serversOf(t *regions.Topology) map[string]server {
 		}}
 	}
 	return servers
+}
+
+// As is the topology for a client that has the certificate of a server or a user. One is issued to a user
+// who has none. Without security, all are the same.
+func (g *Group) As(name string) *regions.Topology {
+	g.t.Helper()
+	if g.Topology.Security == nil {
+		return g.Topology
+	}
+	folder := trust.Folder(g.Topology.Security.Certificates)
+	if _, err := os.Stat(folder.Certificate(name)); err != nil {
+		if err := folder.IssueUser(name, trust.Lifetime); err != nil {
+			g.t.Fatal(err)
+		}
+	}
+	as, err := g.Topology.As(folder.Certificate(name))
+	if err != nil {
+		g.t.Fatal(err)
+	}
+	return as
 }
 
 // Bootstrap lists the Kafka addresses of all brokers, east's first.

@@ -81,10 +81,10 @@ func (m *member) found() (*server, error) {
 
 // configuredPeers lists the members in etcd's form, name=URL: all, or else those of the roster.
 func (m *member) configuredPeers() []string {
-	peers := []string{m.Name + "=" + httpURL(m.Peer).String()}
+	peers := []string{m.Name + "=" + m.url(m.Peer).String()}
 	for _, other := range m.others {
 		if _, listed := m.folder.Roster[other.Name]; listed || m.folder.Roster == nil {
-			peers = append(peers, other.Name+"="+httpURL(other.Peer).String())
+			peers = append(peers, other.Name+"="+m.url(other.Peer).String())
 		}
 	}
 	return peers

@@ -16,7 +16,6 @@
 package member
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
@@ -28,6 +27,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/datadir"
 	"github.com/holdfast/holdfast/internal/serve"
+	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -45,11 +45,12 @@ type Config struct {
 
 type member struct {
 	regions.EtcdMember
-	group  string
-	others []regions.EtcdMember
-	log    *slog.Logger
+	topology *regions.Topology
+	group    string
+	others   []regions.EtcdMember
+	log      *slog.Logger
 
-	// etcd listens only on IP addresses, so these are Client and PeerListen (or Peer), resolved.
+	// etcd listens only on IP addresses, so these are where it binds, resolved.
 	listenClient, listenPeer string
 
 	folder *folder
@@ -64,7 +65,11 @@ func newMember(c Config) (*member, error) {
 	if c.Logger == nil {
 		c.Logger = slog.Default()
 	}
-	m := &member{EtcdMember: self, group: c.Topology.Group, log: c.Logger}
+	t, err := c.Topology.AsServer(c.Name, c.Logger)
+	if err != nil {
+		return nil, err
+	}
+	m := &member{EtcdMember: self, topology: t, group: c.Topology.Group, log: c.Logger}
 	for _, other := range c.Topology.EtcdMembers() {
 		if other.Name != self.Name {
 			m.others = append(m.others, other)
@@ -111,16 +116,16 @@ func (m *member) run(ctx context.Context) error {
 		return err
 	}
 	m.publish(false)
-	ln, err := serve.Listen("etcd member "+m.Name+"'s http address", m.HTTP)
+	ln, err := serve.Listen("etcd member "+m.Name+"'s http address", m.topology.Bind(m.Name, m.HTTP))
 	if err != nil {
 		return err
 	}
 
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error {
-		return serve.HTTP(ctx, ln, map[string]http.Handler{
-			"GET " + reportPath: http.HandlerFunc(m.serveReport),
-			"/metrics":          promhttp.Handler(), // etcd registers its metrics globally
+		return serve.HTTP(ctx, ln, m.topology.Identity(), serve.Routes{
+			"GET " + reportPath: serve.For(trust.Member, http.HandlerFunc(m.serveReport)),
+			"/metrics":          serve.For(trust.Reader, promhttp.Handler()), // etcd registers its metrics globally
 		})
 	})
 	tasks.Go(func() error {
@@ -155,7 +160,7 @@ func (m *member) live(ctx context.Context) error {
 // own listeners, and its peers would hang on one that is open but unserved.
 func (m *member) checkPorts() (err error) {
 	check := func(what, address string) (string, error) {
-		ln, err := serve.Listen("etcd member "+m.Name+"'s "+what+" address", address)
+		ln, err := serve.Listen("etcd member "+m.Name+"'s "+what+" address", m.topology.Bind(m.Name, address))
 		if err != nil {
 			return "", err
 		}
@@ -164,6 +169,6 @@ func (m *member) checkPorts() (err error) {
 	if m.listenClient, err = check("client", m.Client); err != nil {
 		return err
 	}
-	m.listenPeer, err = check("peer", cmp.Or(m.PeerListen, m.Peer))
+	m.listenPeer, err = check("peer", m.Peer)
 	return err
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
 )
 
 // replaceTimeout bounds the requests of one attempt.
@@ -21,7 +20,7 @@ func (m *member) replace(ctx context.Context, endpoints []string) (*server, erro
 	defer cancel()
 	var clients []*clientv3.Client
 	for _, endpoint := range endpoints {
-		client, err := clientv3.New(clientv3.Config{Endpoints: []string{endpoint}, Logger: zap.NewNop()})
+		client, err := m.dial(endpoint)
 		if err != nil {
 			return nil, err
 		}
@@ -75,7 +74,7 @@ func (m *member) changeID(ctx context.Context, client *clientv3.Client) (*client
 	if err != nil {
 		return nil, err
 	}
-	peerURL := httpURL(m.Peer).String()
+	peerURL := m.url(m.Peer).String()
 	voters := 0
 	for _, old := range list.Members {
 		if old.Name == m.Name || slices.Contains(old.PeerURLs, peerURL) {

@@ -3,18 +3,17 @@ package member
 import (
 	"context"
 	"encoding/json"
-	"io"
 	"net/http"
 	"sync"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/regions"
 )
 
 const (
-	reportPath     = "/etcd/v1/report"
-	maxReportBytes = 64 << 10
-	reportTimeout  = time.Second
+	reportPath    = "/etcd/v1/report"
+	reportTimeout = time.Second
 )
 
 // report is what a member tells those that have no data.
@@ -64,19 +63,7 @@ func (m *member) survey(ctx context.Context) map[string]report {
 	return reports
 }
 
-// direct uses no proxy and follows no redirect: only the configured address may answer.
-var direct = &http.Transport{DisableKeepAlives: true}
-
 func (m *member) ask(ctx context.Context, other regions.EtcdMember) (r report, ok bool) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, httpURL(other.HTTP).String()+reportPath, nil)
-	if err != nil {
-		return r, false
-	}
-	response, err := direct.RoundTrip(request)
-	if err != nil {
-		return r, false
-	}
-	defer response.Body.Close()
-	err = json.NewDecoder(io.LimitReader(response.Body, maxReportBytes)).Decode(&r)
+	err := serve.Ask(ctx, m.topology.Identity(), other.HTTP, reportPath, nil, &r)
 	return r, err == nil && r.Group == m.group && r.Name == other.Name
 }

@@ -12,9 +12,6 @@ import (
 	"sync"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
-
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -69,7 +66,7 @@ func (m *member) quorumOf(ctx context.Context, member regions.EtcdMember) int {
 	if r, ok := m.ask(ctx, member); !ok || !r.Running {
 		return 0
 	}
-	client, err := clientv3.New(clientv3.Config{Endpoints: []string{member.Client}, Logger: zap.NewNop()})
+	client, err := m.dial(member.Client)
 	if err != nil {
 		return 0
 	}

@@ -8,9 +8,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.etcd.io/etcd/client/pkg/v3/transport"
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
+
+	"github.com/holdfast/holdfast/internal/trust"
+	"github.com/holdfast/holdfast/metadata"
 )
 
 const (
@@ -33,7 +38,19 @@ type server struct {
 	stopping      atomic.Bool
 }
 
-func httpURL(address string) *url.URL { return &url.URL{Scheme: "http", Host: address} }
+func (m *member) url(address string) *url.URL {
+	if m.topology.Security != nil {
+		return &url.URL{Scheme: "https", Host: address}
+	}
+	return &url.URL{Scheme: "http", Host: address}
+}
+
+// dial makes a client of one member.
+func (m *member) dial(address string) (*clientv3.Client, error) {
+	return clientv3.New(clientv3.Config{
+		Endpoints: []string{"http://" + address}, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{metadata.Dialer(m.topology.Identity())},
+	})
+}
 
 // start founds a cluster if it is given a token, and otherwise joins the peers'. With a log on
 // disk, etcd ignores both.
@@ -41,10 +58,18 @@ func (m *member) start(peers []string, token string) (*server, error) {
 	s := &server{name: m.Name, dataDir: m.DataDir}
 	c := embed.NewConfig()
 	c.Name, c.Dir = m.Name, m.folder.etcdDir()
-	c.ListenClientUrls = []url.URL{*httpURL(m.listenClient)}
-	c.ListenPeerUrls = []url.URL{*httpURL(m.listenPeer)}
-	c.AdvertiseClientUrls = []url.URL{*httpURL(m.Client)}
-	c.AdvertisePeerUrls = []url.URL{*httpURL(m.Peer)}
+	c.ListenClientUrls = []url.URL{*m.url(m.listenClient)}
+	c.ListenPeerUrls = []url.URL{*m.url(m.listenPeer)}
+	c.AdvertiseClientUrls = []url.URL{*m.url(m.Client)}
+	c.AdvertisePeerUrls = []url.URL{*m.url(m.Peer)}
+	if id := m.topology.Identity(); id != nil {
+		c.ClientTLSInfo = transport.TLSInfo{
+			CertFile: id.Certificate, KeyFile: trust.KeyFile(id.Certificate), TrustedCAFile: id.ServersAuthority,
+			ClientCertAuth: true, AllowedCNs: id.Members,
+			SkipClientSANVerify: true, // The name decides, so that a peer may come through a NAT or a proxy.
+		}
+		c.PeerTLSInfo = c.ClientTLSInfo
+	}
 	c.InitialCluster = strings.Join(peers, ",")
 	c.ClusterState = embed.ClusterStateFlagExisting
 	if token != "" {

@@ -32,6 +32,10 @@ type conn struct {
 	socket net.Conn
 	// host is the client's address, without the port.
 	host string
+	// raw is the socket beneath any TLS. It never changes, so any goroutine may close it.
+	raw      net.Conn
+	login    login
+	throttle throttle
 
 	// ctx ends when the reader does, or sooner if the connection is closed. It ends every wait.
 	ctx    context.Context
@@ -61,7 +65,7 @@ type pending struct {
 }
 
 func newConn(ctx context.Context, s *Server, socket net.Conn) *conn {
-	c := &conn{server: s, socket: socket, room: semaphore.NewWeighted(maxPipelinedBytes)}
+	c := &conn{server: s, socket: socket, raw: socket, room: semaphore.NewWeighted(maxPipelinedBytes)}
 	c.regionMissing = s.regionMissing()
 	c.host, _, _ = net.SplitHostPort(socket.RemoteAddr().String()) // Empty will do: it is only shown.
 	c.ctx, c.cancel = context.WithCancel(ctx)
@@ -71,7 +75,7 @@ func newConn(ctx context.Context, s *Server, socket net.Conn) *conn {
 
 // abort ends the reader, the writer and their waits.
 func (c *conn) abort() {
-	_ = c.socket.Close() // It fails only if it is closed already.
+	_ = c.raw.Close() // It fails only if it is closed already.
 	c.cancel()
 }
 
@@ -85,6 +89,9 @@ func (c *conn) hangUp(reason error) { c.fault = reason }
 
 func (c *conn) serve() {
 	defer c.close()
+	if c.greet() != nil {
+		return
+	}
 	c.queue = make(chan pending, maxPipelinedRequests)
 	written := make(chan struct{})
 	go func() {
@@ -139,12 +146,16 @@ func (c *conn) handle(frame *wire.Frame, arrived time.Time) reply {
 			wire.ErrProtocol, frame.Version, kmsg.NameForKey(frame.Key), frame.Key))
 		return nil
 	}
+	if !c.login.admits(frame.Key) {
+		c.hangUp(fmt.Errorf("%w: %s before authentication; use SASL or a client certificate", wire.ErrProtocol, kmsg.NameForKey(frame.Key)))
+		return nil
+	}
 	req, clientID, err := frame.Decode()
 	if err != nil {
 		c.hangUp(err)
 		return nil
 	}
-	return s.routes[i].handle(s, c.ctx, &call{conn: c, clientID: clientID, arrived: arrived}, req)
+	return s.metered(c.ctx, s.routes[i], &call{conn: c, clientID: clientID, arrived: arrived, caller: c.login.caller}, req, frame.Size)
 }
 
 // write runs every reply, even after a failure, so that each can free what it holds.

@@ -48,6 +48,8 @@ type Server struct {
 	endpoints []endpoint
 	budget    *wire.Budget
 	sessions  fetchSessions
+	quotas    quotas
+	acls      aclCache
 	census    atomic.Pointer[census]
 
 	mu     sync.Mutex
@@ -128,7 +130,7 @@ func (s *Server) Drain(ctx context.Context) {
 	s.drained = drained
 	for c := range s.conns {
 		c.cancel()
-		if socket, ok := c.socket.(*net.TCPConn); ok {
+		if socket, ok := c.raw.(*net.TCPConn); ok {
 			_ = socket.CloseRead() // It fails only if the socket is closed.
 		}
 	}

@@ -9,7 +9,7 @@ import (
 
 // table lists the requests that are served, by key. ApiVersions is derived from it.
 func table() []route {
-	return []route{
+	return append([]route{
 		serves(0, 11, (*Server).handleProduce),
 		serves(4, 12, (*Server).handleFetch),
 		serves(1, 11, (*Server).handleListOffsets),
@@ -47,8 +47,11 @@ func table() []route {
 		serves(0, 0, (*Server).handleDescribeProducers),
 		serves(0, 0, (*Server).handleDescribeTransactions),
 		serves(0, 1, (*Server).handleListTransactions),
-	}
+	}, unlisted...)
 }
+
+// unlisted are the rows that have no place in the table yet.
+var unlisted []route
 
 // route is a row of the table.
 type route struct {
@@ -79,6 +82,7 @@ type call struct {
 	conn     *conn
 	clientID string
 	arrived  time.Time
+	caller
 }
 
 // maxWait bounds the timeouts that clients ask for.

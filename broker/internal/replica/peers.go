@@ -83,7 +83,7 @@ func (m *Manager) keepLinkTo(ctx context.Context, b regions.Broker) {
 	hello := m.cfg.Hello
 	hello.To, hello.Role = b.Name, link.Source
 	link.Keep(ctx, m.cfg.Logger, func() error {
-		conn, err := link.Dial(ctx, b.Link, hello)
+		conn, err := link.Dial(ctx, m.cfg.Topology.Identity(), b.Link, hello)
 		if err != nil {
 			return err
 		}

@@ -58,7 +58,7 @@ type Coordinator struct {
 // New starts a coordinator. Close it when done.
 func New(cfg Config) *Coordinator {
 	c := &Coordinator{
-		cfg: cfg, caller: serve.NewCaller(), doubts: doubts{added: make(chan struct{}, 1)},
+		cfg: cfg, caller: serve.NewCaller(cfg.Topology.Identity()), doubts: doubts{added: make(chan struct{}, 1)},
 		wake: make(chan struct{}, 1), partitions: map[int32]*partition{},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())

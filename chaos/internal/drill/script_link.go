@@ -129,7 +129,7 @@ func (r *run) lags(topics ...*bulk) ([]time.Duration, error) {
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, statusLimit)
 	defer cancel()
-	measured := measure.Cluster(ctx, addresses)
+	measured := measure.Cluster(ctx, nil, addresses)
 	lags := make([]time.Duration, len(topics))
 	for i, topic := range topics {
 		for index := range int32(bulkPartitions) {

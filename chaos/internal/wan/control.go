@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/serve"
+	"github.com/holdfast/holdfast/internal/trust"
 )
 
 const (
@@ -19,9 +20,9 @@ const (
 	carriedPath  = "/carried"
 )
 
-func (p *proxy) controlRoutes() map[string]http.Handler {
-	return map[string]http.Handler{
-		"PUT /links/{from}/{to}": http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+func (p *proxy) controlRoutes() serve.Routes {
+	return serve.Routes{
+		"PUT /links/{from}/{to}": serve.For(trust.Operator, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			var l Link
 			decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBodyBytes))
 			decoder.DisallowUnknownFields()
@@ -32,15 +33,15 @@ func (p *proxy) controlRoutes() map[string]http.Handler {
 			if err != nil {
 				http.Error(w, err.Error(), http.StatusBadRequest)
 			}
-		}),
-		"DELETE /links": http.HandlerFunc(func(http.ResponseWriter, *http.Request) { p.heal() }),
-		"GET " + carriedPath: serve.JSON(func(*http.Request) (any, error) {
+		})),
+		"DELETE /links": serve.For(trust.Operator, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { p.heal() })),
+		"GET " + carriedPath: serve.For(trust.Reader, serve.JSON(func(*http.Request) (any, error) {
 			counts := make(map[string]int64)
 			for target, carried := range p.carried {
 				counts[target] = carried.Load()
 			}
 			return counts, nil
-		}),
+		})),
 	}
 }
 
@@ -62,7 +63,7 @@ func Heal(ctx context.Context, address string) error {
 func Carried(ctx context.Context, address string) (counts map[string]int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, controlLimit)
 	defer cancel()
-	if err := serve.Ask(ctx, address, carriedPath, nil, &counts); err != nil {
+	if err := serve.Ask(ctx, nil, address, carriedPath, nil, &counts); err != nil {
 		return nil, fmt.Errorf("reach the WAN: %w", err)
 	}
 	return counts, nil

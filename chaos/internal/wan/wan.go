@@ -76,7 +76,7 @@ func newProxy(c Config) *proxy {
 // serve takes a listener for each route.
 func (p *proxy) serve(ctx context.Context, control net.Listener, listeners []net.Listener) error {
 	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return serve.HTTP(ctx, control, p.controlRoutes()) })
+	tasks.Go(func() error { return serve.HTTP(ctx, control, nil, p.controlRoutes()) })
 	for i, ln := range listeners {
 		context.AfterFunc(ctx, func() { ln.Close() })
 		tasks.Go(func() error {

@@ -59,7 +59,7 @@ func (d *Detector) Run(ctx context.Context, ln net.Listener, logger *slog.Logger
 			probes.Go(func() { d.watchController(ctx, c) })
 		}
 	}
-	link.Serve(ctx, ln, d.hello, logger, func(conn *link.Conn) { d.report(ctx, conn) })
+	link.Serve(ctx, ln, d.topology.Identity(), d.hello, logger, func(conn *link.Conn) { d.report(ctx, conn) })
 }
 
 // Reports has this controller's report and that of each other that answers, by name. The channel
@@ -128,6 +128,7 @@ func (d *Detector) watchBroker(ctx context.Context, b regions.Broker) {
 		var probing sync.WaitGroup
 		probing.Go(func() {
 			probe{
+				as:      d.topology.Identity(),
 				address: b.Link,
 				hello:   hello,
 				meant:   func(peer link.Hello) bool { return peer.Session == m.Session },
@@ -152,6 +153,7 @@ func (d *Detector) watchController(ctx context.Context, c regions.Controller) {
 	hello.To = c.Name
 	var down bool
 	probe{
+		as:      d.topology.Identity(),
 		address: c.Link,
 		hello:   hello,
 		up: func(m link.Message) {

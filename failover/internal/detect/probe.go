@@ -8,6 +8,7 @@ import (
 	"github.com/sony/gobreaker/v2"
 
 	"github.com/holdfast/holdfast/internal/link"
+	"github.com/holdfast/holdfast/internal/trust"
 )
 
 const (
@@ -25,6 +26,7 @@ var errOtherSession = errors.New("another session answers")
 // probe listens to one peer, behind a circuit breaker. The peer is down while the breaker is not
 // closed, so one broken connection or late heartbeat is no verdict.
 type probe struct {
+	as      *trust.Identity
 	address string
 	hello   link.Hello
 	// meant, if set, says whether the process that answers is the one to watch.
@@ -79,7 +81,7 @@ func (p probe) listen(ctx context.Context, breaker *gobreaker.CircuitBreaker[lin
 func (p probe) dial(ctx context.Context) (*link.Conn, error) {
 	limited, cancel := context.WithTimeout(ctx, dialLimit)
 	defer cancel()
-	conn, err := link.Dial(limited, p.address, p.hello)
+	conn, err := link.Dial(limited, p.as, p.address, p.hello)
 	if err != nil {
 		return nil, err
 	}

@@ -54,7 +54,7 @@ func (c *Controller) commit(ctx context.Context, op decide.Operation) bool {
 	for _, b := range c.Topology.Brokers() {
 		if b.Region == op.To {
 			asking.Go(func() {
-				if commitAt(ctx, b.Address, int64(op.Term+1)) {
+				if c.commitAt(ctx, b.Address, int64(op.Term+1)) {
 					acked.Store(true)
 					cancel()
 				}
@@ -66,8 +66,8 @@ func (c *Controller) commit(ctx context.Context, op decide.Operation) bool {
 	return acked.Load()
 }
 
-func commitAt(ctx context.Context, address string, offset int64) bool {
-	client, err := kgo.NewClient(kgo.SeedBrokers(address), kgo.ClientID("holdfast-controller"), kgo.WithContext(ctx))
+func (c *Controller) commitAt(ctx context.Context, address string, offset int64) bool {
+	client, err := kgo.NewClient(c.Topology.KafkaOptions(kgo.SeedBrokers(address), kgo.ClientID("holdfast-controller"), kgo.WithContext(ctx))...)
 	if err != nil {
 		return false
 	}

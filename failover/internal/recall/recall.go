@@ -98,7 +98,7 @@ func (m *Memory) poll(ctx context.Context, v *metadata.View, topics []*decide.To
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	asked, active := time.Now(), v.Active()
-	measured := measure.Briefly(ctx, m.topology.BrokersHTTP(active), measure.AtRisk)
+	measured := measure.Briefly(ctx, m.topology.Identity(), m.topology.BrokersHTTP(active), measure.AtRisk)
 
 	last := m.held()
 	next := make(map[stream.Partition]kept, len(last))
@@ -146,7 +146,7 @@ func Ask(ctx context.Context, t *regions.Topology, term stream.Term) map[stream.
 	for _, controller := range t.Controllers() {
 		asking.Go(func() {
 			var readings []Reading
-			if serve.Ask(ctx, controller.HTTP, Path, nil, &readings) != nil {
+			if serve.Ask(ctx, t.Identity(), controller.HTTP, Path, nil, &readings) != nil {
 				return
 			}
 			mu.Lock()

@@ -153,7 +153,7 @@ func (s *story) measure(topic string) measure.Partition {
 	if t == nil {
 		return measure.Partition{}
 	}
-	return measure.Cluster(s.Context(), []string{s.leader(topic).HTTP})[stream.Partition{Topic: t.ID, Index: index}]
+	return measure.Cluster(s.Context(), nil, []string{s.leader(topic).HTTP})[stream.Partition{Topic: t.ID, Index: index}]
 }
 
 // read is what a consumer gets from a partition now.

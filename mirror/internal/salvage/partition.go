@@ -86,7 +86,7 @@ func (p *partition) request(ctx context.Context, req kmsg.Request) (kmsg.Respons
 		}
 		p.leader = brokers[i]
 		var err error
-		if p.client, err = kgo.NewClient(kgo.SeedBrokers(brokers[i].Address), kgo.ClientID("holdfast-salvage"), kgo.DisableClientMetrics()); err != nil {
+		if p.client, err = kgo.NewClient(p.Topology.KafkaOptions(kgo.SeedBrokers(brokers[i].Address), kgo.ClientID("holdfast-salvage"), kgo.DisableClientMetrics())...); err != nil {
 			return nil, err
 		}
 	}

@@ -105,6 +105,7 @@ func serveTail(t *testing.T, from, to, breaksAt stream.Offset) kept {
 	return kept{
 		stream.Tail{Runs: []stream.TailRun{{Run: stream.Run{Epoch: 1, From: from, To: to}}}},
 		regions.Broker{Node: regions.Node{Name: "flaky", HTTP: strings.TrimPrefix(server.URL, "http://")}},
+		nil,
 	}
 }
 
@@ -169,7 +170,7 @@ func TestAnOutcomeIsFoundBeyondItsRun(t *testing.T) {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(slices.Concat(batches...)) }))
 		t.Cleanup(server.Close)
 		tail := stream.Tail{Runs: []stream.TailRun{{Run: stream.Run{Epoch: epoch, From: from, To: from + stream.Offset(len(batches))}}}}
-		one := kept{tail, regions.Broker{Node: regions.Node{HTTP: server.Listener.Addr().String()}}}
+		one := kept{tail, regions.Broker{Node: regions.Node{HTTP: server.Listener.Addr().String()}}, nil}
 		s.tails = map[stream.Partition][]kept{{}: append(s.tails[stream.Partition{}], one)}
 	}
 	shelve(1, 0, open(1), marker(1, false), open(1), open(2), open(3))

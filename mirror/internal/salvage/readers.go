@@ -10,6 +10,7 @@ import (
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/tails"
+	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
 )
@@ -34,7 +35,7 @@ func (w *worker) findReaders(ctx context.Context, v *metadata.View, brokers []re
 	ranges = slices.DeleteFunc(slices.Clone(ranges), func(s decide.Stranded) bool { return s.Readers != nil && (s.Readers.Final || !final(s)) })
 
 	for some := range slices.Chunk(ranges, tails.MaxSpans) {
-		found, complete := takeCensus(ctx, brokers, offsets.Partitions(), some)
+		found, complete := takeCensus(ctx, w.Topology.Identity(), brokers, offsets.Partitions(), some)
 		if !complete {
 			w.censusAt = time.Now().Add(censusRetry)
 			return
@@ -53,7 +54,7 @@ func (w *worker) findReaders(ctx context.Context, v *metadata.View, brokers []re
 }
 
 // takeCensus is complete if every partition of the offsets topic was read.
-func takeCensus(ctx context.Context, brokers []regions.Broker, partitions int, ranges []decide.Stranded) (found []decide.Readers, complete bool) {
+func takeCensus(ctx context.Context, as *trust.Identity, brokers []regions.Broker, partitions int, ranges []decide.Stranded) (found []decide.Readers, complete bool) {
 	ctx, cancel := context.WithTimeout(ctx, censusTimeout)
 	defer cancel()
 	spans := make([]tails.Span, len(ranges))
@@ -63,7 +64,7 @@ func takeCensus(ctx context.Context, brokers []regions.Broker, partitions int, r
 	answers, errs := make([]tails.Census, len(brokers)), make([]error, len(brokers))
 	var asking sync.WaitGroup
 	for i, b := range brokers {
-		asking.Go(func() { errs[i] = serve.Ask(ctx, b.HTTP, tails.ReadersPath, spans, &answers[i]) })
+		asking.Go(func() { errs[i] = serve.Ask(ctx, as, b.HTTP, tails.ReadersPath, spans, &answers[i]) })
 	}
 	asking.Wait()
 

@@ -90,7 +90,7 @@ type Tail struct {
 
 // Report asks etcd's view and every broker.
 func (g Group) Report(ctx context.Context, sel Selection) Report {
-	found := listTails(ctx, g.Topology.Brokers())
+	found := listTails(ctx, g.Topology.Identity(), g.Topology.Brokers())
 	v := g.Store.View()
 	r := Report{Ranges: []Range{}, Tails: []Tail{}, Unknown: append([]string{}, found.problems...)}
 	if reign := v.Reign(); reign.Loss != decide.LossNone && rejoining(v, reign.Former) {
@@ -162,7 +162,7 @@ func (g Group) tailsFor(ctx context.Context, v *metadata.View, ranges []decide.S
 	if !slices.ContainsFunc(ranges, func(s decide.Stranded) bool { return !inCopies(v, s) }) {
 		return shelves{}
 	}
-	return listTails(ctx, g.Topology.Brokers())
+	return listTails(ctx, g.Topology.Identity(), g.Topology.Brokers())
 }
 
 func rangeError(s decide.Stranded, err error) error {
@@ -172,7 +172,7 @@ func rangeError(s decide.Stranded, err error) error {
 // ExportTails calls each once for every record of the selected tails, stranded or not, and whatever
 // the outcome of its transaction.
 func (g Group) ExportTails(ctx context.Context, sel Selection, each func(Record) error) error {
-	found := listTails(ctx, g.Topology.Brokers())
+	found := listTails(ctx, g.Topology.Identity(), g.Topology.Brokers())
 	tails := sel.tails(found)
 	if len(tails) == 0 {
 		return fmt.Errorf("no broker that answers has a tail of %s; see holdfast salvage list", sel)

@@ -45,7 +45,7 @@ func TestStrandedRecordsAreRepublishedWithTheirOrigin(t *testing.T) {
 
 	// This commit is stranded too, for it waits for the standby.
 	committed := func() (end stream.Offset) {
-		for id, p := range measure.Cluster(t.Context(), []string{s.Topology.Brokers()[0].HTTP}) {
+		for id, p := range measure.Cluster(t.Context(), nil, []string{s.Topology.Brokers()[0].HTTP}) {
 			if id.Topic == s.view().Topic(metadata.OffsetsTopic).ID {
 				end += p.Committed
 			}

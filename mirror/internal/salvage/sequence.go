@@ -56,8 +56,8 @@ func (p *partition) awaitVisible(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	id := stream.Partition{Topic: p.topic.ID, Index: p.index}
-	first, err := measure.One(ctx, p.leader.HTTP, id)
-	for now := first; err == nil; now, err = measure.One(ctx, p.leader.HTTP, id) {
+	first, err := measure.One(ctx, p.Topology.Identity(), p.leader.HTTP, id)
+	for now := first; err == nil; now, err = measure.One(ctx, p.Topology.Identity(), p.leader.HTTP, id) {
 		if !now.Active || now.Term != p.term || now.Fence != first.Fence {
 			return errors.New("its leader has changed")
 		} else if now.Visible >= first.End {

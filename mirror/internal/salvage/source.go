@@ -12,6 +12,7 @@ import (
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/tails"
+	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -22,6 +23,7 @@ const listTimeout = 3 * time.Second
 type kept struct {
 	stream.Tail
 	broker regions.Broker
+	as     *trust.Identity
 }
 
 // shelves is what some brokers said of their tails.
@@ -32,13 +34,13 @@ type shelves struct {
 	problems []string
 }
 
-func listTails(ctx context.Context, brokers []regions.Broker) shelves {
+func listTails(ctx context.Context, as *trust.Identity, brokers []regions.Broker) shelves {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	listings, errs := make([]tails.Listing, len(brokers)), make([]error, len(brokers))
 	var asking sync.WaitGroup
 	for i, b := range brokers {
-		asking.Go(func() { errs[i] = serve.Ask(ctx, b.HTTP, tails.ListPath, nil, &listings[i]) })
+		asking.Go(func() { errs[i] = serve.Ask(ctx, as, b.HTTP, tails.ListPath, nil, &listings[i]) })
 	}
 	asking.Wait()
 	s := shelves{tails: make(map[stream.Partition][]kept), answered: make(map[stream.BrokerID]bool)}
@@ -53,7 +55,7 @@ func listTails(ctx context.Context, brokers []regions.Broker) shelves {
 			s.problems = append(s.problems, b.Name+" cannot read "+problem)
 		}
 		for _, t := range listings[i].Tails {
-			s.tails[t.Partition()] = append(s.tails[t.Partition()], kept{t, b})
+			s.tails[t.Partition()] = append(s.tails[t.Partition()], kept{t, b, as})
 		}
 	}
 	return s
@@ -154,7 +156,7 @@ func (t kept) read(ctx context.Context, run stream.Run, each func(batch.Header, 
 	defer cancel()
 	stalled := time.AfterFunc(patience, cancel)
 	defer stalled.Stop()
-	return tails.Fetch(ctx, t.broker.HTTP, t.Tail, run, func(h batch.Header, b []byte) error {
+	return tails.Fetch(ctx, t.as, t.broker.HTTP, t.Tail, run, func(h batch.Header, b []byte) error {
 		stalled.Stop()
 		defer stalled.Reset(patience)
 		return each(h, b)

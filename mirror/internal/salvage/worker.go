@@ -85,7 +85,7 @@ func (w *worker) round(ctx context.Context, v *metadata.View) (busy bool) {
 		w.term, w.attempts = v.Term(), nil
 	}
 	live := slices.DeleteFunc(w.Topology.Brokers(), func(b regions.Broker) bool { return !v.Live(stream.BrokerID(b.ID)) })
-	found := listTails(ctx, live)
+	found := listTails(ctx, w.Topology.Identity(), live)
 	mine := w.share(ctx, v)
 	busy = w.claim(ctx, v, found, mine)
 
@@ -119,7 +119,7 @@ func (w *worker) share(ctx context.Context, v *metadata.View) func(stream.Partit
 		var asking sync.WaitGroup
 		for i, m := range all {
 			asking.Go(func() {
-				if m != w.self && serve.Ask(ctx, m.HTTP, AblePath, nil, new(struct{})) != nil {
+				if m != w.self && serve.Ask(ctx, w.Topology.Identity(), m.HTTP, AblePath, nil, new(struct{})) != nil {
 					all[i] = regions.Mirror{}
 				}
 			})
@@ -236,7 +236,7 @@ func (w *worker) protect(ctx context.Context, v *metadata.View, ranges []decide.
 				addresses = append(addresses, b.HTTP)
 			}
 		}
-		return measure.Cluster(ctx, addresses)
+		return measure.Cluster(ctx, w.Topology.Identity(), addresses)
 	})
 	confirmed := func(region string, p stream.Partition) stream.Offset {
 		leader := leaders()[p]

@@ -1,0 +1,4 @@
+package decide
+
+// Quota is the rates of one entity.
+type Quota struct{}

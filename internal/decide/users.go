@@ -1,0 +1,4 @@
+package decide
+
+// User is what the group knows of one user of SASL.
+type User struct{}

@@ -1,0 +1,81 @@
+package trust
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"slices"
+	"time"
+)
+
+// HandshakeLimit is how long either end has to complete TLS's handshake.
+const HandshakeLimit = 10 * time.Second
+
+// Dial connects to one of the group's servers. Protocols are offered by ALPN.
+func (id *Identity) Dial(ctx context.Context, address string, protocols ...string) (net.Conn, error) {
+	if id == nil {
+		return new(net.Dialer).DialContext(ctx, "tcp", address)
+	}
+	m, err := id.material()
+	if err != nil {
+		return nil, err
+	}
+	config := &tls.Config{
+		MinVersion: tls.VersionTLS12, RootCAs: m.servers, NextProtos: protocols,
+		// Sent whichever authorities the server lists, so that a refusal names the true cause.
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return m.certificate, nil },
+		VerifyConnection: func(s tls.ConnectionState) error {
+			if name := s.PeerCertificates[0].Subject.CommonName; !id.AnyServer && !slices.Contains(id.Members, name) {
+				return fmt.Errorf("%s has the certificate of %.64q, which is not one of this group's servers", address, name)
+			}
+			return nil
+		},
+	}
+	ctx, cancel := context.WithTimeout(ctx, HandshakeLimit)
+	defer cancel()
+	return (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", address)
+}
+
+// DialNetwork is Dial in the shape that HTTP and Kafka clients take.
+func (id *Identity) DialNetwork(ctx context.Context, _, address string) (net.Conn, error) {
+	return id.Dial(ctx, address)
+}
+
+// ServerConfig asks each client for a certificate, but leaves the verdict to [Identity.Who], so that a
+// refusal can say why. The identity must not be nil.
+func (id *Identity) ServerConfig() *tls.Config {
+	return &tls.Config{
+		MinVersion: tls.VersionTLS12, ClientAuth: tls.RequestClientCert, SessionTicketsDisabled: true,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+			m, err := id.material()
+			if err != nil {
+				return nil, err
+			}
+			return m.certificate, nil
+		},
+	}
+}
+
+// Accept completes the handshake on a socket that a listener has given.
+func (id *Identity) Accept(ctx context.Context, socket net.Conn) (net.Conn, Peer, error) {
+	if id == nil {
+		return socket, anyone, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, HandshakeLimit)
+	defer cancel()
+	conn := tls.Server(socket, id.ServerConfig())
+	if err := conn.HandshakeContext(ctx); err != nil {
+		return nil, Peer{}, err
+	}
+	return conn, id.Who(new(conn.ConnectionState())), nil
+}
+
+// Cut closes a connection at once. TLS's own Close first writes a farewell, which waits for a peer
+// that does not read.
+func Cut(conn net.Conn) {
+	if secured, ok := conn.(*tls.Conn); ok {
+		conn = secured.NetConn()
+	}
+	_ = conn.Close() // It fails only if it is closed already.
+}

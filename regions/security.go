@@ -1,0 +1,185 @@
+package regions
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/holdfast/holdfast/internal/trust"
+)
+
+// Admin is the user whose certificate commands take by default, and the operator if the file names none.
+const Admin = "admin"
+
+// Security puts TLS on every address, and has every request authenticated and authorized. Its files are
+// relative to the configuration, and absolute once loaded.
+type Security struct {
+	// Certificates is the folder that has NAME.pem and NAME.key for this host's servers and users.
+	Certificates string `yaml:"certificates"`
+	// CAFile has the authorities that sign servers. It defaults to ca.pem in Certificates.
+	CAFile string `yaml:"ca_file,omitempty"`
+	// UsersCAFile has those that sign people and applications. It defaults to users-ca.pem there.
+	UsersCAFile string `yaml:"users_ca_file,omitempty"`
+	// Operators and Readers are the common names of users' certificates. To Kafka's protocol an
+	// operator is a super user, and a reader may describe everything.
+	Operators []string `yaml:"operators,omitempty"`
+	Readers   []string `yaml:"readers,omitempty"`
+	// SuperUsers are principals, such as User:alice, that no ACL binds. Kafka calls it super.users.
+	SuperUsers []string `yaml:"super_users,omitempty"`
+	// OpenProbes lets anyone ask /healthz and /readyz, as a load balancer must.
+	OpenProbes bool `yaml:"open_probes,omitempty"`
+	// EtcdCAFile signs the external etcd's servers, and EtcdCertFile is what to show them. They default
+	// to CAFile, and to each server's own certificate.
+	EtcdCAFile   string `yaml:"etcd_ca_file,omitempty"`
+	EtcdCertFile string `yaml:"etcd_cert_file,omitempty"`
+}
+
+func (v *validator) security(t *Topology) {
+	s := t.Security
+	if s == nil {
+		v.unsecured(t)
+		return
+	}
+	if t.Insecure {
+		v.report(&t.Insecure, "the file has both security and `insecure: true`; remove one")
+	}
+	v.require(&s.Certificates, "security", "certs")
+	for _, at := range []*string{&s.Certificates, &s.CAFile, &s.UsersCAFile, &s.EtcdCAFile, &s.EtcdCertFile} {
+		v.file(at)
+	}
+	if !v.origins[&s.Operators].given {
+		s.Operators = []string{Admin}
+	}
+	for _, server := range t.Servers() {
+		for _, taken := range slices.Concat([]string{trust.ServersAuthority, trust.UsersAuthority, Admin}, s.Operators, s.Readers) {
+			if strings.EqualFold(server.Name, taken) {
+				v.report(&server.Name, "%q is also the name of an authority or a user, whose certificate would have the same file; choose another", server.Name)
+			}
+		}
+	}
+	for i, principal := range s.SuperUsers {
+		if name, ok := strings.CutPrefix(principal, "User:"); !ok || name == "" || name == "*" {
+			v.report(&s.SuperUsers[i], "super user %q is not one principal; write it as User:alice or User:CN=alice", principal)
+		}
+	}
+}
+
+// unsecured refuses the first listener beyond loopback: the remedy is the same for all.
+func (v *validator) unsecured(t *Topology) {
+	if t.Insecure || v.origins[&t.Security].broken || v.origins[&t.Insecure].broken {
+		return
+	}
+	for _, server := range t.Servers() {
+		for _, l := range server.Listeners {
+			if !v.origins[l.at].broken && l.Address != "" && !Loopback(l.Listen) {
+				v.report(l.at, "%s would listen on %s, beyond loopback, for anyone and in plain text; add `security:` as `holdfast init` writes it, or say `insecure: true`",
+					server.Name, l.Listen)
+				return
+			}
+		}
+	}
+}
+
+// As is the topology for a command, which goes by a certificate's file: by default the admin's.
+func (t *Topology) As(certificate string) (*Topology, error) {
+	if t.Security == nil {
+		return t, nil
+	}
+	as := t.with(cmp.Or(certificate, t.Security.folder().Certificate(Admin)), nil)
+	if _, err := as.identity.Self(); err != nil {
+		return nil, invalidError(fmt.Sprintf("%v; name your certificate with --cert or HOLDFAST_CERT", err))
+	}
+	return as, nil
+}
+
+// AsServer is the topology for one of its servers, which goes by the certificate in its name, unless
+// [Topology.As] has given it another file.
+func (t *Topology) AsServer(name string, logger *slog.Logger) (*Topology, error) {
+	i := slices.IndexFunc(t.Servers(), func(s Server) bool { return s.Name == name })
+	if t.Security == nil || i < 0 {
+		return t, nil // The role's own lookup says which names there are.
+	}
+	certificate := t.Security.folder().Certificate(name)
+	if t.identity != nil {
+		certificate = t.identity.Certificate
+	}
+	as := t.with(certificate, logger)
+	self, err := as.identity.Self()
+	if err == nil && (self.Role != trust.Member || self.Name != name) {
+		err = fmt.Errorf("%s is for %s", certificate, self)
+	}
+	if err != nil {
+		return nil, invalidError(fmt.Sprintf("%v; give %s a certificate in its own name, signed by the servers' authority", err, name))
+	}
+	return as, nil
+}
+
+func (s *Security) folder() trust.Folder { return trust.Folder(s.Certificates) }
+
+func (t *Topology) with(certificate string, logger *slog.Logger) *Topology {
+	s, as := t.Security, *t
+	c := trust.Config{
+		ServersAuthority: cmp.Or(s.CAFile, s.folder().Certificate(trust.ServersAuthority)),
+		UsersAuthority:   cmp.Or(s.UsersCAFile, s.folder().Certificate(trust.UsersAuthority)),
+		Certificate:      certificate, Operators: s.Operators, Readers: s.Readers, OpenProbes: s.OpenProbes, Logger: logger,
+	}
+	for _, server := range t.Servers() {
+		c.Members = append(c.Members, server.Name)
+	}
+	as.identity = trust.New(c)
+	return &as
+}
+
+// Identity is who this process is to the group's servers. It is nil only without security.
+func (t *Topology) Identity() *trust.Identity {
+	if t.Security != nil && t.identity == nil {
+		return t.with(t.Security.folder().Certificate(Admin), nil).identity
+	}
+	return t.identity
+}
+
+// EtcdIdentity is who this process is to etcd.
+func (t *Topology) EtcdIdentity() *trust.Identity {
+	own := t.Identity()
+	if own == nil || len(t.ExternalEtcd) == 0 {
+		return own
+	}
+	c := own.Config
+	c.ServersAuthority, c.Certificate = cmp.Or(t.Security.EtcdCAFile, c.ServersAuthority), cmp.Or(t.Security.EtcdCertFile, c.Certificate)
+	c.AnyServer = true
+	return trust.New(c)
+}
+
+// KafkaOptions let a franz-go client reach the group's own brokers as this process.
+func (t *Topology) KafkaOptions(more ...kgo.Opt) []kgo.Opt {
+	if id := t.Identity(); id != nil {
+		return append([]kgo.Opt{kgo.Dialer(id.DialNetwork)}, more...)
+	}
+	return more
+}
+
+// IssueCertificates founds the authorities, and signs for every server, operator and reader.
+func (t *Topology) IssueCertificates() error {
+	folder := t.Security.folder()
+	if err := folder.Found(t.Group); err != nil {
+		return err
+	}
+	for _, server := range t.Servers() {
+		if err := folder.IssueServer(server.Name, server.Hosts(), trust.Lifetime); err != nil {
+			return err
+		}
+	}
+	for _, user := range slices.Concat(t.Security.Operators, t.Security.Readers) {
+		if !safeName.MatchString(user) {
+			return invalidError(fmt.Sprintf("the user %q cannot be part of a file's name; use a-z, A-Z, 0-9, '.', '_' and '-'", user))
+		}
+		if err := folder.IssueUser(user, trust.Lifetime); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -121,3 +121,16 @@ func validHost(host string) bool {
 	_, err := netip.ParseAddr(host)
 	return err == nil || (len(host) <= maxHostBytes && hostName.MatchString(host))
 }
+
+func unspecified(host string) bool {
+	ip, _ := netip.ParseAddr(host) // A name gives the zero address.
+	return ip.Unmap().IsUnspecified()
+}
+
+// unbracket takes an IPv6 address out of its brackets.
+func unbracket(host string) string {
+	if strings.HasPrefix(host, "[") && strings.HasSuffix(host, "]") {
+		return host[1 : len(host)-1]
+	}
+	return host
+}

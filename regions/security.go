@@ -161,25 +161,3 @@ func (t *Topology) KafkaOptions(more ...kgo.Opt) []kgo.Opt {
 	}
 	return more
 }
-
-// IssueCertificates founds the authorities, and signs for every server, operator and reader.
-func (t *Topology) IssueCertificates() error {
-	folder := t.Security.folder()
-	if err := folder.Found(t.Group); err != nil {
-		return err
-	}
-	for _, server := range t.Servers() {
-		if err := folder.IssueServer(server.Name, server.Hosts(), trust.Lifetime); err != nil {
-			return err
-		}
-	}
-	for _, user := range slices.Concat(t.Security.Operators, t.Security.Readers) {
-		if !safeName.MatchString(user) {
-			return invalidError(fmt.Sprintf("the user %q cannot be part of a file's name; use a-z, A-Z, 0-9, '.', '_' and '-'", user))
-		}
-		if err := folder.IssueUser(user, trust.Lifetime); err != nil {
-			return err
-		}
-	}
-	return nil
-}

@@ -39,6 +39,10 @@ const (
 // Names become parts of etcd keys, paths and command lines.
 var safeName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
+var nameRule = fmt.Sprintf("up to %d of a-z, A-Z, 0-9, '.', '_' and '-', beginning with a letter or digit", maxNameBytes)
+
+func validName(name string) bool { return len(name) <= maxNameBytes && safeName.MatchString(name) }
+
 // validator checks a decoded Topology, and fills in its defaults on the way.
 type validator struct {
 	*source
@@ -138,9 +142,8 @@ func (v *validator) node(n *Node, role string, r *Region) string {
 }
 
 func (v *validator) name(at *string) bool {
-	if len(*at) > maxNameBytes || !safeName.MatchString(*at) {
-		v.report(at, "%s %q is not safe in keys and paths; use up to %d of a-z, A-Z, 0-9, '.', '_' and '-', beginning with a letter or digit",
-			v.origins[at].key, *at, maxNameBytes)
+	if !validName(*at) {
+		v.report(at, "%s %q is not safe in keys and paths; use %s", v.origins[at].key, *at, nameRule)
 		return false
 	}
 	return true

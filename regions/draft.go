@@ -1,0 +1,153 @@
+package regions
+
+import (
+	"bytes"
+	_ "embed" // for the template
+	"fmt"
+	"net"
+	"path"
+	"strconv"
+	"strings"
+	"text/template"
+)
+
+// The ports of a host's first server of each role. Each further one of that role adds portStep.
+const (
+	kafkaPort, brokerLinkPort, brokerHTTPPort  = 9092, 9093, 9094
+	mirrorHTTPPort                             = 9095
+	controllerLinkPort, controllerHTTPPort     = 9096, 9097
+	etcdClientPort, etcdPeerPort, etcdHTTPPort = 2379, 2380, 9098
+	portStep                                   = 10
+)
+
+const (
+	draftMirrors  = 2
+	maxDraftHosts = 100 // of a site
+)
+
+//go:embed draft.tmpl
+var draftText string
+
+var draftTemplate = template.Must(template.New("").Funcs(template.FuncMap{"quote": strconv.Quote, "word": word}).Parse(draftText))
+
+// Draft is what `holdfast init` is told of a new group.
+type Draft struct {
+	Group string
+	// Sites are the two clusters, and then the witness, which an external etcd makes optional.
+	Sites []Site
+	// ExternalEtcd has hosts, with or without their ports.
+	ExternalEtcd []string
+	// DataDir gets a folder for each server.
+	DataDir string
+}
+
+// Site is a region's name, and its hosts. A cluster gets a broker on each, or three on its only one.
+type Site struct {
+	Name  string
+	Hosts []string
+}
+
+// File is the text of a commented holdfast.yaml. What is wrong across its entries is left to [Parse].
+func (d Draft) File() ([]byte, error) {
+	if err := d.check(); err != nil {
+		return nil, err
+	}
+	t := Topology{Version: fileVersion, Group: d.Group}
+	for _, address := range d.ExternalEtcd {
+		if host := unbracket(address); validHost(host) {
+			address = net.JoinHostPort(host, strconv.Itoa(etcdClientPort))
+		}
+		t.ExternalEtcd = append(t.ExternalEtcd, address)
+	}
+	taken := ports{}
+	for i, site := range d.Sites {
+		t.Regions = append(t.Regions, d.region(i, site, taken))
+	}
+	var file bytes.Buffer
+	err := draftTemplate.Execute(&file, t)
+	return file.Bytes(), err
+}
+
+func (d Draft) check() error {
+	refuse := func(format string, args ...any) error { return invalidError(fmt.Sprintf(format, args...)) }
+	switch n := len(d.Sites); {
+	case !validName(d.Group):
+		return refuse("the group %q is not a name; use %s", d.Group, nameRule)
+	case d.DataDir == "":
+		return refuse("the data folder is empty; name one, such as /var/lib/holdfast")
+	case n < maxClusters || n > maxClusters+1:
+		return refuse("name three sites, not %d: two for the clusters, and then a witness", n)
+	case n == maxClusters && len(d.ExternalEtcd) == 0:
+		return refuse("etcd needs three sites to outlive the loss of any one; name a third as the witness, or an external etcd")
+	}
+	sites := map[string]bool{}
+	for i, site := range d.Sites {
+		switch n := len(site.Hosts); {
+		case !validName(site.Name) || !validName(site.Name+"-controller"):
+			return refuse("the site %q cannot begin its servers' names, which take %s", site.Name, nameRule)
+		case sites[strings.ToLower(site.Name)]:
+			return refuse("the site %s is named twice; list all its hosts at once, with commas", site.Name)
+		case n == 0 || n > maxDraftHosts:
+			return refuse("the site %s has %d hosts; give it 1 to %d", site.Name, n, maxDraftHosts)
+		case i == maxClusters && n > 1:
+			return refuse("the third site, %s, is the witness, and needs only one host; name the two clusters first", site.Name)
+		}
+		sites[strings.ToLower(site.Name)] = true
+		for _, host := range site.Hosts {
+			if host = unbracket(host); !validHost(host) || unspecified(host) {
+				return refuse("%q, in the site %s, is not a host; give the IP address or DNS name at which others reach it, with no port", host, site.Name)
+			}
+		}
+	}
+	return nil
+}
+
+func (d Draft) region(index int, site Site, taken ports) Region {
+	r := Region{Name: site.Name}
+	host := func(i int) string { return unbracket(site.Hosts[i%len(site.Hosts)]) }
+	if index < maxClusters {
+		brokers := len(site.Hosts)
+		if brokers == 1 {
+			brokers = defaultReplicationFactor
+		}
+		for i := range brokers {
+			name := fmt.Sprintf("%s-broker-%d", site.Name, i+1)
+			r.Brokers = append(r.Brokers, Broker{
+				Node: Node{Name: name, HTTP: taken.next(host(i), brokerHTTPPort)}, ID: int32(index*maxDraftHosts + i + 1),
+				Address: taken.next(host(i), kafkaPort), Link: taken.next(host(i), brokerLinkPort), DataDir: path.Join(d.DataDir, name),
+			})
+		}
+		for i := range draftMirrors {
+			r.Mirrors = append(r.Mirrors, Mirror{Node{Name: fmt.Sprintf("%s-mirror-%d", site.Name, i+1), HTTP: taken.next(host(i), mirrorHTTPPort)}})
+		}
+	}
+	last := host(len(site.Hosts) - 1)
+	r.Controller = &Controller{Node: Node{Name: site.Name + "-controller", HTTP: taken.next(last, controllerHTTPPort)}, Link: taken.next(last, controllerLinkPort)}
+	if name := site.Name + "-etcd"; len(d.ExternalEtcd) == 0 {
+		r.Etcd = &EtcdMember{
+			Node:   Node{Name: name, HTTP: taken.next(last, etcdHTTPPort)},
+			Client: taken.next(last, etcdClientPort), Peer: taken.next(last, etcdPeerPort), DataDir: path.Join(d.DataDir, name),
+		}
+	}
+	return r
+}
+
+// ports has the addresses that are given out.
+type ports map[string]bool
+
+func (taken ports) next(host string, port int) string {
+	for ; ; port += portStep {
+		if address := net.JoinHostPort(host, strconv.Itoa(port)); !taken[strings.ToLower(address)] {
+			taken[strings.ToLower(address)] = true
+			return address
+		}
+	}
+}
+
+// word quotes the only name that the decoder would not take for itself.
+func word(name string) string {
+	if strings.EqualFold(name, "null") {
+		return strconv.Quote(name)
+	}
+	return name
+}

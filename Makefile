@@ -1,7 +1,15 @@
-# Every target but lint, compat, kafka-test and bench needs only Go and make.
+# Every target but lint, compat, kafka-test, deploy-test, install-test and bench needs only Go and make.
 
 GO ?= go
 GOLANGCI_LINT ?= golangci-lint
+
+# Go takes the version from git, wherever git can tell. VERSION=v1.2.3 names a build from anything else.
+VERSION =
+STAMP = -buildvcs=$(shell git ls-files --error-unmatch go.mod >/dev/null 2>&1 && echo true || echo false)
+BUILD = $(GO) build -trimpath $(STAMP)
+LDFLAGS = -X main.givenVersion=$(VERSION)
+# The processors that dist packs for.
+ARCHES ?= amd64 arm64
 
 # The race detector needs cgo, and so a C compiler. `make test RACE=` turns it off.
 RACE ?= $(shell command -v $(firstword $(shell $(GO) env CC)) >/dev/null 2>&1 && echo -race)
@@ -32,10 +40,24 @@ PEERS = chaos/internal/peers/install
 PAIRS = chaos/internal/pairs
 COMPAT_FILES = grep -rl --include='*_test.go' '^//go:build compat'
 
-.PHONY: build test drill drills soak simulate fuzz compat kafka-test bench lint
+.PHONY: build dist packages macos deploy-test install-test test drill drills soak simulate fuzz compat kafka-test bench lint
 
 build:
-	CGO_ENABLED=0 $(GO) build -trimpath -o bin/holdfast ./cmd/holdfast
+	CGO_ENABLED=0 $(BUILD) -ldflags '$(LDFLAGS)' -o bin/holdfast ./cmd/holdfast
+
+dist: packages macos
+
+# Writes an archive and a .deb for each of ARCHES into dist, with their checksums.
+packages: build
+	set -e; for arch in $(ARCHES); do \
+		CGO_ENABLED=0 GOOS=linux GOARCH=$$arch $(BUILD) -ldflags '-s -w $(LDFLAGS)' -o bin/linux-$$arch/holdfast ./cmd/holdfast; \
+	done
+	rm -rf dist
+	CGO_ENABLED=0 $(GO) run -trimpath ./packaging bin/holdfast dist $(foreach arch,$(ARCHES),$(arch)=bin/linux-$(arch)/holdfast)
+
+# Nothing is shipped for macOS, but it must compile.
+macos:
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 $(BUILD) -o /dev/null ./cmd/holdfast
 
 test:
 	$(if $(RACE),,@echo "Testing without the race detector, which needs a C compiler.")

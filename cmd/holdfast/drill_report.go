@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -31,13 +30,9 @@ func checkWritable(path string) error {
 }
 
 func writePage(path string, report chaos.Report, command string) error {
-	version := "unknown"
-	if info, ok := debug.ReadBuildInfo(); ok {
-		version = info.Main.Version
-	}
 	file, err := os.Create(path)
 	if err == nil {
-		err = errors.Join(report.WritePage(file, command, version), file.Close())
+		err = errors.Join(report.WritePage(file, command, thisBuild().Version), file.Close())
 	}
 	if err != nil {
 		return fmt.Errorf("write the report: %w", err)

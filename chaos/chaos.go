@@ -4,7 +4,6 @@ package chaos
 
 import (
 	"context"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"time"
@@ -12,7 +11,6 @@ import (
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
 	"github.com/holdfast/holdfast/chaos/internal/wan"
 	"github.com/holdfast/holdfast/failover"
-	"github.com/holdfast/holdfast/regions"
 )
 
 const (
@@ -44,6 +42,8 @@ type UpConfig struct {
 	// RTT is the round trip between sites; above zero, a proxy carries all traffic between them. Nil
 	// means the folder's old one, or none.
 	RTT *time.Duration
+	// Secure puts TLS on every address, and has every client log in. Nil means the folder's old choice, or none.
+	Secure *bool
 }
 
 // Local is a deployment as Up left it.
@@ -62,6 +62,9 @@ func Up(ctx context.Context, c UpConfig) (Local, error) {
 	o := deploy.Options{Dir: c.Dir, Executable: c.Executable, BasePort: c.BasePort, Tied: !c.Detach, AutoCreate: true}
 	if c.RTT != nil {
 		o.RTT, o.RTTGiven = *c.RTT, true
+	}
+	if c.Secure != nil {
+		o.Secure, o.SecureGiven = *c.Secure, true
 	}
 	d, err := deploy.Up(ctx, o)
 	if err != nil {
@@ -117,10 +120,4 @@ func Down(ctx context.Context, dir string) (int, error) {
 
 // RunWAN is the proxy between a deployment's sites, on the file that Up wrote for it. It returns nil
 // when ctx ends.
-func RunWAN(ctx context.Context, path string) error {
-	c, err := wan.Load(path)
-	if err != nil {
-		return fmt.Errorf("%w: %w", regions.ErrInvalid, err)
-	}
-	return wan.Run(ctx, c)
-}
+func RunWAN(ctx context.Context, path string) error { return deploy.RunWAN(ctx, path) }

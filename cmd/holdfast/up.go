@@ -15,6 +15,7 @@ import (
 func upCommand() *cobra.Command {
 	var config chaos.UpConfig
 	var rtt time.Duration
+	var secure bool
 	cmd := &cobra.Command{
 		Use:   "up",
 		Short: "Run two regions and a witness on this machine",
@@ -24,7 +25,10 @@ The folder gets holdfast.yaml, processes.json, logs/ and data/. Run again on the
 whichever processes are not running, on their old data and ports. Nothing else restarts one that dies.
 
 With --rtt, one more process carries all traffic between the sites, and delays it. Clients still connect
-directly. A folder keeps the round trip that it began with.`,
+directly. A folder keeps the round trip that it began with.
+
+With --secure, every address speaks TLS, and every client must log in. The folder gets certs/, and commands go by
+certs/admin.pem. A folder keeps this choice too.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if config.Dir, err = deploymentDir(cmd); err != nil {
@@ -36,12 +40,16 @@ directly. A folder keeps the round trip that it began with.`,
 			if cmd.Flags().Changed("rtt") {
 				config.RTT = &rtt
 			}
+			if cmd.Flags().Changed("secure") {
+				config.Secure = &secure
+			}
 			return up(cmd.Context(), config)
 		},
 	}
 	addDirFlag(cmd)
 	cmd.Flags().IntVar(&config.BasePort, "base-port", 0, fmt.Sprintf("the first of 200 ports (default %d, or the folder's old ones)", chaos.DefaultBasePort))
 	cmd.Flags().DurationVar(&rtt, "rtt", 0, fmt.Sprintf("the round trip between sites, up to %v (default none, or the folder's old one)", chaos.MaxRTT))
+	cmd.Flags().BoolVar(&secure, "secure", false, "use TLS, logins and ACLs (default no, or the folder's old choice)")
 	cmd.Flags().BoolVar(&config.Detach, "detach", false, "return once the deployment serves, and leave it running")
 	return cmd
 }

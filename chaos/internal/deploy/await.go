@@ -3,7 +3,6 @@ package deploy
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/failover"
+	"github.com/holdfast/holdfast/internal/serve"
 )
 
 const (
@@ -113,7 +113,7 @@ func (d *Deployment) awaitStart(ctx context.Context, o occasion) error {
 		if !s.Serving || o == firstStart && !s.Protected {
 			return fmt.Errorf("not serving and protected: %s", strings.Join(s.Problems, "; "))
 		}
-		if silent := d.Started.Where(func(p *Process) bool { return !listed(s, p) || !answers(ctx, p) }); len(silent) > 0 {
+		if silent := d.Started.Where(func(p *Process) bool { return !listed(s, p) || !d.answers(ctx, p) }); len(silent) > 0 {
 			return fmt.Errorf("no answer from %v", silent)
 		}
 		if served.IsZero() {
@@ -136,19 +136,10 @@ func listed(s failover.Status, p *Process) bool {
 		slices.ContainsFunc(s.Etcd, func(m failover.EtcdStatus) bool { return m.Name == p.Name && m.Healthy })
 }
 
-// direct uses no proxy, and keeps no connection to a process that a drill may kill.
-var direct = &http.Client{Timeout: answerLimit, Transport: &http.Transport{DisableKeepAlives: true}}
-
 // answers asks the process itself, since the status may still list its predecessor.
-func answers(ctx context.Context, p *Process) bool {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+p.HTTP+"/healthz", nil)
-	if err != nil {
-		return false
-	}
-	response, err := direct.Do(request)
-	if err != nil {
-		return false
-	}
-	defer response.Body.Close()
-	return response.StatusCode == http.StatusOK
+func (d *Deployment) answers(ctx context.Context, p *Process) bool {
+	ctx, cancel := context.WithTimeout(ctx, answerLimit)
+	defer cancel()
+	answer, err := serve.Open(ctx, d.member.Identity(), p.HTTP, "/healthz", nil)
+	return err == nil && answer.Close() == nil
 }

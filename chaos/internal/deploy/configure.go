@@ -37,6 +37,9 @@ func (o Options) topology() *regions.Topology {
 	t.Policy = o.Policy
 	t.Policy.Topics.AutoCreate = t.Policy.Topics.AutoCreate || o.AutoCreate
 	t.Policy.Storage.JournalMB = cmp.Or(t.Policy.Storage.JournalMB, localJournalMB)
+	if o.Secure {
+		t.Security = &regions.Security{Certificates: certificateFolder, Operators: []string{regions.Admin}}
+	}
 	if o.Stretched {
 		stretch(&t.Regions[0])
 	}
@@ -86,6 +89,10 @@ func configure(dir string, o Options) (*regions.Topology, Processes, error) {
 		conflict = "has no WAN, and a deployment keeps its network; leave out --rtt"
 	case (o.RTT != 0 || o.RTTGiven) && o.RTT != network.RTT:
 		conflict = fmt.Sprintf("has a round trip of %v, and a deployment keeps its network; leave out --rtt", network.RTT)
+	case o.Secure && t.Security == nil:
+		conflict = "has no security, and a deployment keeps that choice; leave out --secure"
+	case o.SecureGiven && !o.Secure && t.Security != nil:
+		conflict = "is secure, and a deployment keeps that choice; leave out --secure=false"
 	case o.Stretched && first.Zone == first.Region:
 		conflict = "is not stretched over zones; edit it"
 	case o.Policy != regions.Policy{} && policy != t.Policy:
@@ -101,7 +108,7 @@ func configure(dir string, o Options) (*regions.Topology, Processes, error) {
 	return t, all, err
 }
 
-// create writes the configuration last, so that a folder which has one also has the WAN it was meant to.
+// create writes the configuration last, so that a folder which has one also has the WAN and certificates it was meant to.
 func create(dir string, o Options) error {
 	t := o.topology()
 	data, err := t.Marshal()
@@ -124,6 +131,9 @@ func create(dir string, o Options) error {
 		err = writeWAN(dir, network)
 	} else {
 		err = removeFile(filepath.Join(dir, wanFile))
+	}
+	if err == nil && o.Secure {
+		err = issueCertificates(dir, data)
 	}
 	if err != nil {
 		return err

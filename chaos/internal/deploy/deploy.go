@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/failover"
+	"github.com/holdfast/holdfast/internal/auth"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -36,6 +37,8 @@ type Options struct {
 	RTTGiven bool
 	// WAN runs the proxy between the sites even with no delay.
 	WAN bool
+	// Secure gives the folder certificates, a security section, and User. SecureGiven makes even false a demand.
+	Secure, SecureGiven bool
 	// Stretched spreads east over zones east-a, east-b and east-c.
 	Stretched bool
 	// Brokers is how many east has, up to 10. Zero means three, as in west.
@@ -57,6 +60,10 @@ type Deployment struct {
 	options Options
 	policy  regions.Policy
 	client  *failover.Client
+	// member goes by a server's certificate, and operator by the one that commands take.
+	member, operator *regions.Topology
+	// tls is nil without security.
+	tls *auth.TLS
 }
 
 // Up starts the folder's processes that are not running, and returns once the deployment serves. A
@@ -89,7 +96,10 @@ func Up(ctx context.Context, o Options) (*Deployment, error) {
 	if err := d.adopt(); err != nil {
 		return nil, err
 	}
-	if d.client, err = failover.NewClient(topology); err != nil {
+	if err := d.identify(topology); err != nil {
+		return nil, err
+	}
+	if d.client, err = failover.NewClient(d.member); err != nil {
 		return nil, err
 	}
 	if err := d.start(ctx); err != nil {

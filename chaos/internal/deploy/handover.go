@@ -4,36 +4,29 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"path/filepath"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
 
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
-	"github.com/holdfast/holdfast/regions"
 )
 
 // LedToTheEnd counts the partitions that a broker still led when a controller marked it down, and so
 // left to be elected as after a crash. It reads etcd's past, since those elections follow at once.
 func (d *Deployment) LedToTheEnd(ctx context.Context, p *Process) (led int, err error) {
-	t, err := regions.Load(filepath.Join(d.Dir, ConfigFile))
-	if err != nil {
-		return 0, err
-	}
-	self, err := t.Broker(p.Name)
+	self, err := d.member.Broker(p.Name)
 	if err != nil {
 		return 0, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, moveLimit)
 	defer cancel()
-	client, err := clientv3.New(clientv3.Config{Endpoints: d.Processes.With(Etcd).Addresses(), Context: ctx, Logger: zap.NewNop()})
+	client, err := d.dialEtcd(d.Processes.With(Etcd))
 	if err != nil {
 		return 0, err
 	}
 	defer client.Close()
 
-	id, root := stream.BrokerID(self.ID), "/holdfast/"+t.Group+"/"
+	id, root := stream.BrokerID(self.ID), "/holdfast/"+d.member.Group+"/"
 	found, err := client.Get(ctx, root+string(decide.BrokerKey(id)))
 	if err != nil {
 		return 0, err

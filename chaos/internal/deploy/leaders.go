@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
-
 	"github.com/holdfast/holdfast/failover"
 )
 
@@ -53,9 +50,7 @@ func (d *Deployment) PlaceLeaders(ctx context.Context, want Leaders) error {
 
 func (d *Deployment) moveEtcdLeader(ctx context.Context, from, to string) error {
 	// Only the leader can give its leadership away.
-	client, err := clientv3.New(clientv3.Config{
-		Endpoints: d.Processes.Named(from).Addresses(), Context: ctx, Logger: zap.NewNop(),
-	})
+	client, err := d.dialEtcd(d.Processes.Named(from))
 	if err != nil {
 		return err
 	}

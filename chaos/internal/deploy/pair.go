@@ -44,6 +44,7 @@ func UpPair(ctx context.Context, o Options) (*Deployment, error) {
 		return nil, err
 	}
 	d.Processes = append(d.Processes, describe(pair, dir)...)
+	d.member, d.operator = pair, pair
 
 	if err = d.Spawn(d.Processes); err == nil {
 		var starting errgroup.Group
@@ -66,7 +67,7 @@ func alone(dir string, r regions.Region) (*Deployment, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Deployment{Dir: dir, Processes: describe(t, dir)}
+	d := &Deployment{Dir: dir, Processes: describe(t, dir), member: t, operator: t}
 	for _, p := range d.Processes {
 		p.Config = file
 	}

@@ -4,22 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/mirror"
-	"github.com/holdfast/holdfast/regions"
 )
 
 // Salvaged returns the stranded ranges if salvage has finished: there are some, all are protected, and
 // no broker keeps a tail that may hold an ack.
 func (d *Deployment) Salvaged(ctx context.Context) ([]mirror.StrandedRange, error) {
-	t, err := regions.Load(filepath.Join(d.Dir, ConfigFile))
-	if err != nil {
-		return nil, err
-	}
 	var report mirror.SalvageReport
-	err = mirror.WithSalvage(ctx, t, func(s mirror.Salvage) error {
+	err := mirror.WithSalvage(ctx, d.member, func(s mirror.Salvage) error {
 		report = s.Report(ctx, mirror.Selection{})
 		return nil
 	})

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/chaos/internal/wan"
+	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -34,7 +35,7 @@ func (d *Deployment) Impair(ctx context.Context, from, to string, l Link) error 
 	if len(proxy) == 0 {
 		return errNoWAN
 	}
-	return wan.Impair(ctx, proxy[0].HTTP, from, to, l)
+	return wan.Impair(ctx, d.member.Identity(), proxy[0].HTTP, from, to, l)
 }
 
 // Heal mends every direction. Without a WAN there is nothing to mend.
@@ -43,7 +44,7 @@ func (d *Deployment) Heal(ctx context.Context) error {
 	if len(proxy) == 0 {
 		return nil
 	}
-	return wan.Heal(ctx, proxy[0].HTTP)
+	return wan.Heal(ctx, d.member.Identity(), proxy[0].HTTP)
 }
 
 // LinkBytes counts what has crossed the WAN on the brokers' links, both ways: mirroring, and the probes.
@@ -52,15 +53,36 @@ func (d *Deployment) LinkBytes(ctx context.Context) (total int64, err error) {
 	if len(proxy) == 0 {
 		return 0, errNoWAN
 	}
-	t, err := regions.Load(filepath.Join(d.Dir, ConfigFile))
-	if err != nil {
-		return 0, err
-	}
-	counts, err := wan.Carried(ctx, proxy[0].HTTP)
-	for _, b := range t.Brokers() {
+	counts, err := wan.Carried(ctx, d.member.Identity(), proxy[0].HTTP)
+	for _, b := range d.member.Brokers() {
 		total += counts[b.Link]
 	}
 	return total, err
+}
+
+// RunWAN is the proxy between a deployment's sites, on the file that Up wrote for it. It returns nil when ctx ends.
+func RunWAN(ctx context.Context, path string) error {
+	c, err := wan.Load(path)
+	if err != nil {
+		return fmt.Errorf("%w: %w", regions.ErrInvalid, err)
+	}
+	t, err := regions.Load(filepath.Join(filepath.Dir(path), ConfigFile))
+	if err != nil {
+		return err
+	}
+	self, err := asMember(t)
+	if err != nil {
+		return err
+	}
+	keys := wan.Keys{Self: self.Identity(), Members: map[string]*trust.Identity{}}
+	for _, m := range t.EtcdMembers() {
+		member, err := t.AsServer(m.Name, nil)
+		if err != nil {
+			return err
+		}
+		keys.Members[m.Region] = member.Identity()
+	}
+	return wan.Run(ctx, c, keys)
 }
 
 // crossing lists those of a region's addresses that other sites dial, but for etcd's peer address.
@@ -169,7 +191,10 @@ func writeSite(dir, site string, routes []wan.Route) error {
 			via[r.Target] = r.Listen
 		}
 	}
-	var dataDirs []*string
+	var paths []*string
+	if s := t.Security; s != nil {
+		paths = slices.DeleteFunc([]*string{&s.Certificates, &s.CAFile, &s.UsersCAFile}, func(path *string) bool { return *path == "" })
+	}
 	for _, r := range t.Regions {
 		for _, address := range crossing(&r) {
 			if r.Name != site {
@@ -177,15 +202,15 @@ func writeSite(dir, site string, routes []wan.Route) error {
 			}
 		}
 		for i := range r.Brokers {
-			dataDirs = append(dataDirs, &r.Brokers[i].DataDir)
+			paths = append(paths, &r.Brokers[i].DataDir)
 		}
 		if m := r.Etcd; m != nil {
 			m.Peer, m.PeerListen = via[m.Peer], m.Peer
-			dataDirs = append(dataDirs, &m.DataDir)
+			paths = append(paths, &m.DataDir)
 		}
 	}
 	// Relative paths keep the folder's own name, which may be any bytes, out of the file.
-	for _, path := range dataDirs {
+	for _, path := range paths {
 		if *path, err = filepath.Rel(filepath.Join(dir, siteFolder), *path); err != nil {
 			return err
 		}

@@ -2,17 +2,22 @@ package wan
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/trust"
 )
 
 // connection joins a client to a route's target.
 type connection struct {
 	route Route
+	// caller is who to be to the target. It is nil unless the proxy has opened the client's TLS.
+	caller *trust.Identity
 	// up leads to the target, and down back to the client.
 	up, down *pipe
 	// abort resets both sockets at once.
@@ -29,7 +34,7 @@ func (c *connection) dropped() bool {
 }
 
 // relay returns when the connection is over.
-func (p *proxy) relay(ctx context.Context, route Route, client *net.TCPConn) {
+func (p *proxy) relay(ctx context.Context, route Route, accepted socket) {
 	ctx, abort := context.WithCancel(ctx)
 	carried := p.carried[route.Target]
 	c := &connection{route: route, up: newPipe(carried), down: newPipe(carried), abort: abort}
@@ -37,12 +42,21 @@ func (p *proxy) relay(ctx context.Context, route Route, client *net.TCPConn) {
 	defer p.forget(c)
 	defer readers.Wait()
 	defer abort()
-	context.AfterFunc(ctx, func() { reset(client) })
+	context.AfterFunc(ctx, func() { reset(accepted) })
 	p.admit(c, route.From)
 
-	var requests io.Reader = client
-	if route.From == "" {
+	client, requests := accepted, io.Reader(accepted)
+	switch {
+	case route.From != "":
+	case p.keys.Members[route.To] == nil:
 		requests = &peerReader{Reader: client, routes: p.config.Routes, found: func(site string) { p.admit(c, site) }}
+	default:
+		opened, site, err := p.keys.answer(ctx, client, route.To)
+		if err != nil {
+			return
+		}
+		client, requests, c.caller = opened, opened, p.keys.Members[site]
+		p.admit(c, site)
 	}
 	readers.Go(func() {
 		c.up.fill(ctx, requests)
@@ -73,7 +87,7 @@ func (p *proxy) relay(ctx context.Context, route Route, client *net.TCPConn) {
 }
 
 // handshake takes a round trip, and so hangs while either direction drops.
-func (c *connection) handshake(ctx context.Context) (*net.TCPConn, error) {
+func (c *connection) handshake(ctx context.Context) (socket, error) {
 	if c.route.From == "" {
 		// The first request may say which site this is.
 		if err := c.up.await(ctx); err != nil {
@@ -85,15 +99,15 @@ func (c *connection) handshake(ctx context.Context) (*net.TCPConn, error) {
 			return nil, err
 		}
 	}
-	target, err := new(net.Dialer).DialContext(ctx, "tcp", c.route.Target)
+	target, err := c.caller.Dial(ctx, c.route.Target)
 	if err != nil {
 		return nil, err
 	}
-	return target.(*net.TCPConn), nil
+	return target.(socket), nil
 }
 
 // deliver passes on one direction's data, and then its close or reset.
-func (c *connection) deliver(ctx context.Context, forth, back *pipe, receiver *net.TCPConn, established time.Time) {
+func (c *connection) deliver(ctx context.Context, forth, back *pipe, receiver socket, established time.Time) {
 	switch end, err := forth.drain(ctx, receiver, established); {
 	case err != nil:
 		// The receiver is gone, and the sender must not hear of it any faster than the way back allows.
@@ -105,7 +119,10 @@ func (c *connection) deliver(ctx context.Context, forth, back *pipe, receiver *n
 	}
 }
 
-func reset(conn *net.TCPConn) {
-	_ = conn.SetLinger(0) // it may be closed already
+func reset(conn net.Conn) {
+	if secured, ok := conn.(*tls.Conn); ok {
+		conn = secured.NetConn()
+	}
+	_ = conn.(*net.TCPConn).SetLinger(0) // it may be closed already
 	conn.Close()
 }

@@ -46,30 +46,30 @@ func (p *proxy) controlRoutes() serve.Routes {
 }
 
 // Impair replaces the state of one direction, in the proxy with that HTTP address.
-func Impair(ctx context.Context, address, from, to string, l Link) error {
+func Impair(ctx context.Context, as *trust.Identity, address, from, to string, l Link) error {
 	body, err := json.Marshal(l)
 	if err != nil {
 		return err
 	}
-	return control(ctx, http.MethodPut, address, "/links/"+url.PathEscape(from)+"/"+url.PathEscape(to), body)
+	return control(ctx, as, http.MethodPut, address, "/links/"+url.PathEscape(from)+"/"+url.PathEscape(to), body)
 }
 
 // Heal mends every direction, in the proxy with that HTTP address.
-func Heal(ctx context.Context, address string) error {
-	return control(ctx, http.MethodDelete, address, "/links", nil)
+func Heal(ctx context.Context, as *trust.Identity, address string) error {
+	return control(ctx, as, http.MethodDelete, address, "/links", nil)
 }
 
 // Carried counts the bytes that have crossed, both ways, on the connections to each target.
-func Carried(ctx context.Context, address string) (counts map[string]int64, err error) {
+func Carried(ctx context.Context, as *trust.Identity, address string) (counts map[string]int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, controlLimit)
 	defer cancel()
-	if err := serve.Ask(ctx, nil, address, carriedPath, nil, &counts); err != nil {
+	if err := serve.Ask(ctx, as, address, carriedPath, nil, &counts); err != nil {
 		return nil, fmt.Errorf("reach the WAN: %w", err)
 	}
 	return counts, nil
 }
 
-func control(ctx context.Context, method, address, path string, body []byte) error {
+func control(ctx context.Context, as *trust.Identity, method, address, path string, body []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, controlLimit)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, method, "http://"+address+path, bytes.NewReader(body))
@@ -77,7 +77,7 @@ func control(ctx context.Context, method, address, path string, body []byte) err
 		return err
 	}
 	// The bare transport uses no proxy and follows no redirect.
-	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	response, err := (&http.Transport{DialContext: as.DialNetwork, DisableKeepAlives: true}).RoundTrip(request)
 	if err != nil {
 		return fmt.Errorf("reach the WAN: %w", err)
 	}

@@ -54,7 +54,7 @@ func newRig(t *testing.T, rtt time.Duration) rig {
 		listeners = append(listeners, ln)
 		c.Routes = append(c.Routes, Route{Listen: ln.Addr().String(), Target: target.Addr().String(), From: p.from, To: p.to})
 	}
-	r := rig{t, newProxy(c), target}
+	r := rig{t, newProxy(c, Keys{}), target}
 	done := make(chan error)
 	ctx, stop := context.WithCancel(context.Background())
 	go func() { done <- r.serve(ctx, control, listeners) }()
@@ -74,10 +74,10 @@ func (r rig) must(err error) {
 
 func (r rig) set(from, to string, l Link) {
 	r.Helper()
-	r.must(Impair(r.Context(), r.config.HTTP, from, to, l))
+	r.must(Impair(r.Context(), nil, r.config.HTTP, from, to, l))
 }
 
-func (r rig) mend() { r.must(Heal(r.Context(), r.config.HTTP)) }
+func (r rig) mend() { r.must(Heal(r.Context(), nil, r.config.HTTP)) }
 
 func (r rig) own(conn net.Conn, err error) *net.TCPConn {
 	r.Helper()

@@ -29,6 +29,7 @@ type pair struct{ from, to string }
 
 type proxy struct {
 	config Config
+	keys   Keys
 	// directions has every pair of sites. A pair with "", the unknown site, is never impaired.
 	directions map[pair]*direction
 	// carried counts the bytes to and from each target.
@@ -40,7 +41,7 @@ type proxy struct {
 }
 
 // Run serves until ctx ends, and then closes every connection and returns nil.
-func Run(ctx context.Context, c Config) error {
+func Run(ctx context.Context, c Config, keys Keys) error {
 	if err := c.Check(); err != nil {
 		return err
 	}
@@ -56,11 +57,11 @@ func Run(ctx context.Context, c Config) error {
 		}
 		defer listeners[i].Close()
 	}
-	return newProxy(c).serve(ctx, control, listeners)
+	return newProxy(c, keys).serve(ctx, control, listeners)
 }
 
-func newProxy(c Config) *proxy {
-	p := &proxy{config: c, directions: map[pair]*direction{}, carried: map[string]*atomic.Int64{}, open: map[*connection]struct{}{}}
+func newProxy(c Config, keys Keys) *proxy {
+	p := &proxy{config: c, keys: keys, directions: map[pair]*direction{}, carried: map[string]*atomic.Int64{}, open: map[*connection]struct{}{}}
 	for _, r := range c.Routes {
 		p.carried[r.Target] = new(atomic.Int64)
 	}
@@ -76,7 +77,7 @@ func newProxy(c Config) *proxy {
 // serve takes a listener for each route.
 func (p *proxy) serve(ctx context.Context, control net.Listener, listeners []net.Listener) error {
 	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return serve.HTTP(ctx, control, nil, p.controlRoutes()) })
+	tasks.Go(func() error { return serve.HTTP(ctx, control, p.keys.Self, p.controlRoutes()) })
 	for i, ln := range listeners {
 		context.AfterFunc(ctx, func() { ln.Close() })
 		tasks.Go(func() error {

@@ -133,7 +133,7 @@ func TestAThrottleIsOneBoundedQueue(t *testing.T) {
 func TestBytesAreCountedBothWays(t *testing.T) {
 	r := newRig(t, 0)
 	r.connect(eastToWest)
-	counts, err := Carried(t.Context(), r.config.HTTP)
+	counts, err := Carried(t.Context(), nil, r.config.HTTP)
 	if r.must(err); counts[r.target.Addr().String()] != int64(len("hello"+"ping")) {
 		t.Fatalf("counted %v", counts)
 	}
@@ -325,11 +325,11 @@ func TestBadControlIsRefused(t *testing.T) {
 	r := newRig(t, 0)
 	ctx, address := t.Context(), r.config.HTTP
 	for want, err := range map[string]error{
-		"name two of east, west, witness": Impair(ctx, address, "east", "north", Link{Drop: true}),
-		`from "east" to "east"`:           Impair(ctx, address, "east", "east", Link{Drop: true}),
-		"negative":                        Impair(ctx, address, "east", "west", Link{Drop: true, BytesPerSecond: -1}),
-		"out of range":                    Impair(ctx, address, "east", "west", Link{Drop: true, ExtraDelay: time.Hour}),
-		"unknown field":                   control(ctx, http.MethodPut, address, "/links/east/west", []byte(`{"drop": true, "dorp": true}`)),
+		"name two of east, west, witness": Impair(ctx, nil, address, "east", "north", Link{Drop: true}),
+		`from "east" to "east"`:           Impair(ctx, nil, address, "east", "east", Link{Drop: true}),
+		"negative":                        Impair(ctx, nil, address, "east", "west", Link{Drop: true, BytesPerSecond: -1}),
+		"out of range":                    Impair(ctx, nil, address, "east", "west", Link{Drop: true, ExtraDelay: time.Hour}),
+		"unknown field":                   control(ctx, nil, http.MethodPut, address, "/links/east/west", []byte(`{"drop": true, "dorp": true}`)),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

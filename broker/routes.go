@@ -28,7 +28,9 @@ type session struct {
 
 // routes are for Holdfast's own commands, controllers and brokers.
 func (b *broker) routes() serve.Routes {
-	return serve.Routes{
+	return b.metadata.Routes().With(serve.Routes{
+		serve.ReadyPath: serve.Ready((&readiness{broker: b}).check),
+
 		"POST " + checksum.Path: serve.For(trust.Operator, b.checksumRoute()),
 		"GET " + measure.Path:   serve.For(trust.Reader, b.inSession(func(s *session, _ *http.Request) (any, error) { return s.replicas.Measure(), nil })),
 
@@ -45,7 +47,7 @@ func (b *broker) routes() serve.Routes {
 		"POST " + transaction.MarkPath:    serve.For(trust.Member, b.inSession(coordinating((*transaction.Coordinator).Mark))),
 		"POST " + transaction.ConfirmPath: serve.For(trust.Member, b.inSession(coordinating((*transaction.Coordinator).Confirm))),
 		"POST " + transaction.AbandonPath: serve.For(trust.Member, b.inSession(coordinating((*transaction.Coordinator).Abandon))),
-	}
+	})
 }
 
 // coordinating answers another broker's call about transactions.

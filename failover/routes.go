@@ -31,7 +31,9 @@ func routes(ctx context.Context, t *regions.Topology, store *metadata.Store, mem
 		translation = pairTranslationRoute(pair.connect)
 	}
 	var surveys singleflight.Group
-	return serve.Routes{
+	return store.Routes().With(serve.Routes{
+		serve.ReadyPath: serve.Ready(store.Ready),
+
 		"GET " + recall.Path:      serve.For(trust.Reader, serve.JSON(func(*http.Request) (any, error) { return memory.Readings(), nil })),
 		"GET " + measure.SeenPath: serve.For(trust.Reader, serve.JSON(func(*http.Request) (any, error) { return store.Seen(t), nil })),
 
@@ -49,7 +51,7 @@ func routes(ctx context.Context, t *regions.Topology, store *metadata.Store, mem
 			return status, err
 		})),
 		translationPattern: serve.For(trust.Reader, translation),
-	}
+	})
 }
 
 const translationPattern = "GET /v1/offsets/translate"

@@ -35,6 +35,9 @@ type Quorum struct {
 
 // Quorums asks every member at once, and leaves out those that have no quorum or do not answer.
 func (s *Store) Quorums(ctx context.Context) ([]Quorum, error) {
+	if s.Relayed() {
+		return nil, ErrNotMember
+	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	answers, errs := make([]Quorum, len(s.etcd.all)), make([]error, len(s.etcd.all))

@@ -22,6 +22,9 @@ func (s *Store) Seen(t *regions.Topology) measure.Seen {
 
 // InTerm returns a view of a running store that has the term that a quorum has now.
 func (s *Store) InTerm(ctx context.Context) (*View, error) {
+	if s.Relayed() {
+		return nil, ErrNotMember
+	}
 	v := s.View()
 	seen, err := hedged(ctx, s.etcd, func(ctx context.Context, member *endpoint) (sighting, error) {
 		seen, _, err := s.look(ctx, member, v.Era(), quorum)
@@ -39,15 +42,22 @@ func (s *Store) InTerm(ctx context.Context) (*View, error) {
 // Stale asks every member for what it holds, which needs no quorum, until ctx ends. It returns the
 // latest of their views and that member's endpoint, or nil. The store's own view stays as it is.
 func (s *Store) Stale(ctx context.Context) (latest *View, endpoint string) {
-	views := make([]*View, len(s.etcd.all))
+	endpoints := s.topology.EtcdEndpoints()
+	views := make([]*View, len(endpoints))
 	var asking sync.WaitGroup
-	for i, member := range s.etcd.all {
-		asking.Go(func() { views[i] = s.heldBy(ctx, member) })
+	for i, address := range endpoints {
+		asking.Go(func() {
+			if s.Relayed() {
+				views[i] = s.relay.heldBy(ctx, address)
+			} else {
+				views[i] = s.heldBy(ctx, s.etcd.all[i])
+			}
+		})
 	}
 	asking.Wait()
 	for i, v := range views {
 		if v != nil && (latest == nil || cmp.Or(cmp.Compare(v.Term(), latest.Term()), cmp.Compare(v.Revision(), latest.Revision())) > 0) {
-			latest, endpoint = v, s.etcd.all[i].address
+			latest, endpoint = v, endpoints[i]
 		}
 	}
 	return latest, endpoint

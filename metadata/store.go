@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -29,7 +30,9 @@ type Store struct {
 	topology *regions.Topology
 	// pinned is set if the store may not move on to a later era.
 	pinned bool
+	// Only a member has etcd. Any other process has relay.
 	etcd   *endpoints
+	relay  *relay
 	logger *slog.Logger
 
 	view atomic.Pointer[View]
@@ -41,8 +44,19 @@ type Store struct {
 
 // Open prepares a store, without waiting for etcd. Its view is empty until Run or Refresh fills it,
 // and is emptied again by a recovery of etcd. So it is for commands: servers use [Follow].
+// For a certificate that is no member's, the store is [Store.Relayed].
 func Open(t *regions.Topology, logger *slog.Logger) (*Store, error) {
-	return open(t, logger, decide.Era{}, false)
+	self, err := t.Identity().Self()
+	if err == nil {
+		err = self.Lacks(trust.Reader)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case self.Role == trust.Member:
+		return open(t, logger, decide.Era{}, false)
+	}
+	return (&Store{group: t.Group, topology: t, relay: newRelay(t), logger: logger}).empty(decide.Era{}), nil
 }
 
 func open(t *regions.Topology, logger *slog.Logger, era decide.Era, pinned bool) (*Store, error) {
@@ -50,14 +64,23 @@ func open(t *regions.Topology, logger *slog.Logger, era decide.Era, pinned bool)
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{group: t.Group, topology: t, pinned: pinned, etcd: etcd, logger: logger}
-	s.view.Store(newView(emptySnapshot(era)))
-	s.heard.Store(new(time.Time))
-	return s, nil
+	return (&Store{group: t.Group, topology: t, pinned: pinned, etcd: etcd, logger: logger}).empty(era), nil
 }
 
-// Close ends the connections to etcd.
-func (s *Store) Close() { s.etcd.close() }
+func (s *Store) empty(era decide.Era) *Store {
+	s.view.Store(newView(emptySnapshot(era)))
+	s.heard.Store(new(time.Time))
+	return s
+}
+
+// Close ends the store's connections.
+func (s *Store) Close() {
+	if s.Relayed() {
+		s.relay.caller.Close()
+	} else {
+		s.etcd.close()
+	}
+}
 
 // View is the latest that the store has seen.
 func (s *Store) View() *View { return s.view.Load() }

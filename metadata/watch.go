@@ -30,6 +30,9 @@ const (
 // Run keeps the view current until ctx ends, through any outage of etcd. It fails only if etcd
 // holds a record that this release cannot read or, under [Follow], a later era.
 func (s *Store) Run(ctx context.Context) error {
+	if s.Relayed() {
+		return s.runRelayed(ctx)
+	}
 	for warned := false; ; warned = true {
 		err := s.Refresh(ctx)
 		if err == nil {
@@ -79,7 +82,7 @@ func (s *Store) Reachable() bool { return time.Since(*s.heard.Load()) < silentLi
 
 // Refresh reads everything, with a quorum's confirmation, and moves the view up to it.
 func (s *Store) Refresh(ctx context.Context) error {
-	if s.View().Revision() == 0 {
+	if s.View().Revision() == 0 && !s.Relayed() {
 		if err := s.meet(s.latestEra(ctx)); fatal(err) {
 			return err
 		}
@@ -93,6 +96,9 @@ func (s *Store) Refresh(ctx context.Context) error {
 
 // read is Refresh, within v's era.
 func (s *Store) read(ctx context.Context, v *View) error {
+	if s.Relayed() {
+		return s.refreshRelayed(ctx)
+	}
 	type page struct {
 		sighting
 		*clientv3.GetResponse
@@ -129,14 +135,19 @@ func (s *Store) read(ctx context.Context, v *View) error {
 		}
 		revision, cluster, more = cmp.Or(revision, p.revision), p.reign.ClusterID, p.More
 	}
+	return s.advance(emptySnapshot(era).with(revision, records))
+}
+
+// advance takes what a quorum has confirmed, unless the view is there already.
+func (s *Store) advance(next *snapshot) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.View().Era() != era {
+	if s.View().Era() != next.era {
 		return errMovedOn
 	}
 	s.heard.Store(new(time.Now()))
-	if revision > s.View().Revision() {
-		s.publishLocked(emptySnapshot(era).with(revision, records))
+	if next.revision > s.View().Revision() {
+		s.publishLocked(next)
 	}
 	return nil
 }

@@ -58,6 +58,9 @@ func (s *Store) update(ctx context.Context, decision func(*View) (decide.Write, 
 		if landed == 1 {
 			return refusal
 		}
+		if errors.Is(err, ErrNotMember) {
+			return err
+		}
 		if !Pause(ctx, v, RetryAfter) {
 			return errors.Join(ctx.Err(), err)
 		}
@@ -104,6 +107,9 @@ func (s *Store) try(ctx context.Context, writes []decide.Write) (landed int, err
 }
 
 func (s *Store) send(ctx context.Context, era decide.Era, batch []decide.Write) (*clientv3.TxnResponse, error) {
+	if s.Relayed() {
+		return nil, ErrNotMember
+	}
 	ours, err := s.stillOurs(era)
 	if err != nil {
 		return nil, err

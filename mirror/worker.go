@@ -56,7 +56,10 @@ func runEra(ctx context.Context, cfg Config, store *metadata.Store) error {
 	return serve.Together(ctx,
 		store.Run,
 		func(ctx context.Context) error {
-			return serve.HTTP(ctx, admin, cfg.Topology.Identity(), serve.Routes{"GET " + salvage.AblePath: serve.For(trust.Member, salvage.Able(store))})
+			return serve.HTTP(ctx, admin, cfg.Topology.Identity(), serve.Routes{
+				serve.ReadyPath:           serve.Ready(store.Ready),
+				"GET " + salvage.AblePath: serve.For(trust.Member, salvage.Able(store)),
+			})
 		},
 		func(ctx context.Context) error { return salvage.Work(ctx, salvager, self, cfg.Logger) },
 		func(ctx context.Context) error {

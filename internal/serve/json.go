@@ -37,16 +37,32 @@ func JSON(answer func(*http.Request) (any, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		r.Body = http.MaxBytesReader(w, r.Body, maxRequestBytes)
 		value, err := answer(r)
-		w.Header().Set("Content-Type", "application/json")
-		w.Header().Set("X-Content-Type-Options", "nosniff")
 		if err != nil {
-			refusal := &Refusal{Status: http.StatusInternalServerError, Message: err.Error()}
-			errors.As(err, &refusal)
-			w.WriteHeader(refusal.Status)
-			value = refusal
+			Fail(w, err)
+			return
 		}
-		_ = json.NewEncoder(w).Encode(value) // The asker has gone.
+		send(w, http.StatusOK, value)
 	})
+}
+
+// Fail answers with an error, as [JSON] does.
+func Fail(w http.ResponseWriter, err error) {
+	refusal := &Refusal{Status: http.StatusInternalServerError, Message: err.Error()}
+	errors.As(err, &refusal)
+	send(w, refusal.Status, refusal)
+}
+
+func send(w http.ResponseWriter, status int, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(value) // The asker has gone.
+}
+
+// Denied reports whether a server has refused the caller's certificate, or its role.
+func Denied(err error) bool {
+	var refusal *Refusal
+	return errors.As(err, &refusal) && (refusal.Status == http.StatusUnauthorized || refusal.Status == http.StatusForbidden)
 }
 
 // Decode reads a request's body. A browser cannot send this content type to another origin unasked.
@@ -79,10 +95,11 @@ func (c *Caller) Close() { c.transport.CloseIdleConnections() }
 // Open calls a route at a server's HTTP address: with GET if question is nil, or else with POST. The
 // caller closes the answer. A server's own error is a [*Refusal].
 func Open(ctx context.Context, as *trust.Identity, address, path string, question any) (io.ReadCloser, error) {
-	return once(as).open(ctx, address, path, question)
+	return once(as).Open(ctx, address, path, question)
 }
 
-func (c *Caller) open(ctx context.Context, address, path string, question any) (io.ReadCloser, error) {
+// Open is the function [Open], on the caller's connections.
+func (c *Caller) Open(ctx context.Context, address, path string, question any) (io.ReadCloser, error) {
 	method, body := http.MethodGet, new(bytes.Buffer)
 	if question != nil {
 		if method = http.MethodPost; json.NewEncoder(body).Encode(question) != nil {
@@ -116,7 +133,7 @@ func Ask(ctx context.Context, as *trust.Identity, address, path string, question
 
 // Ask is the function [Ask], on the caller's connections.
 func (c *Caller) Ask(ctx context.Context, address, path string, question, answer any) error {
-	body, err := c.open(ctx, address, path, question)
+	body, err := c.Open(ctx, address, path, question)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package serve
 
 import (
 	"context"
+	"maps"
 	"net/http"
 
 	"github.com/holdfast/holdfast/internal/trust"
@@ -10,14 +11,22 @@ import (
 // Routes are by their http.ServeMux patterns.
 type Routes map[string]Route
 
-// Route is a handler, and the least role that may call it. Only [For] makes one, so none is open by omission.
+// Route is a handler, and the least role that may call it. Only [For] and [Ready] make one, so none is open by omission.
 type Route struct {
-	role    trust.Role
+	role trust.Role
+	// probe makes it a reader's route, or anyone's where probes are open.
+	probe   bool
 	handler http.Handler
 }
 
 // For makes a route.
-func For(role trust.Role, handler http.Handler) Route { return Route{role, handler} }
+func For(role trust.Role, handler http.Handler) Route { return Route{role: role, handler: handler} }
+
+// With adds more routes.
+func (routes Routes) With(more Routes) Routes {
+	maps.Copy(routes, more)
+	return routes
+}
 
 type peerKey struct{}
 
@@ -28,6 +37,9 @@ func Peer(r *http.Request) trust.Peer {
 }
 
 func (route Route) guarded(self *trust.Identity) http.Handler {
+	if route.probe && self != nil && !self.OpenProbes {
+		route.role = trust.Reader
+	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		peer := self.Who(r.TLS)
 		lack := peer.Lacks(route.role)
@@ -39,6 +51,6 @@ func (route Route) guarded(self *trust.Identity) http.Handler {
 		if peer.Flaw != nil {
 			status = http.StatusUnauthorized
 		}
-		JSON(func(*http.Request) (any, error) { return nil, Refuse(status, "%v", lack) }).ServeHTTP(w, r)
+		Fail(w, Refuse(status, "%v", lack))
 	})
 }

@@ -1,5 +1,5 @@
-// Package serve is what every server process shares: taking a port, and answering /metrics and
-// /healthz.
+// Package serve is what every server process shares: taking a port, and answering /metrics,
+// /healthz and /readyz.
 package serve
 
 import (
@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net"
 	"net/http"
 	"syscall"
@@ -58,20 +57,13 @@ func Listen(what, address string) (net.Listener, error) {
 	return nil, fmt.Errorf("%s: cannot listen on %s: %w; %s", what, address, err, remedy)
 }
 
-// HTTP serves /metrics, /healthz and the routes, which may replace those two. When ctx ends, HTTP
+// HTTP serves /metrics, the probes and the routes, which may replace those. When ctx ends, HTTP
 // closes the listener and every connection, and returns nil.
 func HTTP(ctx context.Context, ln net.Listener, self *trust.Identity, routes Routes) error {
-	prober := trust.Reader
 	if self != nil {
-		if ln = tls.NewListener(ln, self.ServerConfig()); self.OpenProbes {
-			prober = trust.Nobody
-		}
+		ln = tls.NewListener(ln, self.ServerConfig())
 	}
-	all := Routes{
-		"/metrics": For(trust.Reader, metrics()),
-		"/healthz": For(prober, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })),
-	}
-	maps.Copy(all, routes)
+	all := Routes{"/metrics": For(trust.Reader, metrics()), HealthPath: Ready(always), ReadyPath: Ready(always)}.With(routes)
 	mux := http.NewServeMux()
 	for pattern, route := range all {
 		mux.Handle(pattern, route.guarded(self))

@@ -3,6 +3,7 @@ package trust
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -11,6 +12,9 @@ import (
 
 // HandshakeLimit is how long either end has to complete TLS's handshake.
 const HandshakeLimit = 10 * time.Second
+
+// ErrStranger ends the error of a dial that met a good certificate in a name that is no member's.
+var ErrStranger = errors.New("which is not one of this group's servers")
 
 // Dial connects to one of the group's servers. Protocols are offered by ALPN.
 func (id *Identity) Dial(ctx context.Context, address string, protocols ...string) (net.Conn, error) {
@@ -27,7 +31,7 @@ func (id *Identity) Dial(ctx context.Context, address string, protocols ...strin
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return m.certificate, nil },
 		VerifyConnection: func(s tls.ConnectionState) error {
 			if name := s.PeerCertificates[0].Subject.CommonName; !id.AnyServer && !slices.Contains(id.Members, name) {
-				return fmt.Errorf("%s has the certificate of %.64q, which is not one of this group's servers", address, name)
+				return fmt.Errorf("%s has the certificate of %.64q, %w", address, name, ErrStranger)
 			}
 			return nil
 		},

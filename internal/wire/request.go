@@ -88,6 +88,10 @@ func (f *Frame) Release() {
 	f.claim.release()
 }
 
+// Uncharge takes the frame off the budget early, for a wait that must not hold back other clients. The
+// caller then bounds its memory.
+func (f *Frame) Uncharge() { f.claim.release() }
+
 // decodeProduce stands in for kmsg, which trusts an array's length and keeps unknown tags, and so
 // may allocate 40 times the size of a request. Only Produce is large enough for that to matter.
 func decodeProduce(r *kbin.Reader, req *kmsg.ProduceRequest) error {

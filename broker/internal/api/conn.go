@@ -128,6 +128,9 @@ func (c *conn) read() error {
 		} else {
 			c.release(frame)
 		}
+		if err := c.awaitQuota(); err != nil {
+			return err
+		}
 	}
 	return c.fault
 }
@@ -155,7 +158,7 @@ func (c *conn) handle(frame *wire.Frame, arrived time.Time) reply {
 		c.hangUp(err)
 		return nil
 	}
-	return s.metered(c.ctx, s.routes[i], &call{conn: c, clientID: clientID, arrived: arrived, caller: c.login.caller}, req, frame.Size)
+	return s.metered(c.ctx, s.routes[i], &call{conn: c, frame: frame, clientID: clientID, arrived: arrived, caller: c.login.caller}, req, frame.Size)
 }
 
 // write runs every reply, even after a failure, so that each can free what it holds.

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/holdfast/holdfast/internal/wire"
 )
 
 // table lists the requests that are served, by key. ApiVersions is derived from it.
@@ -80,6 +82,7 @@ func ready(resp kmsg.Response) reply { return func() kmsg.Response { return resp
 // call is what a handler knows of a request besides its body.
 type call struct {
 	conn     *conn
+	frame    *wire.Frame
 	clientID string
 	arrived  time.Time
 	caller

@@ -1,0 +1,269 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+func init() { ungrouped = append(ungrouped, quotaCommand) }
+
+// Kafka's names for the rates, and for the halves of an entity. The latter are flags too.
+const (
+	produceRateKey, consumeRateKey = "producer_byte_rate", "consumer_byte_rate"
+	quotaUser, quotaClient         = "user", "client-id"
+)
+
+// rateFlags pairs each rate's flag with its key.
+var rateFlags = [...]struct{ flag, key string }{{"produce", produceRateKey}, {"consume", consumeRateKey}}
+
+func quotaCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "quota",
+		Short: "Limit the bytes a second that clients produce and consume",
+		Args:  cobra.NoArgs,
+		RunE:  func(*cobra.Command, []string) error { return usagef("choose set, remove or list") },
+	}
+	cmd.AddCommand(quotaSetCommand(), quotaRemoveCommand(), quotaListCommand())
+	return cmd
+}
+
+func quotaSetCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "set",
+		Short:   "Set the rates of a user, a client id or both, at each broker",
+		Example: "  holdfast quota set --user reports --consume 20MiB\n  holdfast quota set --default-user --produce 5MiB --consume 10MiB",
+		Args:    cobra.NoArgs,
+	}
+	addEntityFlags(cmd)
+	for _, r := range rateFlags {
+		cmd.Flags().String(r.flag, "", "the `bytes` a second that it may "+r.flag+", such as 500kB or 10MiB")
+	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		entity, err := chosenEntity(cmd)
+		if err != nil {
+			return err
+		}
+		var ops []kadm.AlterClientQuotaOp
+		for _, r := range rateFlags {
+			if flag := cmd.Flag(r.flag); flag.Changed {
+				rate, err := parseByteRate(flag.Value.String())
+				if err != nil {
+					return usagef("--%s: %w", r.flag, err)
+				}
+				ops = append(ops, kadm.AlterClientQuotaOp{Key: r.key, Value: rate})
+			}
+		}
+		if len(ops) == 0 {
+			return usagef("give --produce, --consume or both")
+		}
+		return administer(cmd, func(ctx context.Context, admin *kadm.Client) error {
+			return alterQuota(ctx, admin, "Set", entity, ops)
+		})
+	}
+	return cmd
+}
+
+func quotaRemoveCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "remove", Short: "Remove a quota, or one of its rates", Args: cobra.NoArgs}
+	addEntityFlags(cmd)
+	produce := cmd.Flags().Bool("produce", false, "remove only the rate of producing")
+	consume := cmd.Flags().Bool("consume", false, "remove only the rate of consuming")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		entity, err := chosenEntity(cmd)
+		if err != nil {
+			return err
+		}
+		var filter []kadm.DescribeClientQuotaComponent
+		for _, part := range entity {
+			c := kadm.DescribeClientQuotaComponent{Type: part.Type, MatchName: part.Name}
+			if part.Name == nil {
+				c.MatchType = kmsg.QuotasMatchTypeDefault
+			}
+			filter = append(filter, c)
+		}
+		return administer(cmd, func(ctx context.Context, admin *kadm.Client) error {
+			found, err := describeQuotas(ctx, admin, filter)
+			if err != nil {
+				return err
+			}
+			var ops []kadm.AlterClientQuotaOp
+			for _, q := range found {
+				for _, v := range q.Values {
+					if *produce && v.Key == produceRateKey || *consume && v.Key == consumeRateKey ||
+						!*produce && !*consume && (v.Key == produceRateKey || v.Key == consumeRateKey) {
+						ops = append(ops, kadm.AlterClientQuotaOp{Key: v.Key, Remove: true})
+					}
+				}
+			}
+			if len(ops) == 0 {
+				fmt.Printf("Nothing changed: there is no such quota for %s. See `holdfast quota list`.\n", entityInWords(entity))
+				return nil
+			}
+			return alterQuota(ctx, admin, "Removed", entity, ops)
+		})
+	}
+	return cmd
+}
+
+// listedQuota leaves out what its quota lacks. Rates are in bytes a second.
+type listedQuota struct {
+	User          string  `json:"user,omitempty"`
+	DefaultUser   bool    `json:"default_user,omitempty"`
+	Client        string  `json:"client_id,omitempty"`
+	DefaultClient bool    `json:"default_client_id,omitempty"`
+	Produce       float64 `json:"producer_byte_rate,omitempty"`
+	Consume       float64 `json:"consumer_byte_rate,omitempty"`
+}
+
+func quotaListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the quotas", Args: cobra.NoArgs}
+	output := addOutputFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return administer(cmd, func(ctx context.Context, admin *kadm.Client) error {
+			found, err := describeQuotas(ctx, admin, nil)
+			if err != nil {
+				return err
+			}
+			quotas := make([]listedQuota, len(found))
+			for i, q := range found {
+				quotas[i] = listQuota(q)
+			}
+			return output.print(quotas, func(p *page) {
+				p.line("FOR\tPRODUCE\tCONSUME")
+				for i, q := range quotas {
+					p.line("%s\t%s\t%s", entityInWords(found[i].Entity), formatByteRate(q.Produce), formatByteRate(q.Consume))
+				}
+			})
+		})
+	}
+	return cmd
+}
+
+func listQuota(q kadm.DescribedClientQuota) (l listedQuota) {
+	for _, part := range q.Entity {
+		switch {
+		case part.Type == quotaUser && part.Name == nil:
+			l.DefaultUser = true
+		case part.Type == quotaUser:
+			l.User = *part.Name
+		case part.Type == quotaClient && part.Name == nil:
+			l.DefaultClient = true
+		case part.Type == quotaClient:
+			l.Client = *part.Name
+		}
+	}
+	for _, v := range q.Values {
+		switch v.Key {
+		case produceRateKey:
+			l.Produce = v.Value
+		case consumeRateKey:
+			l.Consume = v.Value
+		}
+	}
+	return l
+}
+
+func addEntityFlags(cmd *cobra.Command) {
+	cmd.Flags().String(quotaUser, "", "a user's `name`, or a certificate's subject such as CN=reports")
+	cmd.Flags().Bool("default-"+quotaUser, false, "each user that has no quota of its own")
+	cmd.Flags().String(quotaClient, "", "a client.`id`")
+	cmd.Flags().Bool("default-"+quotaClient, false, "each client id that has no quota of its own")
+}
+
+func chosenEntity(cmd *cobra.Command) (entity kadm.ClientQuotaEntity, _ error) {
+	for _, kind := range []string{quotaUser, quotaClient} {
+		flag, each := cmd.Flag(kind), cmd.Flag("default-"+kind).Value.String() == "true"
+		name := flag.Value.String()
+		if kind == quotaUser {
+			name = strings.TrimPrefix(name, "User:") // As ACLs spell it, it would match nobody.
+		}
+		switch {
+		case flag.Changed && each:
+			return nil, usagef("give --%s or --default-%[1]s, but not both", kind)
+		case flag.Changed && name == "":
+			return nil, usagef("--%s is empty", kind)
+		case flag.Changed:
+			entity = append(entity, kadm.ClientQuotaEntityComponent{Type: kind, Name: &name})
+		case each:
+			entity = append(entity, kadm.ClientQuotaEntityComponent{Type: kind})
+		}
+	}
+	if len(entity) == 0 {
+		return nil, usagef("say whose quota it is, with --user, --default-user, --client-id or --default-client-id")
+	}
+	return entity, nil
+}
+
+func entityInWords(entity kadm.ClientQuotaEntity) string {
+	words := make([]string, len(entity))
+	for i, part := range entity {
+		if words[i] = "each " + part.Type; part.Name != nil {
+			words[i] = fmt.Sprintf("%s %q", part.Type, *part.Name)
+		}
+	}
+	return strings.Join(words, ", ")
+}
+
+// describeQuotas gives all for no filter, and otherwise only the entity that has just its parts.
+func describeQuotas(ctx context.Context, admin *kadm.Client, filter []kadm.DescribeClientQuotaComponent) (kadm.DescribedClientQuotas, error) {
+	found, err := admin.DescribeClientQuotas(ctx, filter != nil, filter)
+	if _, denied := errors.AsType[*kadm.AuthError](err); denied {
+		return nil, errors.New("listing quotas needs DescribeConfigs on the cluster; use a reader's or an operator's certificate")
+	} else if err != nil {
+		return nil, fmt.Errorf("list the quotas: %w", err)
+	}
+	return found, nil
+}
+
+func alterQuota(ctx context.Context, admin *kadm.Client, done string, entity kadm.ClientQuotaEntity, ops []kadm.AlterClientQuotaOp) error {
+	answers, err := admin.AlterClientQuotas(ctx, []kadm.AlterClientQuotaEntry{{Entity: entity, Ops: ops}})
+	for _, a := range answers {
+		if err = a.Err; err != nil && a.ErrMessage != "" {
+			err = errors.New(a.ErrMessage)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("change the quota for %s: %w", entityInWords(entity), err)
+	}
+	for _, op := range ops {
+		fmt.Printf("%s %s for %s%s.\n", done, op.Key, entityInWords(entity), either(op.Remove, "", " to "+formatByteRate(op.Value)+" at each broker"))
+	}
+	return nil
+}
+
+var (
+	byteRate  = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?([a-z]*)(?:/s)?$`)
+	rateUnits = map[string]float64{"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
+)
+
+func parseByteRate(text string) (float64, error) {
+	if m := byteRate.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text))); m != nil {
+		n, err := strconv.ParseFloat(m[1], 64)
+		if n = math.Round(n * rateUnits[m[2]]); err == nil && n >= 1 && n <= math.MaxInt64 {
+			return n, nil
+		}
+	}
+	return 0, fmt.Errorf("%.40q is not a rate; give bytes a second, from 1 up, with or without kB, MB, GB, KiB, MiB or GiB", text)
+}
+
+// formatByteRate is exact, and parseByteRate reads it.
+func formatByteRate(rate float64) string {
+	if rate == 0 {
+		return "-"
+	}
+	for _, unit := range []string{"GiB", "GB", "MiB", "MB", "KiB", "kB"} {
+		if size := rateUnits[strings.ToLower(unit)]; math.Mod(rate, size) == 0 {
+			return fmt.Sprintf("%.0f %s/s", rate/size, unit)
+		}
+	}
+	return fmt.Sprintf("%.0f B/s", rate)
+}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/decide"
 )
 
@@ -64,7 +65,9 @@ func decodeValue(key decide.Key, data []byte) (any, error) {
 	case key.Under(decide.UsersPrefix):
 		return unmarshal[decide.User](data)
 	case key.Under(decide.ACLsPrefix):
-		return unmarshal[decide.ACLs](data)
+		return unmarshal[acl.Binding](data)
+	case key == decide.ACLTallyKey:
+		return unmarshal[decide.ACLTally](data)
 	case key.Under(decide.QuotasPrefix):
 		return unmarshal[decide.Quota](data)
 	case key.Under(decide.BrokersPrefix):

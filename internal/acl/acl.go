@@ -2,6 +2,7 @@
 package acl
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,6 +26,17 @@ type Pattern struct {
 
 // Topic is the pattern of one topic.
 func Topic(name string) Pattern { return Pattern{Kind: kmsg.ACLResourceTypeTopic, Name: name} }
+
+// Group is the pattern of one consumer group.
+func Group(id string) Pattern { return Pattern{Kind: kmsg.ACLResourceTypeGroup, Name: id} }
+
+// TransactionalID is the pattern of one transactional id.
+func TransactionalID(id string) Pattern {
+	return Pattern{Kind: kmsg.ACLResourceTypeTransactionalId, Name: id}
+}
+
+// Cluster is the pattern of the cluster, whatever its name.
+var Cluster = Pattern{Kind: kmsg.ACLResourceTypeCluster, Name: "kafka-cluster"}
 
 // Single reports whether the pattern matches only one name.
 func (p Pattern) Single() bool { return !p.Prefixed && p.Name != Wildcard }
@@ -70,7 +82,19 @@ func (b Binding) Concerns(op kmsg.ACLOperation) bool {
 }
 
 func (b Binding) String() string {
-	return fmt.Sprintf("%s %s to %q from %q on %s", strings.ToLower(b.permission().String()), b.Operation, b.Principal, b.Host, b.Pattern)
+	return fmt.Sprintf("%s %s to %q from %q on %s", strings.ToLower(b.Permission().String()), b.Operation, b.Principal, b.Host, b.Pattern)
+}
+
+// Compare orders ACLs by their patterns, and then by the rest.
+func Compare(a, b Binding) int {
+	return cmp.Or(cmp.Compare(a.Kind, b.Kind), strings.Compare(a.Name, b.Name), cmp.Compare(a.PatternType(), b.PatternType()),
+		strings.Compare(a.Principal, b.Principal), strings.Compare(a.Host, b.Host),
+		cmp.Compare(a.Operation, b.Operation), cmp.Compare(a.Permission(), b.Permission()))
+}
+
+// DenialsFirst is the order in which to create ACLs, so that none allows too much for a moment.
+func DenialsFirst(a, b Binding) int {
+	return cmp.Or(cmp.Compare(a.Permission(), b.Permission()), Compare(a, b))
 }
 
 // Set is some ACLs, by their patterns.

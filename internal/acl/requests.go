@@ -60,14 +60,16 @@ func list(ctx context.Context, broker kmsg.Requestor, kind kmsg.ACLResourceType)
 	return set, kafka.Refusal(resp.ErrorCode, resp.ErrorMessage)
 }
 
-func (p Pattern) patternType() kmsg.ACLResourcePatternType {
+// PatternType is Prefixed, as the protocol has it.
+func (p Pattern) PatternType() kmsg.ACLResourcePatternType {
 	if p.Prefixed {
 		return kmsg.ACLResourcePatternTypePrefixed
 	}
 	return kmsg.ACLResourcePatternTypeLiteral
 }
 
-func (b Binding) permission() kmsg.ACLPermissionType {
+// Permission is Deny, as the protocol has it.
+func (b Binding) Permission() kmsg.ACLPermissionType {
 	if b.Deny {
 		return kmsg.ACLPermissionTypeDeny
 	}
@@ -91,8 +93,8 @@ func Create(ctx context.Context, c *kafka.Cluster, bindings ...Binding) Failures
 		req := kmsg.NewPtrCreateACLsRequest()
 		for _, b := range some {
 			req.Creations = append(req.Creations, kmsg.CreateACLsRequestCreation{
-				ResourceType: b.Kind, ResourceName: b.Name, ResourcePatternType: b.patternType(),
-				Principal: b.Principal, Host: b.Host, Operation: b.Operation, PermissionType: b.permission(),
+				ResourceType: b.Kind, ResourceName: b.Name, ResourcePatternType: b.PatternType(),
+				Principal: b.Principal, Host: b.Host, Operation: b.Operation, PermissionType: b.Permission(),
 			})
 		}
 		resp, err := req.RequestWith(ctx, c.Client)
@@ -112,8 +114,8 @@ func Delete(ctx context.Context, c *kafka.Cluster, bindings ...Binding) Failures
 		req := kmsg.NewPtrDeleteACLsRequest()
 		for _, b := range some {
 			req.Filters = append(req.Filters, kmsg.DeleteACLsRequestFilter{
-				ResourceType: b.Kind, ResourceName: &b.Name, ResourcePatternType: b.patternType(),
-				Principal: &b.Principal, Host: &b.Host, Operation: b.Operation, PermissionType: b.permission(),
+				ResourceType: b.Kind, ResourceName: &b.Name, ResourcePatternType: b.PatternType(),
+				Principal: &b.Principal, Host: &b.Host, Operation: b.Operation, PermissionType: b.Permission(),
 			})
 		}
 		resp, err := req.RequestWith(ctx, c.Client)

@@ -23,6 +23,7 @@ const (
 	HistoryPrefix  Key = "history/"
 	WebhooksPrefix Key = "webhooks/"
 
+	ACLTallyKey  Key = "acl-tally"
 	UsersPrefix  Key = "users/"
 	ACLsPrefix   Key = "acls/"
 	QuotasPrefix Key = "quotas/"

@@ -7,6 +7,7 @@ package api
 // Kafka says NOT_LEADER_OR_FOLLOWER, which clients take to mean that it was not written.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/holdfast/holdfast/broker/internal/log"
 	"github.com/holdfast/holdfast/broker/internal/replica"
+	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/wire"
@@ -58,16 +60,23 @@ func (s *Server) handleProduce(ctx context.Context, c *call, req *kmsg.ProduceRe
 			c.conn.hangUp(unheard(a.name, index, err))
 		}
 	}
+	var deniedID error
+	if req.TransactionID != nil {
+		deniedID = c.need(kmsg.ACLOperationWrite, acl.TransactionalID(*req.TransactionID))
+	}
 	for i, t := range req.Topics {
-		topic := view.Topic(t.Topic)
+		topic, denied := view.Topic(t.Topic), deniedID
+		if denied == nil {
+			denied = cmp.Or(c.need(kmsg.ACLOperationWrite, acl.Topic(t.Topic)), c.fenced(topic))
+		}
 		answers := make([]kmsg.ProduceResponseTopicPartition, len(t.Partitions))
 		resp.Topics[i] = kmsg.ProduceResponseTopic{Topic: t.Topic, Partitions: answers}
 		for j, p := range t.Partitions {
 			a := &appended{name: t.Topic, topic: topic, records: p.Records, answer: &answers[j]}
 			a.answer.Default()
 			a.answer.Partition, a.answer.BaseOffset = p.Partition, -1
-			if err := c.fenced(topic); err != nil {
-				settle(a, err)
+			if denied != nil {
+				settle(a, denied)
 			} else if err := s.appendInOrder(ctx, c.conn, req, deadline, a); errors.Is(err, log.ErrUnverified) {
 				openers = append(openers, a)
 			} else {

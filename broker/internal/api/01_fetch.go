@@ -2,9 +2,9 @@ package api
 
 // Fetch, v4 to v12.
 //
-// It serves consumers only: followers use the link. fetch_source.go chooses the replica that answers,
-// and fetch_sessions.go keeps the sessions. When a region returns, one fetch of each connection is
-// refused: see conn.regionReturned.
+// It serves consumers only, so it needs Read whatever its replica id: followers use the link.
+// fetch_source.go chooses the replica that answers, and fetch_sessions.go keeps the sessions. When a
+// region returns, one fetch of each connection is refused: see conn.regionReturned.
 
 import (
 	"context"
@@ -14,6 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/broker/internal/log"
+	"github.com/holdfast/holdfast/broker/internal/replica"
+	"github.com/holdfast/holdfast/internal/acl"
+	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/wire"
 )
 
@@ -61,19 +64,25 @@ func (s *Server) handleFetch(ctx context.Context, c *call, req *kmsg.FetchReques
 	returned := c.conn.regionReturned()
 	return func() kmsg.Response {
 		c.conn.refusalDue = c.conn.refusalDue || returned
-		turn, err := s.sessions.begin(req, time.Now())
+		turn, err := s.sessions.begin(c.principal, req, time.Now())
 		if err != nil {
 			return &kmsg.FetchResponse{ErrorCode: errorCode(err)}
 		}
 		view, sources := s.cfg.Metadata.View(), make([]source, len(turn.wanted))
 		for i, w := range turn.wanted {
-			sources[i] = s.sourceOf(view, w, req)
+			sources[i] = source{wanted: w, nearer: stream.NoBroker, err: kerr.TopicAuthorizationFailed}
+			if c.may(kmsg.ACLOperationRead, acl.Topic(w.topic)) {
+				sources[i] = s.sourceOf(view, w, req)
+			}
 			if c.conn.refusalDue && sources[i].err == nil {
 				sources[i].err = errRegionReturned
 			}
 		}
 		c.conn.refusalDue = c.conn.refusalDue && len(sources) == 0
 		s.awaitRecords(ctx, c.deadline(req.MaxWaitMillis), req, sources)
+		if s.cfg.Metadata.View() != view {
+			s.withholdRevoked(c, sources)
+		}
 
 		resp := new(fetchResponse)
 		resp.SessionID = turn.id
@@ -84,6 +93,16 @@ func (s *Server) handleFetch(ctx context.Context, c *call, req *kmsg.FetchReques
 		}
 		s.sessions.finish(turn, sources)
 		return resp
+	}
+}
+
+// withholdRevoked is for a fetch that has waited, while the ACLs may have changed.
+func (s *Server) withholdRevoked(c *call, sources []source) {
+	for i := range sources {
+		if src := &sources[i]; src.err == nil && !c.may(kmsg.ACLOperationRead, acl.Topic(src.topic)) {
+			src.release()
+			s.answer(src, replica.Bounds{}, kerr.TopicAuthorizationFailed)
+		}
 	}
 }
 

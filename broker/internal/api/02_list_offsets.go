@@ -7,6 +7,7 @@ package api
 // refuses all but the earliest offset (KIP-207).
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/holdfast/holdfast/broker/internal/group"
 	"github.com/holdfast/holdfast/broker/internal/log"
 	"github.com/holdfast/holdfast/broker/internal/replica"
+	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/stream"
 )
 
@@ -51,7 +53,7 @@ func (s *Server) handleListOffsets(ctx context.Context, c *call, req *kmsg.ListO
 			}
 		}
 		for _, t := range req.Topics {
-			topic := view.Topic(t.Topic)
+			topic, denied := view.Topic(t.Topic), c.need(kmsg.ACLOperationDescribe, acl.Topic(t.Topic))
 			t.Partitions = distinct(t.Partitions, func(p kmsg.ListOffsetsRequestTopicPartition) int32 { return p.Partition })
 			answers := make([]kmsg.ListOffsetsResponseTopicPartition, len(t.Partitions))
 			for i, p := range t.Partitions {
@@ -60,7 +62,7 @@ func (s *Server) handleListOffsets(ctx context.Context, c *call, req *kmsg.ListO
 				if named[group.TopicPartition{Topic: t.Topic, Partition: p.Partition}] > 1 {
 					err = kerr.InvalidRequest
 				}
-				if err == nil {
+				if err = cmp.Or(denied, err); err == nil {
 					found, err = findOffset(ctx, leader, p.Timestamp, req.Version, req.IsolationLevel == readCommitted)
 				}
 				answers[i] = kmsg.ListOffsetsResponseTopicPartition{

@@ -13,25 +13,26 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 )
 
-func (s *Server) handleMetadata(ctx context.Context, _ *call, req *kmsg.MetadataRequest) reply {
+func (s *Server) handleMetadata(ctx context.Context, c *call, req *kmsg.MetadataRequest) reply {
 	return func() kmsg.Response {
-		refused := s.autoCreate(ctx, req)
+		refused := s.autoCreate(ctx, c, req)
 		view := s.cfg.Metadata.View()
 		resp := kmsg.NewPtrMetadataResponse()
 		resp.ClusterID = new(view.ClusterID())
 		// Any broker does a controller's work for clients, and this one is surely alive.
 		resp.ControllerID = s.cfg.Self.ID
-		resp.Topics = describeTopics(view, req, refused)
+		resp.Topics = c.describeTopics(view, req, refused)
 		if req.IncludeClusterAuthorizedOperations {
-			resp.AuthorizedOperations = clusterOperations
+			resp.AuthorizedOperations = c.authorizedOperations(theCluster, clusterOperations)
 		}
-		if req.IncludeTopicAuthorizedOperations {
-			for i := range resp.Topics {
-				resp.Topics[i].AuthorizedOperations = topicOperations
+		for i, t := range resp.Topics {
+			if req.IncludeTopicAuthorizedOperations && t.Topic != nil && t.ErrorCode != kerr.TopicAuthorizationFailed.Code {
+				resp.Topics[i].AuthorizedOperations = c.authorizedOperations(acl.Topic(*t.Topic), topicOperations)
 			}
 		}
 		for _, e := range s.endpoints {
@@ -44,11 +45,13 @@ func (s *Server) handleMetadata(ctx context.Context, _ *call, req *kmsg.Metadata
 	}
 }
 
-func describeTopics(view *metadata.View, req *kmsg.MetadataRequest, refused map[string]error) []kmsg.MetadataResponseTopic {
+func (c *call) describeTopics(view *metadata.View, req *kmsg.MetadataRequest, refused map[string]error) []kmsg.MetadataResponseTopic {
 	var answers []kmsg.MetadataResponseTopic
 	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
 		for _, topic := range view.Topics() {
-			answers = append(answers, describeTopic(view, topic))
+			if c.has(kmsg.ACLOperationDescribe, acl.Topic(topic.Name)) {
+				answers = append(answers, describeTopic(view, topic))
+			}
 		}
 		return answers
 	}
@@ -70,11 +73,13 @@ func describeTopics(view *metadata.View, req *kmsg.MetadataRequest, refused map[
 		seen[ref] = true
 		topic, err := findTopic(view, t.Topic, t.TopicID)
 		if err == nil {
+			err = c.need(kmsg.ACLOperationDescribe, acl.Topic(topic.Name))
+		} else if ref.id == (stream.TopicID{}) && t.Topic != nil {
+			err = cmp.Or(c.need(kmsg.ACLOperationDescribe, acl.Topic(ref.name)), refused[ref.name], metadata.CheckName(ref.name), err)
+		}
+		if err == nil {
 			answers = append(answers, describeTopic(view, topic))
 			continue
-		}
-		if ref.id == (stream.TopicID{}) && t.Topic != nil {
-			err = cmp.Or(metadata.CheckName(ref.name), refused[ref.name], err)
 		}
 		answer := kmsg.NewMetadataResponseTopic()
 		answer.Topic, answer.TopicID, answer.ErrorCode = t.Topic, t.TopicID, errorCode(err)

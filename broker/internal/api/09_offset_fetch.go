@@ -8,11 +8,13 @@ package api
 
 import (
 	"context"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/broker/internal/group"
+	"github.com/holdfast/holdfast/internal/acl"
 )
 
 func (s *Server) handleOffsetFetch(ctx context.Context, c *call, req *kmsg.OffsetFetchRequest) reply {
@@ -22,18 +24,18 @@ func (s *Server) handleOffsetFetch(ctx context.Context, c *call, req *kmsg.Offse
 	// Reading in the reply shows the commits that came before on this connection.
 	return func() kmsg.Response {
 		if req.Version < 8 {
-			return s.fetchOneGroup(ctx, req)
+			return s.fetchOneGroup(ctx, c, req)
 		}
 		resp := kmsg.NewPtrOffsetFetchResponse()
 		for _, g := range distinct(req.Groups, func(g kmsg.OffsetFetchRequestGroup) string { return g.Group }) {
-			resp.Groups = append(resp.Groups, s.fetchOffsets(ctx, g, req.RequireStable))
+			resp.Groups = append(resp.Groups, s.fetchOffsets(ctx, c, g, req.RequireStable))
 		}
 		return resp
 	}
 }
 
 // fetchOneGroup translates from and to the versions that have one group to a request.
-func (s *Server) fetchOneGroup(ctx context.Context, req *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
+func (s *Server) fetchOneGroup(ctx context.Context, c *call, req *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
 	asked := kmsg.OffsetFetchRequestGroup{Group: req.Group}
 	if req.Topics != nil || req.Version < 2 {
 		asked.Topics = make([]kmsg.OffsetFetchRequestGroupTopic, len(req.Topics))
@@ -41,7 +43,7 @@ func (s *Server) fetchOneGroup(ctx context.Context, req *kmsg.OffsetFetchRequest
 	for i, t := range req.Topics {
 		asked.Topics[i] = kmsg.OffsetFetchRequestGroupTopic{Topic: t.Topic, Partitions: t.Partitions}
 	}
-	found := s.fetchOffsets(ctx, asked, req.RequireStable)
+	found := s.fetchOffsets(ctx, c, asked, req.RequireStable)
 	resp := &kmsg.OffsetFetchResponse{ErrorCode: found.ErrorCode}
 	for _, t := range found.Topics {
 		answers := make([]kmsg.OffsetFetchResponseTopicPartition, len(t.Partitions))
@@ -55,19 +57,25 @@ func (s *Server) fetchOneGroup(ctx context.Context, req *kmsg.OffsetFetchRequest
 
 // fetchOffsets takes null topics to mean all. An error is repeated for each partition, since v1 has
 // no other place for it, and no client may mistake it for the lack of a commit.
-func (s *Server) fetchOffsets(ctx context.Context, asked kmsg.OffsetFetchRequestGroup, requireStable bool) kmsg.OffsetFetchResponseGroup {
-	var offsets []group.Fetched
-	var err error
-	if asked.Topics == nil {
-		offsets, err = s.cfg.Groups.FetchAll(ctx, asked.Group)
-	} else {
-		var partitions []group.TopicPartition
-		for _, t := range asked.Topics {
-			for _, index := range t.Partitions {
-				partitions = append(partitions, group.TopicPartition{Topic: t.Topic, Partition: index})
-			}
+func (s *Server) fetchOffsets(ctx context.Context, c *call, asked kmsg.OffsetFetchRequestGroup, requireStable bool) kmsg.OffsetFetchResponseGroup {
+	var partitions []group.TopicPartition
+	for _, t := range asked.Topics {
+		for _, index := range t.Partitions {
+			partitions = append(partitions, group.TopicPartition{Topic: t.Topic, Partition: index})
 		}
-		partitions = distinct(partitions, func(p group.TopicPartition) group.TopicPartition { return p })
+	}
+	partitions = distinct(partitions, func(p group.TopicPartition) group.TopicPartition { return p })
+	var offsets []group.Fetched
+	err := c.need(kmsg.ACLOperationDescribe, acl.Group(asked.Group))
+	switch {
+	case err != nil:
+		for _, p := range partitions {
+			offsets = append(offsets, group.Fetched{TopicPartition: p, Position: group.NoPosition})
+		}
+	case asked.Topics == nil:
+		offsets, err = s.cfg.Groups.FetchAll(ctx, asked.Group)
+		offsets = slices.DeleteFunc(offsets, func(o group.Fetched) bool { return !c.has(kmsg.ACLOperationDescribe, acl.Topic(o.Topic)) })
+	default:
 		offsets, err = s.cfg.Groups.Fetch(ctx, asked.Group, partitions)
 	}
 
@@ -75,7 +83,9 @@ func (s *Server) fetchOffsets(ctx context.Context, asked kmsg.OffsetFetchRequest
 	view := s.cfg.Metadata.View()
 	for i, o := range offsets {
 		code := answer.ErrorCode
-		if requireStable && o.Unstable {
+		if err == nil && !c.may(kmsg.ACLOperationDescribe, acl.Topic(o.Topic)) {
+			o.Position, code = group.NoPosition, kerr.TopicAuthorizationFailed.Code
+		} else if requireStable && o.Unstable {
 			o.Position, code = group.NoPosition, kerr.UnstableOffsetCommit.Code
 		}
 		if topic := view.Topic(o.Topic); topic != nil && o.Offset >= 0 && int(o.Partition) < topic.Partitions() {

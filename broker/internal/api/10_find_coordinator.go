@@ -6,6 +6,7 @@ package api
 // the offsets topic, or of the transactions topic. For a transactional id the answer waits out an election.
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/broker/internal/group"
+	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/metadata"
 )
 
@@ -35,6 +37,9 @@ func (s *Server) handleFindCoordinator(ctx context.Context, c *call, req *kmsg.F
 		view := s.awaitCoordinators(ctx, c, req)
 		find := func(key string) kmsg.FindCoordinatorResponseCoordinator {
 			e, err := s.findCoordinator(view, req, key)
+			if resource, known := coordinated(req, key); known {
+				err = cmp.Or(c.need(kmsg.ACLOperationDescribe, resource), err)
+			}
 			if err != nil {
 				e = endpoint{id: -1, port: -1}
 			}
@@ -57,6 +62,14 @@ func (s *Server) handleFindCoordinator(ctx context.Context, c *call, req *kmsg.F
 	}
 }
 
+// coordinated is the resource that a key names.
+func coordinated(req *kmsg.FindCoordinatorRequest, key string) (_ acl.Pattern, known bool) {
+	if req.CoordinatorType == transactionCoordinator {
+		return acl.TransactionalID(key), true
+	}
+	return acl.Group(key), req.CoordinatorType == groupCoordinator
+}
+
 func (s *Server) awaitCoordinators(ctx context.Context, c *call, req *kmsg.FindCoordinatorRequest) *metadata.View {
 	keys := req.CoordinatorKeys
 	if req.Version < 4 {
@@ -68,7 +81,7 @@ func (s *Server) awaitCoordinators(ctx context.Context, c *call, req *kmsg.FindC
 	view, _ := s.cfg.Metadata.Wait(ctx, func(v *metadata.View) bool {
 		return req.CoordinatorType != transactionCoordinator || !slices.ContainsFunc(keys, func(key string) bool {
 			_, err := s.findCoordinator(v, req, key)
-			return err != nil
+			return err != nil && c.has(kmsg.ACLOperationDescribe, acl.TransactionalID(key))
 		})
 	})
 	return view

@@ -13,9 +13,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/broker/internal/group"
+	"github.com/holdfast/holdfast/internal/acl"
 )
 
 func (s *Server) handleJoinGroup(ctx context.Context, c *call, req *kmsg.JoinGroupRequest) reply {
+	if err := c.need(kmsg.ACLOperationRead, acl.Group(req.Group)); err != nil {
+		return ready(refuseJoin(req, "", err))
+	}
 	join := group.JoinRequest{
 		Group: req.Group, Member: member(req.MemberID, req.InstanceID),
 		RequireMemberID: req.Version >= 4, CanSkipAssignment: req.Version >= 9,
@@ -31,11 +35,7 @@ func (s *Server) handleJoinGroup(ctx context.Context, c *call, req *kmsg.JoinGro
 	return func() kmsg.Response {
 		joined, err := wait(ctx)
 		if err != nil {
-			resp := &kmsg.JoinGroupResponse{ErrorCode: errorCode(err), Generation: -1, MemberID: cmp.Or(joined.MemberID, req.MemberID)}
-			if req.Version < 7 {
-				resp.Protocol = new("") // it cannot be null yet
-			}
-			return resp
+			return refuseJoin(req, cmp.Or(joined.MemberID, req.MemberID), err)
 		}
 		resp := &kmsg.JoinGroupResponse{
 			Generation: joined.Generation, ProtocolType: &joined.ProtocolType, Protocol: &joined.Protocol,
@@ -48,6 +48,14 @@ func (s *Server) handleJoinGroup(ctx context.Context, c *call, req *kmsg.JoinGro
 		}
 		return resp
 	}
+}
+
+func refuseJoin(req *kmsg.JoinGroupRequest, memberID string, err error) kmsg.Response {
+	resp := &kmsg.JoinGroupResponse{ErrorCode: errorCode(err), Generation: -1, MemberID: memberID}
+	if req.Version < 7 {
+		resp.Protocol = new("") // it cannot be null yet
+	}
+	return resp
 }
 
 func member(id string, instanceID *string) group.Member {

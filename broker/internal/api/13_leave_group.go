@@ -10,9 +10,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/broker/internal/group"
+	"github.com/holdfast/holdfast/internal/acl"
 )
 
-func (s *Server) handleLeaveGroup(ctx context.Context, _ *call, req *kmsg.LeaveGroupRequest) reply {
+func (s *Server) handleLeaveGroup(ctx context.Context, c *call, req *kmsg.LeaveGroupRequest) reply {
+	if err := c.need(kmsg.ACLOperationRead, acl.Group(req.Group)); err != nil {
+		return ready(&kmsg.LeaveGroupResponse{ErrorCode: errorCode(err)})
+	}
 	if req.Version < 3 {
 		outcomes, err := s.cfg.Groups.Leave(ctx, req.Group, []group.Member{{ID: req.MemberID}})
 		if err == nil {

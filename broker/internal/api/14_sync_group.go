@@ -10,9 +10,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/broker/internal/group"
+	"github.com/holdfast/holdfast/internal/acl"
 )
 
-func (s *Server) handleSyncGroup(ctx context.Context, _ *call, req *kmsg.SyncGroupRequest) reply {
+func (s *Server) handleSyncGroup(ctx context.Context, c *call, req *kmsg.SyncGroupRequest) reply {
+	if err := c.need(kmsg.ACLOperationRead, acl.Group(req.Group)); err != nil {
+		return ready(&kmsg.SyncGroupResponse{ErrorCode: errorCode(err)})
+	}
 	assignments := make(map[string][]byte)
 	for _, a := range req.GroupAssignment {
 		assignments[a.MemberID] = a.MemberAssignment

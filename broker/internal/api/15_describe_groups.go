@@ -8,6 +8,8 @@ import (
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/holdfast/holdfast/internal/acl"
 )
 
 func (s *Server) handleDescribeGroups(ctx context.Context, c *call, req *kmsg.DescribeGroupsRequest) reply {
@@ -17,12 +19,17 @@ func (s *Server) handleDescribeGroups(ctx context.Context, c *call, req *kmsg.De
 	return func() kmsg.Response {
 		resp := kmsg.NewPtrDescribeGroupsResponse()
 		for _, id := range distinct(req.Groups, func(id string) string { return id }) {
-			d, err := s.cfg.Groups.Describe(ctx, id)
 			answer := kmsg.NewDescribeGroupsResponseGroup()
+			if err := c.need(kmsg.ACLOperationDescribe, acl.Group(id)); err != nil {
+				answer.Group, answer.ErrorCode = id, errorCode(err)
+				resp.Groups = append(resp.Groups, answer)
+				continue
+			}
+			d, err := s.cfg.Groups.Describe(ctx, id)
 			answer.Group, answer.ErrorCode = id, errorCode(err)
 			answer.State, answer.ProtocolType, answer.Protocol = string(d.State), d.ProtocolType, d.Protocol
 			if req.IncludeAuthorizedOperations && err == nil {
-				answer.AuthorizedOperations = groupOperations
+				answer.AuthorizedOperations = c.authorizedOperations(acl.Group(id), groupOperations)
 			}
 			for _, m := range d.Members {
 				answer.Members = append(answer.Members, kmsg.DescribeGroupsResponseGroupMember{

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/holdfast/holdfast/internal/acl"
 )
 
 const classicGroup = "classic"
@@ -24,8 +26,9 @@ func (s *Server) handleListGroups(ctx context.Context, c *call, req *kmsg.ListGr
 		}
 		groups, err := s.cfg.Groups.List(ctx)
 		resp := &kmsg.ListGroupsResponse{ErrorCode: errorCode(err)}
+		seesAll := c.has(kmsg.ACLOperationDescribe, theCluster)
 		for _, g := range groups {
-			if passesFilter(req.StatesFilter, string(g.State)) {
+			if passesFilter(req.StatesFilter, string(g.State)) && (seesAll || c.has(kmsg.ACLOperationDescribe, acl.Group(g.ID))) {
 				resp.Groups = append(resp.Groups, kmsg.ListGroupsResponseGroup{
 					Group: g.ID, ProtocolType: g.ProtocolType, GroupState: string(g.State), GroupType: classicGroup,
 				})

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 )
@@ -41,6 +42,10 @@ func (s *Server) handleCreateTopics(ctx context.Context, c *call, req *kmsg.Crea
 		answer := &resp.Topics[i]
 		answer.Default()
 		answer.Topic = t.Topic
+		if err := c.needOnTopic(kmsg.ACLOperationCreate, t.Topic); err != nil && named[t.Topic] == 1 {
+			answer.ErrorCode, answer.ErrorMessage = errorCode(err), errorMessage(err)
+			continue
+		}
 		topic, err := s.planTopic(t, named[t.Topic] > 1)
 		// An application that creates its topics at every start ignores this code, and no other. A sound
 		// request is left to etcd, since the view may still have a topic that was just deleted.
@@ -51,7 +56,7 @@ func (s *Server) handleCreateTopics(ctx context.Context, c *call, req *kmsg.Crea
 			err = s.createTopic(change, topic)
 		}
 		if answer.ErrorCode, answer.ErrorMessage = errorCode(err), errorMessage(err); err == nil {
-			describeCreated(answer, &topic)
+			c.describeCreated(answer, &topic)
 		}
 	}
 	if req.ValidateOnly || req.TimeoutMillis <= 0 {
@@ -131,12 +136,15 @@ func topicExists(name string) error {
 	return refuse(kerr.TopicAlreadyExists, "topic %q already exists", name)
 }
 
-func describeCreated(answer *kmsg.CreateTopicsResponseTopic, topic *metadata.Topic) {
-	answer.TopicID = topic.ID
+func (c *call) describeCreated(answer *kmsg.CreateTopicsResponseTopic, topic *metadata.Topic) {
+	if answer.TopicID = topic.ID; !c.has(kmsg.ACLOperationDescribeConfigs, acl.Topic(topic.Name)) {
+		answer.ConfigErrorCode = kerr.TopicAuthorizationFailed.Code
+		return
+	}
 	answer.NumPartitions, answer.ReplicationFactor = int32(topic.Partitions()), int16(topic.ReplicationFactor())
-	for _, c := range topicConfigs {
-		value, source := c.of(topic)
-		answer.Configs = append(answer.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: c.name, Value: &value, Source: int8(source)})
+	for _, config := range topicConfigs {
+		value, source := config.of(topic)
+		answer.Configs = append(answer.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: config.name, Value: &value, Source: int8(source)})
 	}
 }
 

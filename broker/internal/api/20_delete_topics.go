@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 )
@@ -30,7 +31,7 @@ func (s *Server) handleDeleteTopics(ctx context.Context, c *call, req *kmsg.Dele
 	resp := kmsg.NewPtrDeleteTopicsResponse()
 	for _, t := range topics {
 		answer := kmsg.DeleteTopicsResponseTopic{Topic: t.Topic, TopicID: t.TopicID}
-		topic, err := s.deleteTopic(ctx, t, named[deletedAs(t)] > 1)
+		topic, err := s.deleteTopic(ctx, c, t, named[deletedAs(t)] > 1)
 		if topic != nil {
 			answer.Topic, answer.TopicID = &topic.Name, topic.ID
 		}
@@ -48,16 +49,26 @@ func deletedAs(t kmsg.DeleteTopicsRequestTopic) string {
 }
 
 // deleteTopic returns the topic that it deleted.
-func (s *Server) deleteTopic(ctx context.Context, t kmsg.DeleteTopicsRequestTopic, repeated bool) (*metadata.Topic, error) {
+func (s *Server) deleteTopic(ctx context.Context, c *call, t kmsg.DeleteTopicsRequestTopic, repeated bool) (*metadata.Topic, error) {
 	if (t.Topic != nil) == (t.TopicID != stream.TopicID{}) {
 		return nil, refuse(kerr.InvalidRequest, "give the topic's name or its id, but not both")
 	} else if repeated {
 		return nil, refuse(kerr.InvalidRequest, "the request names the topic more than once")
 	}
+	if t.Topic != nil && !c.has(kmsg.ACLOperationDelete, theCluster) {
+		if err := c.need(kmsg.ACLOperationDescribe, acl.Topic(*t.Topic)); err != nil {
+			return nil, err
+		}
+	}
 	// Another broker may have created the topic a moment ago. The store says ErrNoTopic only once its
 	// view is current, so a miss is put to the store, as the id that no topic has, and looked up again.
 	for current := false; ; current = true {
 		topic, missing := findTopic(s.cfg.Metadata.View(), t.Topic, t.TopicID)
+		if missing == nil {
+			if err := c.needOnTopic(kmsg.ACLOperationDelete, topic.Name); err != nil {
+				return nil, err
+			}
+		}
 		var id stream.TopicID
 		switch {
 		case missing != nil && current:

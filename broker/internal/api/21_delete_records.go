@@ -6,6 +6,7 @@ package api
 // that is in sync. After REQUEST_TIMED_OUT the records may be gone or not.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -14,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/broker/internal/replica"
+	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 )
@@ -34,8 +36,10 @@ func (s *Server) handleDeleteRecords(ctx context.Context, c *call, req *kmsg.Del
 	for i, t := range req.Topics {
 		answers := make([]kmsg.DeleteRecordsResponseTopicPartition, len(t.Partitions))
 		resp.Topics[i] = kmsg.DeleteRecordsResponseTopic{Topic: t.Topic, Partitions: answers}
+		denied := c.need(kmsg.ACLOperationDelete, acl.Topic(t.Topic))
 		for j, p := range t.Partitions {
 			leader, err := s.deletable(view.Topic(t.Topic), p.Partition)
+			err = cmp.Or(denied, err)
 			answers[j] = kmsg.DeleteRecordsResponseTopicPartition{Partition: p.Partition, LowWatermark: -1, ErrorCode: errorCode(err)}
 			if err == nil {
 				deletions[leader] = deletion{t.Topic, stream.Offset(p.Offset), append(deletions[leader].answers, &answers[j]), leader.Bounds().End}

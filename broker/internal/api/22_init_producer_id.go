@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/broker/internal/transaction"
+	"github.com/holdfast/holdfast/internal/acl"
 )
 
 func (s *Server) handleInitProducerID(ctx context.Context, c *call, req *kmsg.InitProducerIDRequest) reply {
@@ -22,6 +23,9 @@ func (s *Server) handleInitProducerID(ctx context.Context, c *call, req *kmsg.In
 			p = transaction.NoProducer
 		}
 		return &kmsg.InitProducerIDResponse{ErrorCode: fencedCode(err, req.Version, 4), ProducerID: p.ID, ProducerEpoch: p.Epoch}
+	}
+	if err := c.needProducerID(req.TransactionalID); err != nil {
+		return ready(answer(transaction.NoProducer, err))
 	}
 	if (req.ProducerID == -1) != (req.ProducerEpoch == -1) {
 		return ready(answer(transaction.NoProducer, kerr.InvalidRequest))
@@ -36,4 +40,15 @@ func (s *Server) handleInitProducerID(ctx context.Context, c *call, req *kmsg.In
 		state, err := begun.Wait(ctx)
 		return answer(state.Producer, err)
 	}
+}
+
+// needProducerID lets whoever may write to some topic be idempotent (KIP-679).
+func (c *call) needProducerID(transactionalID *string) error {
+	switch {
+	case transactionalID != nil:
+		return c.need(kmsg.ACLOperationWrite, acl.TransactionalID(*transactionalID))
+	case c.super() || c.conn.server.aclIndex().AllowsSome(c.principal, c.conn.host, kmsg.ACLOperationWrite, kmsg.ACLResourceTypeTopic):
+		return nil
+	}
+	return c.need(kmsg.ACLOperationIdempotentWrite, theCluster)
 }

@@ -7,25 +7,31 @@ package api
 // ends at a gap is said to end after it, for no offset in there will ever hold another record.
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/stream"
 )
 
-func (s *Server) handleOffsetForLeaderEpoch(_ context.Context, _ *call, req *kmsg.OffsetForLeaderEpochRequest) reply {
+func (s *Server) handleOffsetForLeaderEpoch(_ context.Context, c *call, req *kmsg.OffsetForLeaderEpochRequest) reply {
 	return func() kmsg.Response {
 		view := s.cfg.Metadata.View()
 		resp := kmsg.NewPtrOffsetForLeaderEpochResponse()
 		for _, t := range req.Topics {
+			var denied error
+			if !c.has(kmsg.ACLOperationClusterAction, theCluster) {
+				denied = c.need(kmsg.ACLOperationDescribe, acl.Topic(t.Topic))
+			}
 			topic := view.Topic(t.Topic)
 			answers := make([]kmsg.OffsetForLeaderEpochResponseTopicPartition, len(t.Partitions))
 			for i, p := range t.Partitions {
 				epoch, end := stream.NoEpoch, stream.Offset(-1)
 				leader, err := s.leader(topic, p.Partition, stream.Epoch(p.CurrentLeaderEpoch))
-				if err == nil {
+				if err = cmp.Or(denied, err); err == nil {
 					epoch, end = endOfEpoch(leader.History(), leader.Epoch(), stream.Epoch(p.LeaderEpoch))
 					end = leader.Gaps().Translate(end)
 					// A deposed leader's log may have been truncated before its history was read.

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
@@ -25,11 +26,17 @@ func (s *Server) handleAddPartitionsToTxn(ctx context.Context, c *call, req *kms
 	var partitions []stream.Partition
 	var refused bool
 	var unmirrored string
+	deniedID := c.need(kmsg.ACLOperationWrite, acl.TransactionalID(req.TransactionalID))
 	for _, t := range req.Topics {
-		topic, answer := view.Topic(t.Topic), kmsg.AddPartitionsToTxnResponseTopic{Topic: t.Topic}
+		topic, answer, denied := view.Topic(t.Topic), kmsg.AddPartitionsToTxnResponseTopic{Topic: t.Topic}, deniedID
+		if denied == nil {
+			denied = c.need(kmsg.ACLOperationWrite, acl.Topic(t.Topic))
+		}
 		for _, index := range t.Partitions {
 			var err error
 			switch {
+			case denied != nil:
+				err = denied
 			case topic == nil || index < 0 || int(index) >= topic.Partitions():
 				err = kerr.UnknownTopicOrPartition
 			case topic.Name == metadata.TransactionsTopic:
@@ -62,7 +69,7 @@ func (s *Server) handleAddPartitionsToTxn(ctx context.Context, c *call, req *kms
 		}
 		return resp
 	}
-	if refused {
+	if refused || deniedID != nil {
 		return ready(answerTheRest(kerr.OperationNotAttempted))
 	}
 	added := s.cfg.Transactions.Add(ctx, c.transactionRequest(req.TransactionalID, req.ProducerID, req.ProducerEpoch), partitions)

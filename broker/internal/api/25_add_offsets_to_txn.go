@@ -11,11 +11,19 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/broker/internal/group"
+	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 )
 
 func (s *Server) handleAddOffsetsToTxn(ctx context.Context, c *call, req *kmsg.AddOffsetsToTxnRequest) reply {
+	denied := c.need(kmsg.ACLOperationWrite, acl.TransactionalID(req.TransactionalID))
+	if denied == nil {
+		denied = c.need(kmsg.ACLOperationRead, acl.Group(req.Group))
+	}
+	if denied != nil {
+		return ready(&kmsg.AddOffsetsToTxnResponse{ErrorCode: errorCode(denied)})
+	}
 	offsets := s.cfg.Metadata.View().Topic(metadata.OffsetsTopic)
 	if offsets == nil {
 		return ready(&kmsg.AddOffsetsToTxnResponse{ErrorCode: kerr.CoordinatorNotAvailable.Code})

@@ -9,9 +9,14 @@ import (
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/holdfast/holdfast/internal/acl"
 )
 
 func (s *Server) handleEndTxn(ctx context.Context, c *call, req *kmsg.EndTxnRequest) reply {
+	if err := c.need(kmsg.ACLOperationWrite, acl.TransactionalID(req.TransactionalID)); err != nil {
+		return ready(&kmsg.EndTxnResponse{ErrorCode: errorCode(err)})
+	}
 	ended := s.cfg.Transactions.End(ctx, c.transactionRequest(req.TransactionalID, req.ProducerID, req.ProducerEpoch), req.Commit)
 	return func() kmsg.Response {
 		_, err := ended.Wait(ctx)

@@ -25,14 +25,22 @@ func (s *Server) handleWriteTxnMarkers(ctx context.Context, c *call, req *kmsg.W
 	}
 	ctx, cancel := context.WithDeadline(ctx, c.deadline(abortMillis))
 	defer cancel()
+	var denied error
+	if !c.has(kmsg.ACLOperationClusterAction, theCluster) {
+		denied = c.need(kmsg.ACLOperationAlter, theCluster)
+	}
 	resp := kmsg.NewPtrWriteTxnMarkersResponse()
 	for _, m := range req.Markers {
 		marker := kmsg.WriteTxnMarkersResponseMarker{ProducerID: m.ProducerID}
 		for _, t := range m.Topics {
 			answer := kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: t.Topic}
 			for _, index := range t.Partitions {
+				err := denied
+				if err == nil {
+					err = s.abort(ctx, m, t.Topic, index)
+				}
 				answer.Partitions = append(answer.Partitions,
-					kmsg.WriteTxnMarkersResponseMarkerTopicPartition{Partition: index, ErrorCode: errorCode(s.abort(ctx, m, t.Topic, index))})
+					kmsg.WriteTxnMarkersResponseMarkerTopicPartition{Partition: index, ErrorCode: errorCode(err)})
 			}
 			marker.Topics = append(marker.Topics, answer)
 		}

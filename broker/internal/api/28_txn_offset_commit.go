@@ -13,17 +13,18 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/broker/internal/group"
+	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/stream"
 )
 
-func (s *Server) handleTxnOffsetCommit(ctx context.Context, _ *call, req *kmsg.TxnOffsetCommitRequest) reply {
+func (s *Server) handleTxnOffsetCommit(ctx context.Context, c *call, req *kmsg.TxnOffsetCommitRequest) reply {
 	commit := group.CommitRequest{Group: req.Group, Member: member(req.MemberID, req.InstanceID), Generation: req.Generation}
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
 			commit.Offsets = append(commit.Offsets, offsetToCommit(t.Topic, p.Partition, p.Offset, p.LeaderEpoch, p.Metadata))
 		}
 	}
-	wait := s.cfg.Groups.CommitIn(ctx, group.Transaction{
+	within := group.Transaction{
 		ProducerID: req.ProducerID, ProducerEpoch: req.ProducerEpoch,
 		Verify: func(ctx context.Context, p stream.Partition) error {
 			if req.TransactionalID == "" {
@@ -31,7 +32,9 @@ func (s *Server) handleTxnOffsetCommit(ctx context.Context, _ *call, req *kmsg.T
 			}
 			return s.verifyTransaction(ctx, req.TransactionalID, req.ProducerID, req.ProducerEpoch, p)
 		},
-	}, commit)
+	}
+	wait := c.commitAllowed(commit, c.need(kmsg.ACLOperationWrite, acl.TransactionalID(req.TransactionalID)),
+		func(allowed group.CommitRequest) group.Outcomes { return s.cfg.Groups.CommitIn(ctx, within, allowed) })
 	return func() kmsg.Response {
 		outcomes := wait(ctx)
 		resp := kmsg.NewPtrTxnOffsetCommitResponse()

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/metadata"
 )
 
@@ -28,7 +29,7 @@ func (s *Server) handleDescribeConfigs(_ context.Context, c *call, req *kmsg.Des
 	return func() kmsg.Response {
 		resp := kmsg.NewPtrDescribeConfigsResponse()
 		for _, r := range req.Resources {
-			all, err := s.configsOf(r.ResourceType, r.ResourceName)
+			all, err := s.configsOf(c, r.ResourceType, r.ResourceName)
 			answer := kmsg.DescribeConfigsResponseResource{
 				ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: errorCode(err), ErrorMessage: errorMessage(err),
 			}
@@ -50,7 +51,21 @@ func (s *Server) handleDescribeConfigs(_ context.Context, c *call, req *kmsg.Des
 	}
 }
 
-func (s *Server) configsOf(kind kmsg.ConfigResourceType, name string) ([]describedConfig, error) {
+// needOnConfigs takes the configs of all but topics and groups for the cluster's.
+func (c *call) needOnConfigs(op kmsg.ACLOperation, r resource) error {
+	switch r.kind {
+	case kmsg.ConfigResourceTypeTopic:
+		return c.need(op, acl.Topic(r.name))
+	case kmsg.ConfigResourceTypeGroupConfig:
+		return c.need(op, acl.Group(r.name))
+	}
+	return c.need(op, theCluster)
+}
+
+func (s *Server) configsOf(c *call, kind kmsg.ConfigResourceType, name string) ([]describedConfig, error) {
+	if err := c.needOnConfigs(kmsg.ACLOperationDescribeConfigs, resource{kind, name}); err != nil {
+		return nil, err
+	}
 	switch kind {
 	case kmsg.ConfigResourceTypeBroker:
 		return s.brokerConfigs(name)

@@ -20,6 +20,9 @@ func (s *Server) handleDescribeLogDirs(_ context.Context, c *call, req *kmsg.Des
 	if c.tooManyNames(len(req.Topics)) {
 		return nil
 	}
+	if err := c.need(kmsg.ACLOperationDescribe, theCluster); err != nil {
+		return ready(&kmsg.DescribeLogDirsResponse{ErrorCode: errorCode(err)})
+	}
 	asked := make(map[string][]int32)
 	for _, t := range req.Topics {
 		asked[t.Topic] = append(asked[t.Topic], t.Partitions...)

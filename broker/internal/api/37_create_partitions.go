@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/metadata"
 )
 
@@ -24,9 +25,11 @@ func (s *Server) handleCreatePartitions(ctx context.Context, c *call, req *kmsg.
 	defer cancel()
 	errs, had := make([]error, len(req.Topics)), make([]*metadata.Topic, len(req.Topics))
 	for i, t := range req.Topics {
-		switch {
+		switch denied := c.need(kmsg.ACLOperationAlter, acl.Topic(t.Topic)); {
 		case named[t.Topic] > 1:
 			errs[i] = refuse(kerr.InvalidRequest, "the request names the topic more than once")
+		case denied != nil:
+			errs[i] = denied
 		case isInternal(t.Topic):
 			errs[i] = refuse(kerr.InvalidTopicException, "%s is internal, and its keys would move to other partitions", t.Topic)
 		default:

@@ -8,6 +8,8 @@ import (
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/holdfast/holdfast/internal/acl"
 )
 
 func (s *Server) handleDeleteGroups(ctx context.Context, c *call, req *kmsg.DeleteGroupsRequest) reply {
@@ -17,7 +19,11 @@ func (s *Server) handleDeleteGroups(ctx context.Context, c *call, req *kmsg.Dele
 	ids := distinct(req.Groups, func(id string) string { return id })
 	waits := make([]func(context.Context) error, len(ids))
 	for i, id := range ids {
-		waits[i] = s.cfg.Groups.Delete(ctx, id)
+		if err := c.need(kmsg.ACLOperationDelete, acl.Group(id)); err != nil {
+			waits[i] = func(context.Context) error { return err }
+		} else {
+			waits[i] = s.cfg.Groups.Delete(ctx, id)
+		}
 	}
 	return func() kmsg.Response {
 		resp := kmsg.NewPtrDeleteGroupsResponse()

@@ -37,6 +37,9 @@ func (s *Server) handleElectLeaders(ctx context.Context, c *call, req *kmsg.Elec
 	if c.tooManyNames(len(req.Topics)) {
 		return nil
 	}
+	if err := c.need(kmsg.ACLOperationAlter, theCluster); err != nil {
+		return ready(refuseElections(req, err))
+	}
 	if req.ElectionType != preferredElection && req.ElectionType != uncleanElection {
 		return ready(&kmsg.ElectLeadersResponse{ErrorCode: kerr.InvalidRequest.Code})
 	}
@@ -58,6 +61,19 @@ func (s *Server) handleElectLeaders(ctx context.Context, c *call, req *kmsg.Elec
 		}
 		return resp
 	}
+}
+
+// refuseElections repeats the error for each partition, since v0 has no other place for it.
+func refuseElections(req *kmsg.ElectLeadersRequest, err error) kmsg.Response {
+	resp := &kmsg.ElectLeadersResponse{ErrorCode: errorCode(err)}
+	for _, t := range req.Topics {
+		answer := kmsg.ElectLeadersResponseTopic{Topic: t.Topic}
+		for _, index := range t.Partitions {
+			answer.Partitions = append(answer.Partitions, kmsg.ElectLeadersResponseTopicPartition{Partition: index, ErrorCode: resp.ErrorCode})
+		}
+		resp.Topics = append(resp.Topics, answer)
+	}
+	return resp
 }
 
 // electionsOf lists each partition once. No topics at all stands for every one.

@@ -6,6 +6,7 @@ package api
 // answer comes once etcd has them, and other brokers see them a moment later.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -58,7 +59,7 @@ func (s *Server) alterAll(ctx context.Context, c *call, all []alteration, valida
 	defer cancel()
 	errs := make([]error, len(all))
 	for i, a := range all {
-		if errs[i] = a.check(named[a.resource] > 1); errs[i] == nil {
+		if errs[i] = cmp.Or(c.needOnConfigs(kmsg.ACLOperationAlterConfigs, a.resource), a.check(named[a.resource] > 1)); errs[i] == nil {
 			errs[i] = changeError(s.cfg.Metadata.AlterTopic(ctx, a.name, validateOnly, a.apply), validateOnly)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-func (*Server) handleListPartitionReassignments(context.Context, *call, *kmsg.ListPartitionReassignmentsRequest) reply {
-	return ready(kmsg.NewPtrListPartitionReassignmentsResponse())
+func (*Server) handleListPartitionReassignments(_ context.Context, c *call, _ *kmsg.ListPartitionReassignmentsRequest) reply {
+	err := c.need(kmsg.ACLOperationDescribe, theCluster)
+	return ready(&kmsg.ListPartitionReassignmentsResponse{ErrorCode: errorCode(err), ErrorMessage: errorMessage(err)})
 }

@@ -10,13 +10,21 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/broker/internal/group"
+	"github.com/holdfast/holdfast/internal/acl"
 )
 
-func (s *Server) handleOffsetDelete(ctx context.Context, _ *call, req *kmsg.OffsetDeleteRequest) reply {
+func (s *Server) handleOffsetDelete(ctx context.Context, c *call, req *kmsg.OffsetDeleteRequest) reply {
+	if err := c.need(kmsg.ACLOperationDelete, acl.Group(req.Group)); err != nil {
+		return ready(&kmsg.OffsetDeleteResponse{ErrorCode: errorCode(err)})
+	}
 	var partitions []group.TopicPartition
+	var refusals []error
 	for _, t := range req.Topics {
+		denied := c.need(kmsg.ACLOperationRead, acl.Topic(t.Topic))
 		for _, p := range t.Partitions {
-			partitions = append(partitions, group.TopicPartition{Topic: t.Topic, Partition: p.Partition})
+			if refusals = append(refusals, denied); denied == nil {
+				partitions = append(partitions, group.TopicPartition{Topic: t.Topic, Partition: p.Partition})
+			}
 		}
 	}
 	wait := s.cfg.Groups.DeleteOffsets(ctx, req.Group, partitions)
@@ -26,6 +34,7 @@ func (s *Server) handleOffsetDelete(ctx context.Context, _ *call, req *kmsg.Offs
 		if err != nil {
 			return resp
 		}
+		outcomes = interleave(refusals, outcomes)
 		for _, t := range req.Topics {
 			answers := make([]kmsg.OffsetDeleteResponseTopicPartition, len(t.Partitions))
 			for i, p := range t.Partitions {

@@ -17,7 +17,7 @@ const (
 	controllerEndpoints = 2
 )
 
-func (s *Server) handleDescribeCluster(_ context.Context, _ *call, req *kmsg.DescribeClusterRequest) reply {
+func (s *Server) handleDescribeCluster(_ context.Context, c *call, req *kmsg.DescribeClusterRequest) reply {
 	return func() kmsg.Response {
 		resp := kmsg.NewPtrDescribeClusterResponse()
 		if req.Version > 0 && req.EndpointType != brokerEndpoints {
@@ -31,7 +31,7 @@ func (s *Server) handleDescribeCluster(_ context.Context, _ *call, req *kmsg.Des
 		view := s.cfg.Metadata.View()
 		resp.ClusterID, resp.ControllerID = view.ClusterID(), s.cfg.Self.ID
 		if req.IncludeClusterAuthorizedOperations {
-			resp.ClusterAuthorizedOperations = clusterOperations
+			resp.ClusterAuthorizedOperations = c.authorizedOperations(theCluster, clusterOperations)
 		}
 		for _, e := range s.endpoints {
 			if live := view.Live(e.id) || e.id == s.self(); live || req.IncludeFencedBrokers {

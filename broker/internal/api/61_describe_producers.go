@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/broker/internal/replica"
+	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/stream"
 )
 
@@ -28,10 +29,13 @@ func (s *Server) handleDescribeProducers(_ context.Context, c *call, req *kmsg.D
 		resp := kmsg.NewPtrDescribeProducersResponse()
 		for _, t := range req.Topics {
 			topic, answer := view.Topic(t.Topic), kmsg.DescribeProducersResponseTopic{Topic: t.Topic}
+			denied := c.need(kmsg.ACLOperationRead, acl.Topic(t.Topic))
 			for _, index := range t.Partitions {
 				p := kmsg.DescribeProducersResponseTopicPartition{Partition: index}
 				leader, err := s.leader(topic, index, stream.NoEpoch)
-				if described[leader] {
+				if denied != nil {
+					err = denied
+				} else if described[leader] {
 					continue
 				} else if err == nil {
 					described[leader] = true

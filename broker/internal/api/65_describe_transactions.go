@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/broker/internal/transaction"
+	"github.com/holdfast/holdfast/internal/acl"
 )
 
 func (s *Server) handleDescribeTransactions(ctx context.Context, c *call, req *kmsg.DescribeTransactionsRequest) reply {
@@ -25,9 +26,13 @@ func (s *Server) handleDescribeTransactions(ctx context.Context, c *call, req *k
 			}
 			described[id] = true
 			answer := kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id}
-			state, err := s.cfg.Transactions.Describe(ctx, transaction.Request{ID: id, Arrived: c.arrived}).Wait(ctx)
+			var state transaction.State
+			err := c.need(kmsg.ACLOperationDescribe, acl.TransactionalID(id))
+			if err == nil {
+				state, err = s.cfg.Transactions.Describe(ctx, transaction.Request{ID: id, Arrived: c.arrived}).Wait(ctx)
+			}
 			if answer.ErrorCode = errorCode(err); err == nil {
-				s.describeTransaction(&answer, state)
+				s.describeTransaction(c, &answer, state)
 			}
 			resp.TransactionStates = append(resp.TransactionStates, answer)
 		}
@@ -35,13 +40,13 @@ func (s *Server) handleDescribeTransactions(ctx context.Context, c *call, req *k
 	}
 }
 
-func (s *Server) describeTransaction(answer *kmsg.DescribeTransactionsResponseTransactionState, state transaction.State) {
+func (s *Server) describeTransaction(c *call, answer *kmsg.DescribeTransactionsResponseTransactionState, state transaction.State) {
 	answer.State, answer.TimeoutMillis, answer.StartTimestamp = state.Phase.String(), int32(state.Timeout.Milliseconds()), state.StartedMillis()
 	answer.ProducerID, answer.ProducerEpoch = state.Producer.ID, state.Producer.Epoch
 	view := s.cfg.Metadata.View()
 	for _, p := range state.Partitions {
 		topic := view.TopicByID(p.Topic)
-		if topic == nil {
+		if topic == nil || !c.has(kmsg.ACLOperationDescribe, acl.Topic(topic.Name)) {
 			continue
 		}
 		if n := len(answer.Topics); n == 0 || answer.Topics[n-1].Topic != topic.Name {

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/broker/internal/transaction"
+	"github.com/holdfast/holdfast/internal/acl"
 )
 
 func (s *Server) handleListTransactions(ctx context.Context, c *call, req *kmsg.ListTransactionsRequest) reply {
@@ -35,6 +36,7 @@ func (s *Server) handleListTransactions(ctx context.Context, c *call, req *kmsg.
 			case len(phases) > 0 && !phases[state.Phase.String()]:
 			case len(producers) > 0 && !producers[state.Producer.ID]:
 			case req.DurationFilterMillis >= 0 && now-state.StartedMillis() <= req.DurationFilterMillis:
+			case !c.has(kmsg.ACLOperationDescribe, acl.TransactionalID(id)):
 			default:
 				resp.TransactionStates = append(resp.TransactionStates,
 					kmsg.ListTransactionsResponseTransactionState{TransactionalID: id, ProducerID: state.Producer.ID, TransactionState: state.Phase.String()})

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 )
@@ -19,9 +20,9 @@ const (
 	maxAutoCreated = 100
 )
 
-// autoCreate creates the topics that a Metadata request names, if both it and the policy allow that.
+// autoCreate creates the topics that a Metadata request names, if it, the policy and the ACLs allow that.
 // It returns, by name, the refusals that asking again would not change.
-func (s *Server) autoCreate(ctx context.Context, req *kmsg.MetadataRequest) map[string]error {
+func (s *Server) autoCreate(ctx context.Context, c *call, req *kmsg.MetadataRequest) map[string]error {
 	store := s.cfg.Metadata
 	if !s.cfg.Topology.Policy.Topics.AutoCreate || (req.Version >= 4 && !req.AllowAutoTopicCreation) || !store.Reachable() {
 		return nil
@@ -32,6 +33,13 @@ func (s *Server) autoCreate(ctx context.Context, req *kmsg.MetadataRequest) map[
 	refused, tried := make(map[string]error), 0
 	for _, t := range req.Topics {
 		if t.Topic == nil || t.TopicID != (stream.TopicID{}) || isInternal(*t.Topic) || store.View().Topic(*t.Topic) != nil {
+			continue
+		}
+		if !c.has(kmsg.ACLOperationDescribe, acl.Topic(*t.Topic)) {
+			continue
+		}
+		if err := c.needOnTopic(kmsg.ACLOperationCreate, *t.Topic); err != nil {
+			refused[*t.Topic] = err
 			continue
 		}
 		if tried++; tried > maxAutoCreated || ctx.Err() != nil {

@@ -5,15 +5,17 @@ import (
 
 	"github.com/holdfast/holdfast/internal/kafka"
 	"github.com/holdfast/holdfast/internal/settings"
+	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/metadata"
 )
 
 const fencedConfig = settings.Fenced
 
-// fenced refuses a producer of a fenced topic as an ACL of Apache Kafka would. It guards against mistakes
-// only, since a client chooses its own id. Markers do not come this way, so open transactions can end.
+// fenced refuses a producer of a fenced topic as an ACL of Apache Kafka would. Only a member or an
+// operator passes, and only under the mirror's client id, so that an operator's own producer is refused.
+// Markers do not come this way, so open transactions can end.
 func (c *call) fenced(topic *metadata.Topic) error {
-	if topic == nil || topic.Configs[fencedConfig] != "true" || c.clientID == kafka.ClientID {
+	if topic == nil || topic.Configs[fencedConfig] != "true" || (c.role >= trust.Operator && c.clientID == kafka.ClientID) {
 		return nil
 	}
 	return refuse(kerr.TopicAuthorizationFailed, "%s has %s=true, as when it has moved to another cluster; produce there", topic.Name, fencedConfig)

@@ -50,6 +50,8 @@ var untold = watermarks{-1, -1, -1}
 
 type fetchSession struct {
 	id int32
+	// owner is the principal that opened it. To any other it does not exist.
+	owner string
 	// epoch is that of the next request.
 	epoch int32
 	// wanted is replaced, and never changed, so a fetch reads it without the lock.
@@ -74,17 +76,17 @@ type fetchTurn struct {
 }
 
 // begin finds out what a request asks for.
-func (ss *fetchSessions) begin(req *kmsg.FetchRequest, now time.Time) (fetchTurn, error) {
+func (ss *fetchSessions) begin(principal string, req *kmsg.FetchRequest, now time.Time) (fetchTurn, error) {
 	asked := wantedBy(req)
 	if req.Version < 7 || req.SessionID == 0 && req.SessionEpoch == closingEpoch {
 		return fetchTurn{wanted: asked}, nil
 	}
 	incremental := req.SessionEpoch != openingEpoch && req.SessionEpoch != closingEpoch
-	old, err := ss.take(req, incremental)
+	old, err := ss.take(principal, req, incremental)
 	if err != nil || req.SessionEpoch == closingEpoch {
 		return fetchTurn{wanted: asked}, err
 	}
-	next := &fetchSession{epoch: 1, usedAt: now}
+	next := &fetchSession{owner: principal, epoch: 1, usedAt: now}
 	if incremental {
 		next.id, next.epoch, next.wanted = old.id, old.epoch%math.MaxInt32+1, merge(old.wanted, asked, req.ForgottenTopics)
 	} else {
@@ -101,10 +103,14 @@ func (ss *fetchSessions) begin(req *kmsg.FetchRequest, now time.Time) (fetchTurn
 }
 
 // take removes the request's session, so that of two requests with one epoch only the first gets it.
-func (ss *fetchSessions) take(req *kmsg.FetchRequest, incremental bool) (*fetchSession, error) {
+func (ss *fetchSessions) take(principal string, req *kmsg.FetchRequest, incremental bool) (*fetchSession, error) {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	switch e := ss.byID[req.SessionID]; {
+	e := ss.byID[req.SessionID]
+	if e != nil && e.Value.(*fetchSession).owner != principal {
+		e = nil
+	}
+	switch {
 	case e == nil && incremental:
 		return nil, kerr.FetchSessionIDNotFound
 	case e == nil:

@@ -25,7 +25,7 @@ func TestOnlyAnIdleSessionMakesRoomForAnother(t *testing.T) {
 	now := time.Unix(0, 0)
 	begin := func(want error, req *kmsg.FetchRequest) int32 {
 		t.Helper()
-		turn, err := ss.begin(req, now)
+		turn, err := ss.begin("User:a", req, now)
 		if !errors.Is(err, want) || ss.bytes > maxSessionBytes || len(ss.byID) != ss.order.Len() {
 			t.Fatalf("got %v, want %v; %d sessions take %d bytes", err, want, len(ss.byID), ss.bytes)
 		}
@@ -54,9 +54,9 @@ func TestOnlyAnIdleSessionMakesRoomForAnother(t *testing.T) {
 
 func TestASessionsEpochWrapsToOne(t *testing.T) {
 	var ss fetchSessions
-	opened, _ := ss.begin(sessionRequest(0, openingEpoch, 0), time.Time{})
+	opened, _ := ss.begin("User:a", sessionRequest(0, openingEpoch, 0), time.Time{})
 	ss.byID[opened.id].Value.(*fetchSession).epoch = math.MaxInt32
-	if turn, err := ss.begin(sessionRequest(opened.id, math.MaxInt32), time.Time{}); err != nil || turn.nextEpoch != 1 {
+	if turn, err := ss.begin("User:a", sessionRequest(opened.id, math.MaxInt32), time.Time{}); err != nil || turn.nextEpoch != 1 {
 		t.Fatalf("got epoch %d, %v", turn.nextEpoch, err)
 	}
 }

@@ -20,6 +20,8 @@ const (
 	MaxProduceBytes = 100 << 20
 	// MaxRequestBytes is the size of the largest request of any other kind.
 	MaxRequestBytes = 4 << 20
+	// MaxStrangerBytes is the size of the largest request before authentication.
+	MaxStrangerBytes = 8 << 10
 	// SmallBytes is the size up to which a request is not charged to the budget, so that heartbeats
 	// and metadata still flow while producers are held back.
 	SmallBytes = 16 << 10
@@ -29,10 +31,16 @@ const (
 	// Once a frame has begun, each stride of it must arrive within strideTimeout.
 	strideBytes   = 1 << 20
 	strideTimeout = 30 * time.Second
+
+	// TLS begins with these two bytes.
+	tlsHandshake, tlsMajor = 22, 3
 )
 
 // Reader reads the requests of one connection.
 type Reader struct {
+	// Stranger holds requests to MaxStrangerBytes.
+	Stranger bool
+
 	conn   net.Conn
 	in     *bufio.Reader
 	budget *Budget
@@ -68,15 +76,37 @@ func (r *Reader) Next(ctx context.Context) (*Frame, error) {
 	return f, nil
 }
 
+// NextToken reads one of SASL's messages as it follows SaslHandshake v0: a length, and no header.
+func (r *Reader) NextToken() (*Frame, error) {
+	var b [4]byte
+	if err := r.fill(b[:]); err != nil {
+		return nil, err
+	}
+	size := int(binary.BigEndian.Uint32(b[:]))
+	if size > MaxStrangerBytes {
+		return nil, strangerError(size)
+	}
+	f := &Frame{Header: Header{Key: kmsg.SASLAuthenticate.Int16()}, Size: size, data: make([]byte, size)}
+	return f, r.fill(f.data)
+}
+
+func strangerError(size int) error {
+	return fmt.Errorf("%w: a request of %d bytes came before authentication, when the limit is %d", ErrProtocol, size, MaxStrangerBytes)
+}
+
 func (r *Reader) readHeader() (*Frame, error) {
 	var b [headerSize]byte
 	if err := r.fill(b[:4]); err != nil {
 		return nil, err
 	}
 	size := int(int32(binary.BigEndian.Uint32(b[:])))
-	if size < headerSize || size > MaxProduceBytes {
-		return nil, fmt.Errorf("%w: a request cannot be %d bytes long (the limit is %d); is this a Kafka client, and without TLS?",
-			ErrProtocol, size, MaxProduceBytes)
+	switch {
+	case b[0] == tlsHandshake && b[1] == tlsMajor:
+		return nil, fmt.Errorf("%w: the client speaks TLS, and this group has no security section; give it security.protocol=PLAINTEXT", ErrProtocol)
+	case size < headerSize || size > MaxProduceBytes:
+		return nil, fmt.Errorf("%w: a request cannot be %d bytes long (the limit is %d); is this a Kafka client?", ErrProtocol, size, MaxProduceBytes)
+	case r.Stranger && size > MaxStrangerBytes:
+		return nil, strangerError(size)
 	}
 	if err := r.fill(b[:]); err != nil {
 		return nil, err

@@ -72,6 +72,9 @@ func (f *Frame) Decode() (req kmsg.Request, clientID string, err error) {
 	return req, clientID, nil
 }
 
+// Token is the whole of a frame from [Reader.NextToken].
+func (f *Frame) Token() []byte { return f.data }
+
 // Handled frees the frame's memory for the next request, while it is still in the processor's cache. The
 // frame counts against the budget all the same, which therefore bounds what awaits an ack.
 func (f *Frame) Handled() {

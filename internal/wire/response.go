@@ -42,6 +42,12 @@ func WriteResponse(w io.Writer, correlationID int32, resp kmsg.Response) error {
 	return err
 }
 
+// WriteToken answers a frame from [Reader.NextToken].
+func WriteToken(w io.Writer, token []byte) error {
+	_, err := w.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(token))), token...))
+	return err
+}
+
 // WriteFetch is WriteResponse for Fetch v4 to v12, without kmsg's copy of the records. records has
 // one element, which may be nil, for each partition of resp in order. Of the tagged fields it
 // writes only a partition's current leader. Large records are handed w itself, so that they can

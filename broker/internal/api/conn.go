@@ -2,10 +2,10 @@ package api
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -34,6 +34,8 @@ type conn struct {
 	host string
 	// raw is the socket beneath any TLS. It never changes, so any goroutine may close it.
 	raw      net.Conn
+	beneath  *beneathTLS
+	place    place
 	login    login
 	throttle throttle
 
@@ -45,6 +47,12 @@ type conn struct {
 	room *semaphore.Weighted
 	// unwatch undoes the watch that closes the socket when the server stops.
 	unwatch func() bool
+
+	// expelled is why the broker closed the connection, if that was not the reader's doing.
+	expelled atomic.Pointer[error]
+	// unanswered counts requests, and active is when one was last answered, as the time since born.
+	unanswered, active atomic.Int64
+	born               time.Time
 
 	// These belong to the reader.
 	holds         holds
@@ -65,7 +73,7 @@ type pending struct {
 }
 
 func newConn(ctx context.Context, s *Server, socket net.Conn) *conn {
-	c := &conn{server: s, socket: socket, raw: socket, room: semaphore.NewWeighted(maxPipelinedBytes)}
+	c := &conn{server: s, socket: socket, raw: socket, room: semaphore.NewWeighted(maxPipelinedBytes), born: time.Now()}
 	c.regionMissing = s.regionMissing()
 	c.host, _, _ = net.SplitHostPort(socket.RemoteAddr().String()) // Empty will do: it is only shown.
 	c.ctx, c.cancel = context.WithCancel(ctx)
@@ -79,6 +87,30 @@ func (c *conn) abort() {
 	c.cancel()
 }
 
+// expel is abort with a reason for the log.
+func (c *conn) expel(reason error) {
+	c.expelled.CompareAndSwap(nil, &reason)
+	c.abort()
+}
+
+// idle is how long the connection has had no request to answer.
+func (c *conn) idle(now time.Time) time.Duration {
+	if c.unanswered.Load() > 0 {
+		return 0
+	}
+	return now.Sub(c.born) - time.Duration(c.active.Load())
+}
+
+// complain logs why the connection ends, unless the client just left.
+func (c *conn) complain(err error) {
+	if reason := c.expelled.Load(); reason != nil {
+		err = *reason
+	} else if kindOf(err) == len(complaintKinds) {
+		return
+	}
+	c.server.complaints.log(c.server.cfg.Logger, c, err)
+}
+
 func (c *conn) close() {
 	c.unwatch()
 	c.abort()
@@ -89,7 +121,8 @@ func (c *conn) hangUp(reason error) { c.fault = reason }
 
 func (c *conn) serve() {
 	defer c.close()
-	if c.greet() != nil {
+	if err := c.greet(); err != nil {
+		c.complain(err)
 		return
 	}
 	c.queue = make(chan pending, maxPipelinedRequests)
@@ -99,9 +132,7 @@ func (c *conn) serve() {
 		c.write()
 	}()
 
-	if err := c.read(); errors.Is(err, wire.ErrProtocol) {
-		c.server.cfg.Logger.Warn("closing a client's connection", "client", c.socket.RemoteAddr(), "error", err)
-	}
+	c.complain(c.read())
 	// The requests before the end still get the answers that need no wait.
 	c.cancel()
 	close(c.queue)
@@ -112,7 +143,7 @@ func (c *conn) serve() {
 func (c *conn) read() error {
 	in := wire.NewReader(c.socket, c.server.budget)
 	for c.fault == nil {
-		frame, err := in.Next(c.ctx)
+		frame, err := c.next(in)
 		if err != nil {
 			return err
 		}
@@ -122,6 +153,7 @@ func (c *conn) read() error {
 			frame.Release()
 			return err
 		}
+		c.unanswered.Add(1)
 		reply := c.handle(frame, arrived)
 		if frame.Handled(); reply != nil {
 			c.queue <- pending{frame, reply}
@@ -135,7 +167,18 @@ func (c *conn) read() error {
 	return c.fault
 }
 
+func (c *conn) next(in *wire.Reader) (*wire.Frame, error) {
+	if c.login.bare {
+		return in.NextToken()
+	}
+	in.Stranger = c.login.principal == ""
+	return in.Next(c.ctx)
+}
+
 func (c *conn) handle(frame *wire.Frame, arrived time.Time) reply {
+	if c.login.bare {
+		return c.handleBare(frame)
+	}
 	s := c.server
 	i := slices.IndexFunc(s.routes, func(r route) bool {
 		return r.key == frame.Key && r.minVersion <= frame.Version && frame.Version <= r.maxVersion
@@ -149,8 +192,8 @@ func (c *conn) handle(frame *wire.Frame, arrived time.Time) reply {
 			wire.ErrProtocol, frame.Version, kmsg.NameForKey(frame.Key), frame.Key))
 		return nil
 	}
-	if !c.login.admits(frame.Key) {
-		c.hangUp(fmt.Errorf("%w: %s before authentication; use SASL or a client certificate", wire.ErrProtocol, kmsg.NameForKey(frame.Key)))
+	if err := c.login.admit(frame.Key); err != nil {
+		c.hangUp(err)
 		return nil
 	}
 	req, clientID, err := frame.Decode()
@@ -188,10 +231,15 @@ func (c *conn) send(h wire.Header, resp kmsg.Response) error {
 	if isFetch {
 		return wire.WriteFetch(c.socket, h.CorrelationID, &fetched.FetchResponse, fetched.records)
 	}
+	if bare, ok := resp.(*bareAnswer); ok {
+		return wire.WriteToken(c.socket, bare.token)
+	}
 	return wire.WriteResponse(c.socket, h.CorrelationID, resp)
 }
 
 func (c *conn) release(frame *wire.Frame) {
+	c.active.Store(int64(time.Since(c.born)))
+	c.unanswered.Add(-1)
 	c.room.Release(weight(frame))
 	frame.Release()
 }

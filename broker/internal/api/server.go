@@ -3,6 +3,7 @@
 package api
 
 import (
+	"container/list"
 	"context"
 	"errors"
 	"fmt"
@@ -14,15 +15,15 @@ import (
 
 	"github.com/holdfast/holdfast/broker/internal/group"
 	"github.com/holdfast/holdfast/broker/internal/replica"
+	"github.com/holdfast/holdfast/broker/internal/sasl"
 	"github.com/holdfast/holdfast/broker/internal/transaction"
+	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/wire"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
 )
 
 const (
-	// maxConnections is how many clients a broker serves at once. More are closed on arrival.
-	maxConnections = 10_000
 	// maxInFlightBytes is the budget for the unanswered requests of all connections.
 	maxInFlightBytes = 256 << 20
 	// acceptPause is how long accepting rests after a failure, such as a lack of file descriptors.
@@ -52,11 +53,15 @@ type Server struct {
 	acls      aclCache
 	census    atomic.Pointer[census]
 
+	verifier   *sasl.Verifier
+	complaints complaints
+
 	mu     sync.Mutex
 	cutOff bool
 	// drained is made by Drain, and closed when the last connection has.
 	drained chan struct{}
 	conns   map[*conn]struct{}
+	door    door
 }
 
 // New makes a server. It starts nothing.
@@ -70,6 +75,8 @@ func New(cfg Config) *Server {
 		endpoints: endpointsOf(cfg.Topology),
 		budget:    wire.NewBudget(maxInFlightBytes),
 		conns:     make(map[*conn]struct{}),
+		door:      door{byHost: make(map[string]*list.List)},
+		verifier:  sasl.NewVerifier(func() decide.View { return cfg.Metadata.View().View }),
 	}
 }
 
@@ -84,6 +91,7 @@ func (s *Server) Serve(ctx context.Context, ln net.Listener) error {
 		<-ctx.Done()
 		_ = ln.Close() // Accept reports it.
 	})
+	wg.Go(func() { s.patrol(ctx) })
 
 	for {
 		socket, err := ln.Accept()
@@ -146,12 +154,12 @@ func (s *Server) Drain(ctx context.Context) {
 func (s *Server) admit(c *conn) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.cutOff || s.drained != nil || len(s.conns) == maxConnections {
+	if s.cutOff || s.drained != nil {
 		return false
 	}
 	s.conns[c] = struct{}{}
-	if len(s.conns) == maxConnections {
-		s.cfg.Logger.Warn("refusing new clients until some disconnect", "connections", maxConnections)
+	if s.cfg.Topology.Security != nil {
+		s.door.enter(c)
 	}
 	return true
 }
@@ -159,6 +167,7 @@ func (s *Server) admit(c *conn) bool {
 func (s *Server) forget(c *conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.door.leave(c)
 	if delete(s.conns, c); s.drained != nil && len(s.conns) == 0 {
 		close(s.drained)
 	}

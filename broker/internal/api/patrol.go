@@ -1,0 +1,88 @@
+package api
+
+// The patrol closes connections that have outstayed their time, or the credential that let them in.
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"time"
+
+	"github.com/holdfast/holdfast/broker/internal/sasl"
+)
+
+const (
+	patrolEvery = time.Second
+	// idleTimeout closes a connection that has sent nothing, and awaits nothing. It is the default of
+	// Kafka's connections.max.idle.ms, and clients close theirs a minute sooner.
+	idleTimeout = 10 * time.Minute
+	// recertifyEvery is how often a connection's certificate is put to the present authorities.
+	recertifyEvery = 5 * time.Minute
+)
+
+var errIdle = fmt.Errorf("it has been idle for %s", idleTimeout)
+
+// grounds are why a client is believed: a proof or a chain. Once made, they belong to the patrol.
+type grounds struct {
+	proof *sasl.Proof
+	chain []*x509.Certificate
+	// due is when the chain is next verified.
+	due time.Time
+}
+
+func certified(chain []*x509.Certificate, now time.Time) *grounds {
+	g := &grounds{chain: chain, due: now.Add(recertifyEvery)}
+	if expiry := chain[0].NotAfter; expiry.Before(g.due) {
+		g.due = expiry
+	}
+	return g
+}
+
+func (s *Server) patrol(ctx context.Context) {
+	ticker := time.NewTicker(patrolEvery)
+	defer ticker.Stop()
+	type post struct {
+		conn  *conn
+		place place
+	}
+	var round []post
+	for {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+		s.mu.Lock()
+		for c := range s.conns {
+			round = append(round, post{c, c.place})
+		}
+		s.mu.Unlock()
+		now := time.Now()
+		for _, p := range round {
+			if err := s.inspect(p.conn, p.place, now); err != nil {
+				p.conn.expel(err)
+			}
+		}
+		clear(round)
+		round = round[:0]
+	}
+}
+
+func (s *Server) inspect(c *conn, p place, now time.Time) error {
+	switch g := p.grounds; {
+	case p.waiting != nil && now.Sub(p.since) >= loginTimeout:
+		return errLoginTooOld
+	case c.idle(now) >= idleTimeout:
+		return errIdle
+	case g == nil:
+	case g.proof != nil:
+		if !g.proof.Holds(s.cfg.Metadata.View().View) {
+			return fmt.Errorf("the user %s was deleted, or has a new password", g.proof.User)
+		}
+	case now.After(g.due):
+		*g = *certified(g.chain, now)
+		return s.cfg.Topology.Identity().Who(&tls.ConnectionState{PeerCertificates: g.chain}).Flaw
+	}
+	return nil
+}

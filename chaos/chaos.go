@@ -23,6 +23,8 @@ const (
 	// ErrorPrefix is what the executable must print before the error that ends it, so that Up can
 	// tell a server's error from its log.
 	ErrorPrefix = deploy.ErrorPrefix
+	// User is the ordinary user that Up gives a secure deployment.
+	User = deploy.User
 	// MaxRTT is the longest round trip between sites.
 	MaxRTT = wan.MaxRTT
 
@@ -53,7 +55,12 @@ type Local struct {
 	// Started counts the processes that Up had to start, out of Processes.
 	Started, Processes int
 	Status             failover.Status
+	// Clients is nil without security.
+	Clients *ClientFiles
 }
+
+// ClientFiles are what clients need of a secure deployment.
+type ClientFiles = deploy.ClientFiles
 
 // Up starts whichever of the folder's processes are not running, on their old data and ports, and
 // returns once the deployment serves. If one of them ends before that, Up stops the others that it
@@ -71,10 +78,14 @@ func Up(ctx context.Context, c UpConfig) (Local, error) {
 		return Local{}, err
 	}
 	defer d.Close()
-	return Local{
+	local := Local{
 		Config:  filepath.Join(d.Dir, ConfigFile),
 		Started: len(d.Started), Processes: len(d.Processes), Status: d.StatusAtStart,
-	}, nil
+	}
+	if d.Secure() {
+		local.Clients = new(d.ClientFiles())
+	}
+	return local, nil
 }
 
 // Brokers lists the process ids of the brokers that are running from a folder that Up wrote. Any other folder has none.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -28,7 +29,8 @@ With --rtt, one more process carries all traffic between the sites, and delays i
 directly. A folder keeps the round trip that it began with.
 
 With --secure, every address speaks TLS, and every client must log in. The folder gets certs/, and commands go by
-certs/admin.pem. A folder keeps this choice too.`,
+certs/admin.pem. The user ` + chaos.User + ` may use any topic, group and transactional id; clients/ has its password, and settings for
+Java and librdkafka. A folder keeps this choice too.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if config.Dir, err = deploymentDir(cmd); err != nil {
@@ -65,6 +67,9 @@ func up(ctx context.Context, config chaos.UpConfig) error {
 		fmt.Printf("Started %d of %d processes.\n", local.Started, local.Processes)
 	}
 	fmt.Printf("%s\n\nbootstrap  %s\nconfig     %s\n\n", headline(local.Status), local.Status.Bootstrap, local.Config)
+	if local.Clients != nil {
+		printClientUse(*local.Clients, local.Status.Bootstrap)
+	}
 
 	if config.Detach {
 		down := "holdfast down"
@@ -81,4 +86,19 @@ func up(ctx context.Context, config chaos.UpConfig) error {
 		return nil
 	}
 	return errors.Join(err, down(context.WithoutCancel(ctx), config.Dir))
+}
+
+func printClientUse(files chaos.ClientFiles, bootstrap string) {
+	broker, _, _ := strings.Cut(bootstrap, ",")
+	fmt.Printf(`It is secure. holdfast's commands go as the operator. Clients log in as %s, whose password is in
+%s:
+
+  kcat -F %s -L
+  kafka-topics.sh --bootstrap-server %s --command-config %s --list
+
+Kafka's tools can go as the operator too:
+
+  kafka-acls.sh --bootstrap-server %[4]s --command-config %[6]s --list
+
+`, chaos.User, files.Password, shellWord(files.Librdkafka), broker, shellWord(files.Java), shellWord(files.Admin))
 }

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/holdfast/holdfast/chaos/internal/wan"
 	"github.com/holdfast/holdfast/regions"
@@ -110,6 +111,9 @@ func configure(dir string, o Options) (*regions.Topology, Processes, error) {
 
 // create writes the configuration last, so that a folder which has one also has the WAN and certificates it was meant to.
 func create(dir string, o Options) error {
+	if o.Secure && strings.ContainsAny(dir, "\r\n") {
+		return fmt.Errorf("%w: the clients' files cannot name the folder %q, which has a line break; choose another --dir", regions.ErrInvalid, dir)
+	}
 	t := o.topology()
 	data, err := t.Marshal()
 	if err != nil {

@@ -76,6 +76,10 @@ func TestAFolderKeepsItsShape(t *testing.T) {
 		{Options{}, Options{RTT: rtt}, "has no WAN"},
 		{Options{RTT: rtt}, Options{RTT: 2 * rtt}, "round trip of 30ms"},
 		{Options{RTT: rtt}, Options{RTTGiven: true}, "round trip of 30ms"},
+		{Options{Secure: true, RTT: rtt}, Options{}, ""},
+		{Options{}, Options{SecureGiven: true}, ""},
+		{Options{}, Options{Secure: true}, "has no security"},
+		{Options{Secure: true}, Options{SecureGiven: true}, "is secure"},
 		{Options{}, Options{Stretched: true}, "not stretched"},
 		{Options{}, Options{Policy: policy}, "another policy"},
 	} {
@@ -90,6 +94,18 @@ func TestAFolderKeepsItsShape(t *testing.T) {
 			}
 		} else if err != nil || len(all.With(WAN)) == 1 != c.first.wantsWAN() {
 			t.Errorf("%+v: %v (%v)", c, all, err)
+		}
+	}
+}
+
+func TestASecureFolderIsNotFoundedOnWhatCannotServe(t *testing.T) {
+	for name, refusal := range map[string]string{certificateFolder: "may be another group's", "two\nlines/" + certificateFolder: "line break"} {
+		there := filepath.Join(t.TempDir(), name)
+		must(t, os.MkdirAll(there, 0o755))
+		_, _, err := configure(filepath.Dir(there), Options{Secure: true, BasePort: sparePorts(t)})
+		mentions(t, err, refusal)
+		if left, err := os.ReadDir(filepath.Dir(there)); err != nil || len(left) != 1 {
+			t.Errorf("the folder has %v (%v)", left, err)
 		}
 	}
 }

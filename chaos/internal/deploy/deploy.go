@@ -62,8 +62,9 @@ type Deployment struct {
 	client  *failover.Client
 	// member goes by a server's certificate, and operator by the one that commands take.
 	member, operator *regions.Topology
-	// tls is nil without security.
-	tls *auth.TLS
+	// tls and login are nil without security.
+	tls   *auth.TLS
+	login *auth.Login
 }
 
 // Up starts the folder's processes that are not running, and returns once the deployment serves. A
@@ -165,6 +166,9 @@ func (d *Deployment) start(ctx context.Context) (err error) {
 	err = d.spawnAll(d.Started)
 	if err == nil {
 		err = d.awaitStart(ctx, occasion)
+	}
+	if err == nil && d.Secure() {
+		err = d.admitUser(ctx, occasion)
 	}
 	if err != nil {
 		return errors.Join(err, d.Started.Stop())

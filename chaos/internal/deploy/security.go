@@ -2,9 +2,11 @@ package deploy
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 
@@ -52,6 +54,11 @@ func (d *Deployment) dialEtcd(members Processes) (*clientv3.Client, error) {
 	return clientv3.New(clientv3.Config{
 		Endpoints: members.Addresses(), Logger: zap.NewNop(), DialOptions: []grpc.DialOption{metadata.Dialer(d.member.Identity())},
 	})
+}
+
+// Dial connects to a broker as the operator.
+func (d *Deployment) Dial(ctx context.Context, broker *Process) (net.Conn, error) {
+	return d.operator.Identity().Dial(ctx, broker.Address)
 }
 
 // Secure reports whether the deployment has security.

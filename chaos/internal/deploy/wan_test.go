@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,9 +16,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/holdfast/holdfast/failover"
+	"github.com/holdfast/holdfast/internal/auth"
 )
 
-func TestADeploymentOverAWAN(t *testing.T) {
+func TestASecureDeploymentOverAWAN(t *testing.T) {
 	if testing.Short() {
 		t.Skip("runs a whole deployment")
 	}
@@ -27,7 +30,7 @@ func TestADeploymentOverAWAN(t *testing.T) {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
 	defer cancel()
-	d, err := Up(ctx, Options{Dir: t.TempDir(), Executable: executable, BasePort: sparePorts(t), Tied: true, RTT: rtt})
+	d, err := Up(ctx, Options{Dir: t.TempDir(), Executable: executable, BasePort: sparePorts(t), Tied: true, RTT: rtt, Secure: true})
 	must(t, err)
 	defer d.Close()
 	defer func() { must(t, d.Processes.Kill()) }()
@@ -37,7 +40,8 @@ func TestADeploymentOverAWAN(t *testing.T) {
 		must(t, err)
 	}
 
-	client, err := kgo.NewClient(kgo.SeedBrokers(d.Processes.With(Broker).Addresses()...), kgo.DefaultProduceTopic("t"), kgo.ProducerLinger(0))
+	expectSecretsKept(t, d)
+	client, err := kgo.NewClient(append(d.AsUser(), kgo.SeedBrokers(d.Processes.With(Broker).Addresses()...), kgo.DefaultProduceTopic("t"), kgo.ProducerLinger(0))...)
 	must(t, err)
 	defer client.Close()
 	_, err = kadm.NewClient(client).CreateTopic(ctx, 1, 3, nil, "t")
@@ -73,7 +77,42 @@ func TestADeploymentOverAWAN(t *testing.T) {
 	}
 	must(t, d.CompareReplicas())
 
+	again, err := Up(ctx, Options{Dir: d.Dir, Executable: executable, Tied: true})
+	must(t, err)
+	if again.Close(); *again.Login() != *d.Login() {
+		t.Error("a second start changed the user's password")
+	}
+
 	if stopped, err := Down(ctx, d.Dir); err != nil || len(stopped) != 17 {
 		t.Errorf("Down stopped %v (%v)", stopped, err)
+	}
+}
+
+// expectSecretsKept requires that the clients' files are their owner's alone, and that no other file has the password.
+func expectSecretsKept(t *testing.T, d *Deployment) {
+	files := d.ClientFiles()
+	for _, path := range []string{files.Password, files.Java, files.Librdkafka, files.Admin} {
+		if info, err := os.Stat(path); err != nil || info.Mode() != 0o600 {
+			t.Errorf("%s is %v (%v)", path, info, err)
+		}
+	}
+	for path, want := range map[string]string{files.Java: "User:" + User, files.Librdkafka: "User:" + User, files.Admin: "User:CN=admin"} {
+		credentials, err := auth.Load(path)
+		must(t, err)
+		client, err := kgo.NewClient(append(credentials.Options(), kgo.SeedBrokers(d.Processes.With(Broker).Addresses()...))...)
+		must(t, err)
+		if err := client.Ping(t.Context()); err != nil || credentials.Principal() != want {
+			t.Errorf("%s is for %s (%v)", path, credentials.Principal(), err)
+		}
+		client.Close()
+	}
+	public := []string{filepath.Join(d.Dir, ConfigFile), filepath.Join(d.Dir, ProcessesFile)}
+	for _, p := range d.Processes {
+		public = append(public, p.LogFile(), filepath.Join(d.Dir, p.Config))
+	}
+	for _, path := range public {
+		if text, err := os.ReadFile(path); err != nil || strings.Contains(string(text), string(d.Login().Password)) {
+			t.Errorf("%s has the password, or cannot be read (%v)", path, err)
+		}
 	}
 }

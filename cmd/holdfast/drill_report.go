@@ -43,7 +43,7 @@ func writePage(path string, report chaos.Report, command string) error {
 // repeatCommand is the command line that makes the same choices again.
 func repeatCommand(cmd *cobra.Command, config chaos.DrillConfig) string {
 	command := fmt.Sprintf("holdfast drill %s --seed %d", config.Name, config.Seed)
-	for _, name := range append(drillOptions(), "rtt", "client-defaults", "max-rto") {
+	for _, name := range append(drillOptions(), "rtt", "client-defaults", "max-rto", "secure") {
 		if flag := cmd.Flags().Lookup(name); flag.Changed {
 			command += fmt.Sprintf(" --%s=%s", name, flag.Value)
 		}
@@ -92,6 +92,9 @@ func drillPage(p *page, r chaos.Report) {
 		}
 		if r.Leaders != "" {
 			p.line("leaders\t%s", r.Leaders)
+		}
+		if r.Secure {
+			p.line("security\tTLS, SCRAM logins and ACLs; %d requests were refused, as they had to be", r.Refusals)
 		}
 		p.line("")
 	}

@@ -38,7 +38,8 @@ func (u user) drill(want map[string]any, args ...string) (result, map[string]any
 func TestZoneLoss(t *testing.T) {
 	r, report := newUser(t).drill(map[string]any{
 		"active": "west", "term": 2.0, "promotions": 1.0, "etcd_leader": "east-etcd", "controller": "east-controller",
-	}, "zone-loss", "--leaders", "in-zone")
+		"secure": true, "refusals": 6.0 * (6 + 3), // six kinds, at six brokers before and three after
+	}, "zone-loss", "--leaders", "in-zone", "--secure")
 	for field, least := range map[string]float64{"acked": 100_000, "in_flight_at_fault": 1, "commits_acked": 1, "rto_ms": 1} {
 		if n, _ := report[field].(float64); n < least {
 			t.Errorf("%s is %v, want at least %v", field, report[field], least)
@@ -51,7 +52,7 @@ func TestZoneLoss(t *testing.T) {
 
 func TestBrokerLoss(t *testing.T) {
 	newUser(t).drill(map[string]any{
-		"active": "east", "term": 1.0, "promotions": 0.0, "rtt_ms": 0.0,
+		"active": "east", "term": 1.0, "promotions": 0.0, "rtt_ms": 0.0, "secure": false,
 		"faults": 4.0, "faults_by_kind": map[string]any{"kill": 2.0, "wipe": 2.0},
 	}, "broker-loss")
 }
@@ -139,6 +140,7 @@ func TestADrillRefusesBadFlagsBeforeItStarts(t *testing.T) {
 		"wan-cut --rtt -1ms":                  "out of range",
 		"wan-cut --rtt 1h":                    "out of range",
 		"pair-workers --rtt 10ms":             "leave out --rtt",
+		"pair-workers --secure":               "leave out --secure",
 		"pair-failover --config a.yaml":       "kills processes",
 		"pair-switchover --yes":               "only to pair-switchover with --config",
 		"pair-switchover --config=":           "--config is empty",

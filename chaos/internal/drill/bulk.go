@@ -3,7 +3,6 @@ package drill
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -14,7 +13,6 @@ import (
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/mirror"
-	"github.com/holdfast/holdfast/regions"
 )
 
 const (
@@ -35,9 +33,9 @@ type bulk struct {
 
 // newBulk creates a topic with settings of the form key=value. The caller closes it.
 func (r *run) newBulk(name string, recordBytes int, settings ...string) *bulk {
-	client, err := kgo.NewClient(kgo.SeedBrokers(r.servers.With(deploy.Broker).Addresses()...), kgo.ClientID(name),
+	client, err := kgo.NewClient(append(r.deployment.AsUser(), kgo.SeedBrokers(r.servers.With(deploy.Broker).Addresses()...), kgo.ClientID(name),
 		kgo.DefaultProduceTopic(name), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression()),
-		kgo.MaxBufferedBytes(bulkBuffered), kgo.MetadataMinAge(250*time.Millisecond))
+		kgo.MaxBufferedBytes(bulkBuffered), kgo.MetadataMinAge(250*time.Millisecond))...)
 	r.must(err)
 	configs := map[string]*string{}
 	for _, setting := range settings {
@@ -93,15 +91,9 @@ func (r *run) pour(b *bulk, rate int) (stop func() (bytes int)) {
 	}
 }
 
-func (r *run) topology() *regions.Topology {
-	t, err := regions.Load(filepath.Join(r.deployment.Dir, deploy.ConfigFile))
-	r.must(err)
-	return t
-}
-
 // expectVerified requires that verify finds every partition the same in both regions.
 func (r *run) expectVerified() {
-	verifier, err := mirror.NewVerifier(r.topology())
+	verifier, err := mirror.NewVerifier(r.deployment.Operator())
 	r.must(err)
 	defer verifier.Close()
 	began := time.Now()

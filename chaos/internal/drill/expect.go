@@ -116,7 +116,7 @@ func (r *run) expectEqualReplicas() {
 // findCompacted notes the topics whose replicas may come to differ in their bytes.
 func (r *run) findCompacted() {
 	r.await(statusLimit, func() (err error) {
-		r.compacted, err = workload.Compacted(r.ctx, r.servers.With(deploy.Broker).Addresses())
+		r.compacted, err = workload.Compacted(r.ctx, r.servers.With(deploy.Broker).Addresses(), r.deployment.AsUser()...)
 		return err
 	})
 }

@@ -121,7 +121,7 @@ func (r *run) play(dir string) error {
 	r.step("seed %d; starting a deployment in %s, on ports %d-%d, with %v between sites", r.config.Seed, dir, basePort, basePort+deploy.Ports-1, r.config.RTT)
 	d, err := deploy.Up(r.ctx, deploy.Options{
 		Dir: dir, Executable: r.config.Executable, BasePort: basePort, Tied: true, Failpoints: !r.plan.bare,
-		RTT: r.config.RTT, WAN: r.plan.wan, Stretched: r.plan.stretched, Policy: r.plan.policy,
+		RTT: r.config.RTT, WAN: r.plan.wan, Stretched: r.plan.stretched, Policy: r.plan.policy, Secure: r.config.Secure,
 	})
 	if err != nil {
 		return err
@@ -130,6 +130,9 @@ func (r *run) play(dir string) error {
 	r.deployment, r.servers = d, d.Processes.With(deploy.Etcd, deploy.Broker, deploy.Mirror, deploy.Controller)
 	r.configFile = filepath.Join(d.Dir, deploy.ConfigFile)
 	r.step("%d processes are up; %s is active and protected", len(r.servers), d.StatusAtStart.Active)
+	if r.config.Secure {
+		r.step("every address speaks TLS, and the clients log in as %s by %s, under ACLs", deploy.User, d.Login().Mechanism)
+	}
 
 	watching, stop := context.WithCancel(r.ctx)
 	var watcher sync.WaitGroup
@@ -150,7 +153,7 @@ func (r *run) play(dir string) error {
 	return r.dismantle(finished)
 }
 
-// dismantle looks for crashes, and ends the processes.
+// dismantle looks for crashes and leaks, and ends the processes.
 func (r *run) dismantle(finished bool) error {
 	if finished {
 		r.fail(r.unbidden())
@@ -162,6 +165,7 @@ func (r *run) dismantle(finished bool) error {
 			}
 		}
 	}
+	r.expectDiscretion()
 	return r.deployment.Processes.Kill()
 }
 
@@ -169,6 +173,7 @@ func (r *run) dismantle(finished bool) error {
 func (r *run) act() {
 	if r.plan.bare {
 		r.plan.script(r)
+		r.expectGuarded()
 		return
 	}
 	rate := cmp.Or(r.plan.rate, steadyRate)
@@ -179,6 +184,7 @@ func (r *run) act() {
 	r.plan.script(r)
 	r.restore()
 	r.expectReign()
+	r.expectGuarded()
 }
 
 func (r *run) judge() error {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
 	"github.com/holdfast/holdfast/internal/batch"
+	"github.com/holdfast/holdfast/internal/trust"
 )
 
 const (
@@ -36,7 +37,7 @@ type pinned struct {
 
 // pin connects to the active's brokers, and proves that they acknowledge this producer's writes.
 func (r *run) pin(brokers deploy.Processes) *pinned {
-	client, err := kgo.NewClient(kgo.SeedBrokers(brokers.Addresses()...))
+	client, err := kgo.NewClient(append(r.deployment.AsUser(), kgo.SeedBrokers(brokers.Addresses()...))...)
 	r.must(err)
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(r.ctx, stallLimit)
@@ -45,7 +46,11 @@ func (r *run) pin(brokers deploy.Processes) *pinned {
 	r.must(err)
 
 	p := &pinned{run: r, brokers: brokers}
-	p.dial()
+	for _, b := range brokers {
+		conn, err := p.dial(b)
+		r.must(err)
+		p.conns = append(p.conns, conn)
+	}
 	r.await(stallLimit, func() error {
 		p.send()
 		acked := 0
@@ -63,21 +68,16 @@ func (r *run) pin(brokers deploy.Processes) *pinned {
 	return p
 }
 
-// dial replaces the connections.
-func (p *pinned) dial() {
-	p.close()
-	p.conns = nil
-	dialer := net.Dialer{Timeout: stallLimit}
-	for _, b := range p.brokers {
-		conn, err := dialer.DialContext(p.ctx, "tcp", b.Address)
-		p.must(err)
-		p.conns = append(p.conns, conn)
-	}
+// dial goes by the operator's certificate, which needs no exchange to log in.
+func (p *pinned) dial(broker *deploy.Process) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(p.ctx, stallLimit)
+	defer cancel()
+	return p.deployment.Dial(ctx, broker)
 }
 
 func (p *pinned) close() {
 	for _, conn := range p.conns {
-		conn.Close()
+		trust.Cut(conn)
 	}
 }
 
@@ -160,13 +160,18 @@ func (p *pinned) expectHungUp() {
 
 // expectTurnedAway connects anew and writes, and requires that every broker hangs up again.
 func (p *pinned) expectTurnedAway() {
-	p.dial()
-	p.step("connected to %v again", p.brokers)
-	for _, conn := range p.conns {
-		// A broker may hang up before the write.
-		if _, err := conn.Write(p.frame()); !errors.Is(err, syscall.ECONNRESET) && !errors.Is(err, syscall.EPIPE) {
+	for i, b := range p.brokers {
+		conn, err := p.dial(b)
+		if err == nil {
+			trust.Cut(p.conns[i])
+			p.conns[i] = conn
+			_, err = conn.Write(p.frame())
+		}
+		// A broker may hang up before the write, or within TLS's handshake. That leaves the old, ended connection.
+		if !errors.Is(err, syscall.ECONNRESET) && !errors.Is(err, syscall.EPIPE) && !errors.Is(err, io.EOF) {
 			p.must(err)
 		}
 	}
+	p.step("connected to %v again", p.brokers)
 	p.expectHungUp()
 }

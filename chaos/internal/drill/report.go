@@ -30,6 +30,10 @@ type Report struct {
 	Seed    uint64 `json:"seed"`
 	// RTT is the round trip between sites, in milliseconds.
 	RTT int64 `json:"rtt_ms"`
+	// Secure is set if the deployment had TLS, logins and ACLs. Refusals counts the requests that it then had
+	// to turn away, and did.
+	Secure   bool `json:"secure"`
+	Refusals int  `json:"refusals,omitempty"`
 
 	Faults       int           `json:"faults"`
 	FaultsByKind map[Fault]int `json:"faults_by_kind"`

@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast/holdfast/chaos/internal/page"
 	"github.com/holdfast/holdfast/chaos/internal/workload"
 	"github.com/holdfast/holdfast/failover"
+	"github.com/holdfast/holdfast/internal/auth"
 	"github.com/holdfast/holdfast/internal/stream"
 )
 
@@ -39,6 +40,8 @@ type run struct {
 	deployment *deploy.Deployment
 	// configFile is what the commands are given.
 	configFile string
+	// guest is nil until a secure deployment has that user.
+	guest *auth.Login
 	// pair is nil unless the clusters are one.
 	pair *pairRun
 	// servers is every process but the WAN.
@@ -88,9 +91,9 @@ func newRun(ctx context.Context, c Config, p plan) *run {
 		ctx: ctx, config: c, plan: p, rng: seeded(c.Seed), reign: reign{east, 1},
 		harm: noHarm(),
 		report: Report{
-			Drill: c.Name, Seed: c.Seed, RTT: c.RTT.Milliseconds(), ClientDefaults: c.ClientDefaults,
+			Drill: c.Name, Seed: c.Seed, RTT: c.RTT.Milliseconds(), ClientDefaults: c.ClientDefaults, Secure: c.Secure,
 			Failures: []string{}, FaultsByKind: map[Fault]int{},
-			page: page.Page{Description: p.Description, Began: time.Now(), RTT: c.RTT},
+			page: page.Page{Description: p.Description, Began: time.Now(), RTT: c.RTT, Secure: c.Secure},
 		},
 	}
 }

@@ -59,11 +59,11 @@ func switchover(r *run) {
 	brokers := r.servers.With(deploy.Broker).Addresses()
 	async, err := workload.Start(r.ctx, workload.Config{
 		Bootstrap: r.brokers(east).Addresses(), Topic: "drill-async", Settings: map[string]string{metadata.ProtectionConfig: string(decide.Async)},
-		Rate: steadyRate, ClientDefaults: r.config.ClientDefaults, Impatient: true,
+		Rate: steadyRate, ClientDefaults: r.config.ClientDefaults, Impatient: true, Credentials: r.deployment.AsUser(),
 	})
 	r.must(err)
 	defer async.Close()
-	probe, err := workload.StartProbe(r.ctx, brokers)
+	probe, err := workload.StartProbe(r.ctx, brokers, r.deployment.AsUser()...)
 	r.must(err)
 	defer probe.Stop()
 	awaitAsync := func() {

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
-	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
@@ -25,7 +25,8 @@ func lastSite(r *run) {
 	r.expectNoEtcd()
 	r.expectSilence(signalDelay)
 
-	r.followAct("etcd-quorum-loss", strings.NewReplacer("REGION", west, "MEMBER", r.servers.In(west).With(deploy.Etcd)[0].Name))
+	member := r.servers.In(west).With(deploy.Etcd)[0].Name
+	r.followAct("etcd-quorum-loss", member, strings.NewReplacer("REGION", west, "MEMBER", member))
 	r.awaitRecovery()
 	r.reign = reign{west, recoveredTerm}
 	r.expectReign()
@@ -40,7 +41,8 @@ func lastSite(r *run) {
 }
 
 // followAct runs the commands of a runbook's Act section as its reader would, answering yes.
-func (r *run) followAct(runbook string, placeholders *strings.Replacer) {
+// They go by the named certificate.
+func (r *run) followAct(runbook, certificate string, placeholders *strings.Replacer) {
 	page, _ := runbooks.Find(runbook)
 	_, section, _ := strings.Cut(page.Text, "\n## Act\n")
 	section, _, _ = strings.Cut(section, "\n## ")
@@ -50,7 +52,7 @@ func (r *run) followAct(runbook string, placeholders *strings.Replacer) {
 		if !isCommand {
 			continue
 		}
-		args := append(strings.Fields(words), "--yes", "--config", filepath.Join(r.deployment.Dir, deploy.ConfigFile))
+		args := slices.Concat(strings.Fields(words), []string{"--yes"}, r.commandFlags(certificate))
 		if out, err := exec.CommandContext(r.ctx, r.config.Executable, args...).CombinedOutput(); err != nil {
 			r.must(fmt.Errorf("%s: %w\n%s", strings.TrimSpace(line), err, out))
 		}

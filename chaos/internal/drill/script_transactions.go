@@ -20,7 +20,9 @@ var banking = regions.Policy{
 // promotion, so every transaction must stay whole.
 func transactions(r *run) {
 	brokers := r.servers.With(deploy.Broker).Addresses()
-	bank, err := workload.OpenBank(r.ctx, workload.BankConfig{Bootstrap: brokers, Seed: r.config.Seed, ClientDefaults: r.config.ClientDefaults})
+	bank, err := workload.OpenBank(r.ctx, workload.BankConfig{
+		Bootstrap: brokers, Credentials: r.deployment.AsUser(), Seed: r.config.Seed, ClientDefaults: r.config.ClientDefaults,
+	})
 	r.must(err)
 	r.bank = bank
 	r.awaitBank()

@@ -24,7 +24,7 @@ const (
 func (r *run) startLoad(rate int) {
 	load, err := workload.Start(r.ctx, workload.Config{
 		Bootstrap: r.brokers(east).Addresses(), Rate: rate, ClientDefaults: r.config.ClientDefaults, Impatient: !r.plan.bare,
-		Settings: r.plan.settings(),
+		Settings: r.plan.settings(), Credentials: r.deployment.AsUser(),
 	})
 	r.must(err)
 	r.load = load
@@ -33,6 +33,7 @@ func (r *run) startLoad(rate int) {
 	r.mu.Unlock()
 	r.step("producers and a consumer group are running at %d records a second, bootstrapped from %s only", rate, east)
 	r.awaitService()
+	r.expectGuarded()
 }
 
 // awaitAcks waits until that many more records have been acknowledged.

@@ -35,7 +35,7 @@ func (r *run) flipOnLeader(brokers deploy.Processes) wound {
 	rng := seeded(r.rng.Uint64())
 	var leaders map[stream.Partition]string
 	r.await(statusLimit, func() (err error) {
-		leaders, err = workload.Leaders(r.ctx, brokers.Addresses())
+		leaders, err = workload.Leaders(r.ctx, brokers.Addresses(), r.deployment.AsUser()...)
 		for partition, address := range leaders {
 			if !slices.Contains(brokers.Addresses(), address) {
 				return fmt.Errorf("%v is led from %s, and not by one of %v", partition, address, brokers)

@@ -27,8 +27,8 @@ func TestAnApplicationClosesWhileATransactionWaitsForALostCluster(t *testing.T) 
 		waiting.Store(true)
 		return nil, kgo.ErrClientClosed, true // Any error drops the connection.
 	})
-	c := Cluster{kafka.Endpoint{Bootstrap: lost.ListenAddrs()}, defaultTopic}
-	a, err := StartApplication(context.Background(), ApplicationConfig{Active: c, Standby: c, Group: defaultTopic, Rate: 100, Transactions: true})
+	c := Cluster{kafka.Endpoint{Bootstrap: lost.ListenAddrs()}, DefaultTopic}
+	a, err := StartApplication(context.Background(), ApplicationConfig{Active: c, Standby: c, Group: DefaultTopic, Rate: 100, Transactions: true})
 	if err != nil {
 		t.Fatal(err)
 	}

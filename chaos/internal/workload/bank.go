@@ -72,6 +72,8 @@ func shelfOf(e history.Entry) history.Shelf {
 type BankConfig struct {
 	// Bootstrap is all that the clients are told. It must span the regions, since new ones start at any time.
 	Bootstrap []string
+	// Credentials are the clients' options for TLS and SASL.
+	Credentials []kgo.Opt
 	// Seed fixes each client's transfers, and how it ends them.
 	Seed uint64
 	// ClientDefaults leaves franz-go's MetadataMinAge and retry backoff alone.
@@ -143,7 +145,7 @@ func (b *Bank) options(name string, more ...kgo.Opt) []kgo.Opt {
 	if !b.config.ClientDefaults {
 		options = append(options, eagerOptions()...)
 	}
-	return append(options, more...)
+	return slices.Concat(options, b.config.Credentials, more)
 }
 
 // closeWithBank has a client closed when the bank is, which fails whatever it waits for. The function

@@ -23,9 +23,9 @@ import (
 const groupsPerRequest = 100
 
 // freshReader is a client with no past. It is always impatient, since a seed may be silent.
-func (r *recorder) freshReader(name string, brokers []string) (*client, error) {
-	return newClient(name, brokers, slices.Concat(eagerOptions(), impatientOptions(), []kgo.Opt{
-		kgo.ConsumeTopics(r.topic), kgo.ConsumeResetOffset(kgo.NoResetOffset().AtStart()),
+func (w *Workload) freshReader(name string, brokers []string) (*client, error) {
+	return newClient(name, brokers, slices.Concat(w.config.Credentials, eagerOptions(), impatientOptions(), []kgo.Opt{
+		kgo.ConsumeTopics(w.topic), kgo.ConsumeResetOffset(kgo.NoResetOffset().AtStart()),
 	}))
 }
 
@@ -49,17 +49,17 @@ func (w *Workload) ReadsAfresh(ctx context.Context, bootstrap []string) error {
 }
 
 // Leaders asks a new client who leads each partition of the default topic, by their addresses.
-func Leaders(ctx context.Context, bootstrap []string) (map[stream.Partition]string, error) {
-	c, err := newClient("leader-finder", bootstrap, impatientOptions())
+func Leaders(ctx context.Context, bootstrap []string, credentials ...kgo.Opt) (map[stream.Partition]string, error) {
+	c, err := newClient("leader-finder", bootstrap, append(impatientOptions(), credentials...))
 	if err != nil {
 		return nil, err
 	}
 	defer c.Close()
-	m, err := kadm.NewClient(c.Client).Metadata(ctx, defaultTopic)
+	m, err := kadm.NewClient(c.Client).Metadata(ctx, DefaultTopic)
 	if err != nil {
 		return nil, err
 	}
-	leaders, t := map[stream.Partition]string{}, m.Topics[defaultTopic]
+	leaders, t := map[stream.Partition]string{}, m.Topics[DefaultTopic]
 	for _, b := range m.Brokers {
 		for _, p := range t.Partitions {
 			if p.Leader == b.NodeID {
@@ -74,8 +74,8 @@ func Leaders(ctx context.Context, bootstrap []string) (map[stream.Partition]stri
 }
 
 // Compacted asks a new client which topics are compacted, the brokers' own included.
-func Compacted(ctx context.Context, bootstrap []string) (ids []stream.TopicID, err error) {
-	c, err := newClient("topic-finder", bootstrap, impatientOptions())
+func Compacted(ctx context.Context, bootstrap []string, credentials ...kgo.Opt) (ids []stream.TopicID, err error) {
+	c, err := newClient("topic-finder", bootstrap, append(impatientOptions(), credentials...))
 	if err != nil {
 		return nil, err
 	}
@@ -98,8 +98,8 @@ func Compacted(ctx context.Context, bootstrap []string) (ids []stream.TopicID, e
 }
 
 // readFinal reads the whole log, and every slot of each group that was committed to.
-func (r *recorder) readFinal(ctx context.Context, brokers []string) (history.Final, error) {
-	c, err := r.freshReader("final-reader", brokers)
+func (w *Workload) readFinal(ctx context.Context, brokers []string) (history.Final, error) {
+	c, err := w.freshReader("final-reader", brokers)
 	if err != nil {
 		return history.Final{}, err
 	}
@@ -108,9 +108,9 @@ func (r *recorder) readFinal(ctx context.Context, brokers []string) (history.Fin
 
 	var final history.Final
 	var wg sync.WaitGroup
-	wg.Go(func() { final.Offsets = readOffsets(ctx, admin, r.topic, r.groups()) })
+	wg.Go(func() { final.Offsets = readOffsets(ctx, admin, w.topic, w.groups()) })
 	// A complaint is in the history already.
-	final.Log, final.Whole, _ = r.readLog(ctx, c, readEnds(ctx, admin, r.topic))
+	final.Log, final.Whole, _ = w.readLog(ctx, c, readEnds(ctx, admin, w.topic))
 	wg.Wait()
 	return final, ctx.Err()
 }

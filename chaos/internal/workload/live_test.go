@@ -98,7 +98,7 @@ func TestWhatGoesWrongIsRecorded(t *testing.T) {
 	if err := w.ReadsAfresh(t.Context(), g.Bootstrap()); err == nil || !strings.Contains(err.Error(), "partition 0 offset 0 was not served") {
 		t.Errorf("with a record missing, a fresh read returned %v", err)
 	}
-	stranger := &kgo.Record{Topic: defaultTopic, Value: []byte("stranger")}
+	stranger := &kgo.Record{Topic: DefaultTopic, Value: []byte("stranger")}
 	if err := connect("stranger").ProduceSync(t.Context(), stranger).FirstErr(); err != nil {
 		t.Fatal(err)
 	}
@@ -126,7 +126,7 @@ func TestAGroupWhoseOffsetIsOutOfRangeComplains(t *testing.T) {
 			moved = time.Now()
 			for _, c := range w.clients {
 				if strings.HasPrefix(c.name, "member") {
-					c.SetOffsets(map[string]map[int32]kgo.EpochOffset{defaultTopic: {0: {Epoch: -1, Offset: 1 << 40}}})
+					c.SetOffsets(map[string]map[int32]kgo.EpochOffset{DefaultTopic: {0: {Epoch: -1, Offset: 1 << 40}}})
 				}
 			}
 		}

@@ -43,8 +43,8 @@ type probed struct {
 func probeTopic(protection string) string { return "probe-" + protection }
 
 // StartProbe creates a sync and an async topic, and returns once all their partitions take writes.
-func StartProbe(ctx context.Context, brokers []string) (*Probe, error) {
-	admin, err := newClient("probe", brokers, eagerOptions())
+func StartProbe(ctx context.Context, brokers []string, credentials ...kgo.Opt) (*Probe, error) {
+	admin, err := newClient("probe", brokers, append(eagerOptions(), credentials...))
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +57,7 @@ func StartProbe(ctx context.Context, brokers []string) (*Probe, error) {
 	}
 	p := &Probe{crew: newCrew(ctx), acked: map[probed]time.Time{}}
 	for _, address := range brokers {
-		c, err := newClient("probe", []string{address}, []kgo.Opt{kgo.WithContext(p.crew.ctx)})
+		c, err := newClient("probe", []string{address}, append([]kgo.Opt{kgo.WithContext(p.crew.ctx)}, credentials...))
 		if err != nil {
 			p.Stop()
 			return nil, err

@@ -18,7 +18,7 @@ const salvagedSuffix = ".salvaged"
 // then on allows for stranding.
 func (w *Workload) ReadSalvaged(ctx context.Context, brokers []string, h *history.History) error {
 	topic := w.topic + salvagedSuffix
-	c, err := newClient("salvage-reader", brokers, slices.Concat(eagerOptions(), impatientOptions(), []kgo.Opt{
+	c, err := newClient("salvage-reader", brokers, slices.Concat(w.config.Credentials, eagerOptions(), impatientOptions(), []kgo.Opt{
 		kgo.ConsumeTopics(topic), kgo.ConsumeResetOffset(kgo.NoResetOffset().AtStart()),
 	}))
 	if err != nil {

@@ -19,12 +19,14 @@ import (
 	"github.com/holdfast/holdfast/chaos/internal/history"
 )
 
+// DefaultTopic names a workload's topic and group, unless its Config does.
+const DefaultTopic = "drill"
+
 const (
-	defaultTopic = "drill"
-	partitions   = 12
-	producers    = 4
-	members      = 2
-	committers   = 4
+	partitions = 12
+	producers  = 4
+	members    = 2
+	committers = 4
 
 	// patience is how long a fresh reader goes on without progress.
 	patience = 15 * time.Second
@@ -40,8 +42,7 @@ type Config struct {
 	Bootstrap []string
 	// Credentials are the clients' options for TLS and SASL.
 	Credentials []kgo.Opt
-	// Topic names the topic and its consumer group, and defaults to "drill". Workloads with different
-	// ones may share a deployment.
+	// Topic names the topic and its consumer group. Workloads with different ones may share a deployment.
 	Topic string
 	// Settings are the topic's configs, such as holdfast.protection.
 	Settings map[string]string
@@ -100,7 +101,7 @@ func Start(ctx context.Context, config Config) (*Workload, error) {
 	if config.Rate <= 0 {
 		return nil, fmt.Errorf("a workload needs a positive rate, not %d", config.Rate)
 	}
-	w := &Workload{recorder: newRecorder(cmp.Or(config.Topic, defaultTopic)), config: config, readers: newCrew(ctx)}
+	w := &Workload{recorder: newRecorder(cmp.Or(config.Topic, DefaultTopic)), config: config, readers: newCrew(ctx)}
 	w.writers = newCrew(w.readers.ctx)
 	if err := w.start(ctx); err != nil {
 		w.Close()

@@ -30,7 +30,7 @@ func TestEverySideCommitIsTheLastOfSomeSlot(t *testing.T) {
 		for committer := range committers {
 			name, offsets := asideCommit(committer, n)
 			for p := range offsets {
-				if p >= partitions || name == defaultTopic {
+				if p >= partitions || name == DefaultTopic {
 					t.Fatalf("request %d commits to %s, partition %d", n, name, p)
 				}
 				last[history.Slot{Group: name, Partition: p}] = request{committer, n}

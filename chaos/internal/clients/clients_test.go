@@ -58,13 +58,7 @@ func zoneKill(t *testing.T, d *deploy.Deployment, clients []client) {
 	must(t, d.Processes.In("east").Kill())
 	killed := time.Now()
 	west := connect(t, brokers.InRegion("west").Addresses()...)
-	forEach(t, clients, func(t *testing.T, c client) {
-		tr := all[c.name]
-		until(t, func() error { return tr.flowsSince(killed) })
-		tr.finish(t, west)
-		writes, reads := tr.resumed(killed)
-		t.Logf("%d records; writes resumed after %.1f s, and reads after %.1f s", len(tr.rounds)*len(codecs), writes.Seconds(), reads.Seconds())
-	})
+	forEach(t, clients, func(t *testing.T, c client) { all[c.name].outlives(t, killed, west) })
 	written = append(written, writeBatch(t, writer, idle, 0, "d")...)
 	if written[3].offset == 3 {
 		t.Fatal("the promotion left no gap")

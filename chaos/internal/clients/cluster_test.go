@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -42,6 +43,11 @@ func until(t testing.TB, check func() error) {
 }
 
 func deployment(t testing.TB, rtt time.Duration, policy regions.Policy) *deploy.Deployment {
+	return deployWith(t, deploy.Options{RTT: rtt, Policy: policy})
+}
+
+// deployWith fills in where the deployment runs.
+func deployWith(t testing.TB, o deploy.Options) *deploy.Deployment {
 	binary := filepath.Join(t.TempDir(), "holdfast")
 	if out, err := exec.Command("go", "build", "-o", binary, "../../../cmd/holdfast").CombinedOutput(); err != nil {
 		t.Fatalf("build: %v\n%s", err, out)
@@ -49,7 +55,8 @@ func deployment(t testing.TB, rtt time.Duration, policy regions.Policy) *deploy.
 	base, reservation, err := deploy.ReservePorts()
 	must(t, err)
 	t.Cleanup(func() { reservation.Close() })
-	d, err := deploy.Up(t.Context(), deploy.Options{Dir: t.TempDir(), Executable: binary, BasePort: base, Tied: true, RTT: rtt, Policy: policy})
+	o.Dir, o.Executable, o.BasePort, o.Tied = t.TempDir(), binary, base, true
+	d, err := deploy.Up(t.Context(), o)
 	must(t, err)
 	t.Cleanup(func() {
 		d.Close()
@@ -60,19 +67,22 @@ func deployment(t testing.TB, rtt time.Duration, policy regions.Policy) *deploy.
 
 // cluster is Holdfast or Apache Kafka, as the tests see it through franz-go.
 type cluster struct {
-	apache    bool
-	bootstrap []string
-	admin     *kadm.Client
+	apache      bool
+	bootstrap   []string
+	credentials []kgo.Opt
+	admin       *kadm.Client
 }
 
-func connect(t testing.TB, bootstrap ...string) cluster {
-	c := cluster{bootstrap: bootstrap}
+func connect(t testing.TB, bootstrap ...string) cluster { return connectAs(t, nil, bootstrap...) }
+
+func connectAs(t testing.TB, credentials []kgo.Opt, bootstrap ...string) cluster {
+	c := cluster{bootstrap: bootstrap, credentials: credentials}
 	c.admin = kadm.NewClient(c.open(t))
 	return c
 }
 
 func (c cluster) open(t testing.TB, options ...kgo.Opt) *kgo.Client {
-	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(c.bootstrap...), kgo.MetadataMinAge(100*time.Millisecond),
+	client, err := kgo.NewClient(append(slices.Concat(options, c.credentials), kgo.SeedBrokers(c.bootstrap...), kgo.MetadataMinAge(100*time.Millisecond),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
 	must(t, err)
 	t.Cleanup(client.Close)

@@ -30,7 +30,10 @@ type driver interface {
 type client struct {
 	name string
 	// start applies the settings of docs/clients.md if tuned, and otherwise only turns acks on.
-	start func(t testing.TB, j *journal, bootstrap []string, tuned bool) driver
+	start func(t testing.TB, j *journal, bootstrap []string, tuned bool, as access) driver
+	// logsIn means that its driver takes an access, which is as.
+	logsIn bool
+	as     access
 	// idempotent holds with the settings of docs/clients.md.
 	idempotent bool
 	// onlySeeds means that it turns to nobody but its bootstrap list once its connections have broken.
@@ -45,9 +48,9 @@ type client struct {
 }
 
 var goClients = []client{
-	{name: "franz-go", start: startFranz, idempotent: true, commits: true, aborts: true},
-	{name: "sarama", start: startSarama, idempotent: true, commits: true, aborts: true, sendsOffsets: true},
-	{name: "kafka-go", start: startKafkaGo, onlySeeds: true, blind: true, fragile: true},
+	{name: "franz-go", start: startFranz, logsIn: true, idempotent: true, commits: true, aborts: true},
+	{name: "sarama", start: startSarama, logsIn: true, idempotent: true, commits: true, aborts: true, sendsOffsets: true},
+	{name: "kafka-go", start: startKafkaGo, logsIn: true, onlySeeds: true, blind: true, fragile: true},
 }
 
 // record is a value at its place.

@@ -22,8 +22,8 @@ type franzDriver struct {
 	transactional *kgo.Client
 }
 
-func startFranz(t testing.TB, j *journal, bootstrap []string, tuned bool) driver {
-	options := []kgo.Opt{kgo.SeedBrokers(bootstrap...), kgo.RecordPartitioner(kgo.ManualPartitioner())}
+func startFranz(t testing.TB, j *journal, bootstrap []string, tuned bool, as access) driver {
+	options := append(as.Options(), kgo.SeedBrokers(bootstrap...), kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	if tuned {
 		options = append(options,
 			kgo.MetadataMinAge(250*time.Millisecond),

@@ -2,6 +2,7 @@ package clients
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
+	"github.com/segmentio/kafka-go/sasl"
 )
 
 type kafkaGoDriver struct {
@@ -17,16 +19,20 @@ type kafkaGoDriver struct {
 	journal   *journal
 	bootstrap []string
 	tuned     bool
+	tls       *tls.Config
+	mechanism sasl.Mechanism
 	writers   map[string]*kafka.Writer
 }
 
-func startKafkaGo(t testing.TB, j *journal, bootstrap []string, tuned bool) driver {
-	return &kafkaGoDriver{members: newMembers(t), journal: j, bootstrap: bootstrap, tuned: tuned, writers: map[string]*kafka.Writer{}}
+func startKafkaGo(t testing.TB, j *journal, bootstrap []string, tuned bool, as access) driver {
+	mechanism, err := as.forKafkaGo()
+	must(t, err)
+	return &kafkaGoDriver{members: newMembers(t), journal: j, bootstrap: bootstrap, tuned: tuned, tls: as.tls(), mechanism: mechanism, writers: map[string]*kafka.Writer{}}
 }
 
 func (d *kafkaGoDriver) send(topic string, partition int32, codec, value string) error {
 	if d.writers[codec] == nil {
-		transport := &kafka.Transport{}
+		transport := &kafka.Transport{TLS: d.tls, SASL: d.mechanism}
 		d.t.Cleanup(transport.CloseIdleConnections)
 		w := &kafka.Writer{
 			Addr: kafka.TCP(d.bootstrap...), Transport: transport, Topic: topic, RequiredAcks: kafka.RequireAll,
@@ -74,8 +80,9 @@ func (d *kafkaGoDriver) flush() (err error) {
 
 func (d *kafkaGoDriver) join(group, topic string) error {
 	c := kafka.ReaderConfig{Brokers: d.bootstrap, GroupID: group, Topic: topic, IsolationLevel: kafka.ReadCommitted, CommitInterval: time.Second}
+	c.Dialer = &kafka.Dialer{Timeout: kafka.DefaultDialer.Timeout, TLS: d.tls, SASLMechanism: d.mechanism}
 	if d.tuned {
-		c.Dialer, c.SessionTimeout, c.HeartbeatInterval = &kafka.Dialer{Timeout: 3 * time.Second}, 6*time.Second, 2*time.Second
+		c.Dialer.Timeout, c.SessionTimeout, c.HeartbeatInterval = 3*time.Second, 6*time.Second, 2*time.Second
 		c.MaxWait, c.ReadBatchTimeout, c.JoinGroupBackoff = time.Second, 3*time.Second, 250*time.Millisecond
 	}
 	reader := kafka.NewReader(c)

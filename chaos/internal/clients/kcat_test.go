@@ -34,9 +34,13 @@ type kcatProducer struct {
 	waiting []string
 }
 
-func startKcat(t testing.TB, j *journal, bootstrap []string, tuned bool) driver {
+func startKcat(t testing.TB, j *journal, bootstrap []string, tuned bool, as access) driver {
 	// Without -E, kcat itself gives up at a broken connection.
-	args := []string{"-E", "-m", "30", "-b", strings.Join(bootstrap, ",")}
+	args := []string{"-E", "-m", "30"}
+	if as.librdkafka != "" {
+		args = append(args, "-F", as.librdkafka)
+	}
+	args = append(args, "-b", strings.Join(bootstrap, ","))
 	if tuned {
 		for _, setting := range librdkafkaSettings {
 			args = append(args, "-X", setting)

@@ -3,6 +3,7 @@
 package clients
 
 // The drivers in testdata take the bootstrap list and then settings, as name=value, for arguments.
+// JAVA_ACCESS and LIBRDKAFKA_ACCESS name the files of an access, unless they are empty.
 // They read one command a line, which is a method of driver, and answer all but send with "done":
 //
 //	send TOPIC PARTITION CODEC VALUE
@@ -92,15 +93,17 @@ type lineDriver struct {
 }
 
 // scripted starts a driver in testdata with one of the functions of package peers.
-func scripted(run func(testing.TB, string, ...string) *exec.Cmd, script string, settings []string) func(testing.TB, *journal, []string, bool) driver {
-	return func(t testing.TB, j *journal, bootstrap []string, tuned bool) driver {
+func scripted(run func(testing.TB, string, ...string) *exec.Cmd, script string, settings []string) func(testing.TB, *journal, []string, bool, access) driver {
+	return func(t testing.TB, j *journal, bootstrap []string, tuned bool, as access) driver {
 		args := []string{strings.Join(bootstrap, ",")}
 		if tuned {
 			args = append(args, settings...)
 		}
 		d := lineDriver{done: make(chan struct{}, 1)}
+		cmd := run(t, "testdata/"+script, args...)
+		cmd.Env = append(cmd.Environ(), "JAVA_ACCESS="+as.java, "LIBRDKAFKA_ACCESS="+as.librdkafka)
 		var err error
-		d.process, err = startProcess(t, script, run(t, "testdata/"+script, args...), func(line string) {
+		d.process, err = startProcess(t, script, cmd, func(line string) {
 			if line == "done" {
 				d.done <- struct{}{}
 				return

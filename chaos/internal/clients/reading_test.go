@@ -126,7 +126,7 @@ func reading(t *testing.T, c cluster, clients []client) {
 
 	forEach(t, clients, func(t *testing.T, cl client) {
 		j := newJournal()
-		d := cl.start(t, j, c.bootstrap, true)
+		d := cl.start(t, j, c.bootstrap, true, cl.as)
 		for _, s := range specimens {
 			if !c.apache || !s.emptied || !cl.fragile {
 				t.Run(s.topic, func(t *testing.T) { s.read(t, c, cl, d, j) })

@@ -15,19 +15,20 @@ type saramaDriver struct {
 	journal       *journal
 	bootstrap     []string
 	tuned         bool
+	as            access
 	producers     map[string]sarama.AsyncProducer
 	reporting     sync.WaitGroup
 	transactional sarama.SyncProducer
 }
 
-func startSarama(t testing.TB, j *journal, bootstrap []string, tuned bool) driver {
-	d := &saramaDriver{members: newMembers(t), journal: j, bootstrap: bootstrap, tuned: tuned, producers: map[string]sarama.AsyncProducer{}}
+func startSarama(t testing.TB, j *journal, bootstrap []string, tuned bool, as access) driver {
+	d := &saramaDriver{members: newMembers(t), journal: j, bootstrap: bootstrap, tuned: tuned, as: as, producers: map[string]sarama.AsyncProducer{}}
 	t.Cleanup(d.closeProducers)
 	return d
 }
 
 func (d *saramaDriver) config() *sarama.Config {
-	c := sarama.NewConfig()
+	c := d.as.forSarama(sarama.NewConfig())
 	c.Producer.RequiredAcks, c.Producer.Return.Successes, c.Producer.Partitioner = sarama.WaitForAll, true, sarama.NewManualPartitioner
 	c.Consumer.Offsets.Initial, c.Consumer.IsolationLevel = sarama.OffsetOldest, sarama.ReadCommitted
 	if d.tuned {

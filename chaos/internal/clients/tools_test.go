@@ -24,10 +24,15 @@ import (
 type console struct {
 	*testing.T
 	cluster
+	// settings is the file of a client that must prove who it is.
+	settings string
 }
 
 func (c console) try(command string) (string, error) {
 	words := strings.Fields(command)
+	if c.settings != "" {
+		words = append(words, "--command-config", c.settings)
+	}
 	out, err := peers.Tool(c, words[0], append([]string{"--bootstrap-server", strings.Join(c.bootstrap, ",")}, words[1:]...)...)
 	return strings.Join(strings.Fields(out), " "), err
 }
@@ -70,7 +75,7 @@ func TestKafkasTools(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(console{t, group})
+			test(console{T: t, cluster: group})
 		})
 	}
 }

@@ -46,7 +46,7 @@ func roundOf(value string) (round int) {
 
 func startTraffic(t testing.TB, c client, bootstrap []string, tuned bool, topic string, partitions int) *traffic {
 	j := newJournal()
-	tr := &traffic{client: c, driver: c.start(t, j, bootstrap, tuned), journal: j, topic: topic, partitions: int32(partitions)}
+	tr := &traffic{client: c, driver: c.start(t, j, bootstrap, tuned, c.as), journal: j, topic: topic, partitions: int32(partitions)}
 	must(t, tr.driver.join(topic, topic))
 	ctx, cancel := context.WithCancel(t.Context())
 	var sending sync.WaitGroup
@@ -104,6 +104,14 @@ func (tr *traffic) flowsSince(since time.Time) error {
 		return errors.Join(fmt.Errorf("%s has stalled (writes go on: %t)", tr.topic, writes > 0), tr.journal.err())
 	}
 	return nil
+}
+
+// outlives requires that the client goes on after a fault, and then finishes it.
+func (tr *traffic) outlives(t testing.TB, fault time.Time, c cluster) {
+	until(t, func() error { return tr.flowsSince(fault) })
+	tr.finish(t, c)
+	writes, reads := tr.resumed(fault)
+	t.Logf("%d records; writes resumed after %.1f s, and reads after %.1f s", len(tr.rounds)*int(tr.partitions), writes.Seconds(), reads.Seconds())
 }
 
 // finish stops the client, and checks what it reported against what the topic holds.

@@ -15,6 +15,7 @@ var tools = map[string]string{
 	"get-offsets":     "org.apache.kafka.tools.GetOffsetShell",
 	"delete-records":  "org.apache.kafka.tools.DeleteRecordsCommand",
 	"transactions":    "org.apache.kafka.tools.TransactionsCommand",
+	"acls":            "org.apache.kafka.tools.AclCommand",
 	"storage":         "kafka.tools.StorageTool",
 }
 

@@ -13,6 +13,7 @@ import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.errors.WakeupException;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
+import org.apache.kafka.common.utils.Utils;
 
 /** Drives the Java client by the line protocol of process_test.go. */
 public class Driver {
@@ -24,6 +25,10 @@ public class Driver {
     static KafkaProducer<String, String> transactional;
 
     public static void main(String[] args) throws Exception {
+        String access = System.getenv("JAVA_ACCESS");
+        if (!access.isEmpty()) {
+            Utils.loadProps(access).forEach((name, value) -> settings.put((String) name, value));
+        }
         settings.put("bootstrap.servers", args[0]);
         for (String setting : List.of(args).subList(1, args.length)) {
             settings.put(setting.split("=")[0], setting.split("=")[1]);

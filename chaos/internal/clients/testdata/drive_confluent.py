@@ -1,13 +1,16 @@
 """Drives confluent-kafka."""
 
 import functools
+import os
 import threading
 
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from protocol import bootstrap, say, serve, settings
 
-settings = {"bootstrap.servers": bootstrap, **settings}
+with open(os.environ["LIBRDKAFKA_ACCESS"] or os.devnull) as lines:
+    access = dict(line.rstrip("\n").split("=", 1) for line in lines if not line.startswith("#"))
+settings = {**access, "bootstrap.servers": bootstrap, **settings}
 producers = {}
 
 

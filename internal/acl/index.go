@@ -9,23 +9,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// Operations has a bit for each operation, as Kafka's answers do.
-type Operations uint32
-
-// Has reports whether op is among them.
-func (o Operations) Has(op kmsg.ACLOperation) bool { return o&(1<<op) != 0 }
-
-// withImplied adds what an ACL that allows these allows too. One that denies implies nothing.
-func (o Operations) withImplied() Operations {
-	if o&(1<<kmsg.ACLOperationRead|1<<kmsg.ACLOperationWrite|1<<kmsg.ACLOperationDelete|1<<kmsg.ACLOperationAlter) != 0 {
-		o |= 1 << kmsg.ACLOperationDescribe
-	}
-	if o.Has(kmsg.ACLOperationAlterConfigs) {
-		o |= 1 << kmsg.ACLOperationDescribeConfigs
-	}
-	return o
-}
-
 // Index decides as Kafka's StandardAuthorizer does. It never changes. A decision costs a few look-ups, and
 // one more for each length of prefix that the principal's ACLs have.
 type Index struct{ holdings map[holder]*holding }

@@ -1,4 +1,5 @@
-// Package fence stops the producers of topics: with ACLs in Apache Kafka, and with a topic setting in Holdfast.
+// Package fence stops the producers of topics: with ACLs where there are any, and with a topic setting in a
+// Holdfast cluster without security.
 // What it adds to a cluster is first recorded in that cluster's ledger, so anyone can lift it after a crash.
 package fence
 

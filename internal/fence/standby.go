@@ -49,7 +49,8 @@ func Admit(ctx context.Context, l *ledger.Ledger, who string, topics []string) (
 		}
 		shut = nil
 		for _, topic := range topics {
-			if writable[topic] || slices.Contains(s.record(topic).minus(guard{ACLs: s.Fence[acl.Topic(topic)]}).ACLs, denial(topic)) {
+			// A setting is the fence of a Holdfast cluster from before it had security.
+			if writable[topic] || s.record(topic).Setting || slices.Contains(s.record(topic).minus(guard{ACLs: s.Fence[acl.Topic(topic)]}).ACLs, denial(topic)) {
 				shut = append(shut, topic)
 			} else if g, reach := s.narrow(topic); reach != "" {
 				want[topic], reaches[topic] = g, reach

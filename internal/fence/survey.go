@@ -75,6 +75,8 @@ type survey struct {
 	*ledger.Ledger
 	Split
 	recorded map[string]*guard
+	// holdfast is set for a Holdfast cluster without ACLs. One that has them is fenced as Kafka is, since the
+	// setting would also stop workers that come by SASL.
 	holdfast bool
 	// set has, for each topic that a Holdfast cluster has, whether its setting fences it.
 	set map[string]bool

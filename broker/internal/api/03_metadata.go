@@ -28,11 +28,11 @@ func (s *Server) handleMetadata(ctx context.Context, c *call, req *kmsg.Metadata
 		resp.ControllerID = s.cfg.Self.ID
 		resp.Topics = c.describeTopics(view, req, refused)
 		if req.IncludeClusterAuthorizedOperations {
-			resp.AuthorizedOperations = c.authorizedOperations(theCluster, clusterOperations)
+			resp.AuthorizedOperations = c.authorizedOperations(theCluster)
 		}
 		for i, t := range resp.Topics {
 			if req.IncludeTopicAuthorizedOperations && t.Topic != nil && t.ErrorCode != kerr.TopicAuthorizationFailed.Code {
-				resp.Topics[i].AuthorizedOperations = c.authorizedOperations(acl.Topic(*t.Topic), topicOperations)
+				resp.Topics[i].AuthorizedOperations = c.authorizedOperations(acl.Topic(*t.Topic))
 			}
 		}
 		for _, e := range s.endpoints {

@@ -29,7 +29,7 @@ func (s *Server) handleDescribeGroups(ctx context.Context, c *call, req *kmsg.De
 			answer.Group, answer.ErrorCode = id, errorCode(err)
 			answer.State, answer.ProtocolType, answer.Protocol = string(d.State), d.ProtocolType, d.Protocol
 			if req.IncludeAuthorizedOperations && err == nil {
-				answer.AuthorizedOperations = c.authorizedOperations(acl.Group(id), groupOperations)
+				answer.AuthorizedOperations = c.authorizedOperations(acl.Group(id))
 			}
 			for _, m := range d.Members {
 				answer.Members = append(answer.Members, kmsg.DescribeGroupsResponseGroupMember{

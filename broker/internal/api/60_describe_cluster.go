@@ -31,7 +31,7 @@ func (s *Server) handleDescribeCluster(_ context.Context, c *call, req *kmsg.Des
 		view := s.cfg.Metadata.View()
 		resp.ClusterID, resp.ControllerID = view.ClusterID(), s.cfg.Self.ID
 		if req.IncludeClusterAuthorizedOperations {
-			resp.ClusterAuthorizedOperations = c.authorizedOperations(theCluster, clusterOperations)
+			resp.ClusterAuthorizedOperations = c.authorizedOperations(theCluster)
 		}
 		for _, e := range s.endpoints {
 			if live := view.Live(e.id) || e.id == s.self(); live || req.IncludeFencedBrokers {

@@ -83,6 +83,14 @@ func (c *call) needOnTopic(op kmsg.ACLOperation, topic string) error {
 	return c.need(op, acl.Topic(topic))
 }
 
+// authorizedOperations is what answers say that the caller may do. One who may not describe the resource is told nothing.
+func (c *call) authorizedOperations(resource acl.Pattern) int32 {
+	if allowed := c.allowed(resource); allowed.Has(kmsg.ACLOperationDescribe) {
+		return int32(allowed & resource.Operations())
+	}
+	return 0
+}
+
 // aclCache is a broker's index of the ACLs, and its memory of whom they have refused.
 type aclCache struct {
 	// mu is held to replace current, so that each index is built once.

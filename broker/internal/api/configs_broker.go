@@ -26,6 +26,11 @@ func (s *Server) brokerConfigs(resource string) ([]describedConfig, error) {
 	}
 	b, policy := brokers[i], s.cfg.Topology.Policy.Topics
 
+	protocol := "PLAINTEXT"
+	if s.cfg.Topology.Security != nil {
+		protocol = "SASL_SSL"
+	}
+
 	var all []describedConfig
 	source := kmsg.ConfigSourceStaticBrokerConfig
 	add := func(name string, kind kmsg.ConfigType, value any, doc string) {
@@ -35,7 +40,7 @@ func (s *Server) brokerConfigs(resource string) ([]describedConfig, error) {
 			ConfigSynonyms: []configSynonym{{Name: name, Value: &text, Source: source}},
 		})
 	}
-	add("advertised.listeners", kmsg.ConfigTypeList, "PLAINTEXT://"+b.Address, "The broker's address in holdfast.yaml.")
+	add("advertised.listeners", kmsg.ConfigTypeList, protocol+"://"+b.Address, "The broker's address in holdfast.yaml.")
 	add("auto.create.topics.enable", kmsg.ConfigTypeBoolean, policy.AutoCreate, "policy.topics.auto_create in holdfast.yaml.")
 	add("broker.id", kmsg.ConfigTypeInt, b.ID, "The broker's id in holdfast.yaml.")
 	add("broker.rack", kmsg.ConfigTypeString, b.Zone, "The broker's zone in holdfast.yaml.")

@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast/holdfast/internal/tails"
 	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/regions"
 )
 
 // session is what the routes and the shutdown of a registered broker work on.
@@ -35,6 +36,7 @@ func (b *broker) routes() serve.Routes {
 		"GET " + measure.Path:   serve.For(trust.Reader, b.inSession(func(s *session, _ *http.Request) (any, error) { return s.replicas.Measure(), nil })),
 
 		"GET " + metadata.HoldingsPath: serve.For(trust.Member, serve.JSON(b.holdings)),
+		regions.VitalsPattern:          b.Topology.Vitals(b.Name),
 
 		"GET " + tails.ListPath:     serve.For(trust.Reader, b.inSession(listTails)),
 		"POST " + tails.BatchesPath: serve.For(trust.Operator, atMost(maxTailReads, http.HandlerFunc(b.sendTail))),

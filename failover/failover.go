@@ -64,7 +64,7 @@ func runEra(ctx context.Context, cfg Config, store *metadata.Store) error {
 		store.Run,
 		memory.Run,
 		func(ctx context.Context) error {
-			return serve.HTTP(ctx, admin, cfg.Topology.Identity(), routes(ctx, cfg.Topology, store, memory, watch.pair))
+			return serve.HTTP(ctx, admin, cfg.Topology.Identity(), routes(ctx, cfg.Topology, cfg.Name, store, memory, watch.pair))
 		},
 		func(ctx context.Context) error {
 			if err := promote.Found(ctx, cfg.Topology, store, cfg.Logger); err != nil {

@@ -24,7 +24,7 @@ const maxTranslations = 64
 
 // routes are a controller's. None changes anything. ctx lasts as long as the controller. pair is nil unless
 // the group is one.
-func routes(ctx context.Context, t *regions.Topology, store *metadata.Store, memory *recall.Memory, pair *Pair) serve.Routes {
+func routes(ctx context.Context, t *regions.Topology, name string, store *metadata.Store, memory *recall.Memory, pair *Pair) serve.Routes {
 	client := &Client{topology: t, store: store}
 	translation := translationRoute(client.serveTranslation)
 	if pair != nil {
@@ -50,7 +50,8 @@ func routes(ctx context.Context, t *regions.Topology, store *metadata.Store, mem
 			})
 			return status, err
 		})),
-		translationPattern: serve.For(trust.Reader, translation),
+		translationPattern:    serve.For(trust.Reader, translation),
+		regions.VitalsPattern: t.Vitals(name),
 	})
 }
 

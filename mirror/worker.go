@@ -58,6 +58,7 @@ func runEra(ctx context.Context, cfg Config, store *metadata.Store) error {
 		func(ctx context.Context) error {
 			return serve.HTTP(ctx, admin, cfg.Topology.Identity(), serve.Routes{
 				serve.ReadyPath:           serve.Ready(store.Ready),
+				regions.VitalsPattern:     cfg.Topology.Vitals(cfg.Name),
 				"GET " + salvage.AblePath: serve.For(trust.Member, salvage.Able(store)),
 			})
 		},

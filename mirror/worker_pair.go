@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/holdfast/holdfast/internal/serve"
+	"github.com/holdfast/holdfast/regions"
 )
 
 // runPaired copies toward the worker's region whenever that is a standby. It needs no etcd.
@@ -26,6 +27,8 @@ func runPaired(ctx context.Context, cfg Config) error {
 	}
 	defer admin.Close()
 	return serve.Together(ctx,
-		func(ctx context.Context) error { return serve.HTTP(ctx, admin, cfg.Topology.Identity(), nil) },
+		func(ctx context.Context) error {
+			return serve.HTTP(ctx, admin, cfg.Topology.Identity(), serve.Routes{regions.VitalsPattern: cfg.Topology.Vitals(cfg.Name)})
+		},
 		func(ctx context.Context) error { return Copy(ctx, direction) })
 }

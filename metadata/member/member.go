@@ -124,8 +124,9 @@ func (m *member) run(ctx context.Context) error {
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error {
 		return serve.HTTP(ctx, ln, m.topology.Identity(), serve.Routes{
-			"GET " + reportPath: serve.For(trust.Member, http.HandlerFunc(m.serveReport)),
-			"/metrics":          serve.For(trust.Reader, promhttp.Handler()), // etcd registers its metrics globally
+			"GET " + reportPath:   serve.For(trust.Member, http.HandlerFunc(m.serveReport)),
+			"/metrics":            serve.For(trust.Reader, promhttp.Handler()), // etcd registers its metrics globally
+			regions.VitalsPattern: m.topology.Vitals(m.Name),
 		})
 	})
 	tasks.Go(func() error {

@@ -142,7 +142,8 @@ func (v *validator) secret(inFile, inEnv *string, owner, what, example string) {
 	}
 }
 
-func (a Access) credentials() (c auth.Credentials, err error) {
+// Credentials reads the files and the variables that the access names.
+func (a Access) Credentials() (c auth.Credentials, err error) {
 	if a.Properties != "" {
 		return auth.Load(a.Properties)
 	}

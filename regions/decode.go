@@ -20,6 +20,12 @@ func (s *source) decode(n *yaml.Node, v reflect.Value, key string, line int) {
 	if s.values++; s.values > maxValues {
 		return
 	}
+	// Were an empty section taken for none, a slip of indentation would turn security off.
+	if v.Type() == reflect.TypeFor[*Security]() && n.Kind == yaml.ScalarNode {
+		s.absent(v, origin{key: key, line: line})
+		s.report(v.Addr().Interface(), "security needs keys below it; write `security: {certificates: certs}`, or remove the line to go without")
+		return
+	}
 	if isNull(n) {
 		s.absent(v, origin{key: key, line: line})
 		if v.Type() == reflect.TypeFor[*TLS]() {
@@ -48,6 +54,8 @@ func (s *source) decode(n *yaml.Node, v reflect.Value, key string, line int) {
 		s.decodeRenames(n, at.(*Renames), key)
 	case n.Kind == yaml.ScalarNode && (v.Type() == reflect.TypeFor[Addresses]() || v.Type() == reflect.TypeFor[Patterns]()):
 		s.decode(&yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{n}}, v, key, line)
+	case n.Kind == yaml.ScalarNode && v.Type() == reflect.TypeFor[[]string]():
+		s.decode(listOf(n, key), v, key, line)
 	case kind == reflect.Struct && n.Kind == yaml.MappingNode:
 		fields := fieldsOf(v)
 		for _, f := range fields {
@@ -72,6 +80,18 @@ func (s *source) decode(n *yaml.Node, v reflect.Value, key string, line int) {
 	default:
 		s.decodeScalar(strings.TrimSpace(n.Value), v, key)
 	}
+}
+
+// listOf parts one string at its commas. A principal has commas of its own, so Kafka parts those at semicolons.
+func listOf(n *yaml.Node, key string) *yaml.Node {
+	list, separator := &yaml.Node{Kind: yaml.SequenceNode}, ","
+	if key == "super_users" {
+		separator = ";"
+	}
+	for item := range strings.SplitSeq(n.Value, separator) {
+		list.Content = append(list.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: item, Line: n.Line})
+	}
+	return list
 }
 
 // switches are the words for on and off.
@@ -165,12 +185,17 @@ func (s *source) decodeFields(n *yaml.Node, fields []field, owner string) {
 
 func (s *source) reportUnknown(name *yaml.Node, key string, fields []field, owner string) {
 	keys := keysOf(fields)
-	meant := nearest(key, keys)
+	meant, elsewhere := nearest(key, keys), ""
+	if len(s.problems) <= maxProblems { // The rest are only counted.
+		if homes := homesOf(key); len(homes) > 0 {
+			elsewhere = " (it is a key of " + strings.Join(homes, ", ") + ")"
+		}
+	}
 	if meant == "" {
-		s.reportLine(name.Line, "unknown key %q in %s; the keys here are %s", name.Value, owner, strings.Join(keys, ", "))
+		s.reportLine(name.Line, "unknown key %q in %s%s; the keys here are %s", name.Value, owner, elsewhere, strings.Join(keys, ", "))
 		return
 	}
-	s.reportLine(name.Line, "unknown key %q in %s; did you mean %q?", name.Value, owner, meant)
+	s.reportLine(name.Line, "unknown key %q in %s%s; did you mean %q?", name.Value, owner, elsewhere, meant)
 	// One slip is one problem: do not call the key that was meant missing as well.
 	if f := fields[slices.Index(keys, meant)]; !f.set {
 		s.absent(f.value, origin{key: meant, line: name.Line, broken: true})
@@ -228,5 +253,5 @@ func resolve(n *yaml.Node) *yaml.Node {
 // isNull counts the empty string too: both mean that no value is given.
 func isNull(n *yaml.Node) bool {
 	n = resolve(n)
-	return n.Kind == yaml.ScalarNode && (n.Tag == "!!null" || n.Value == "")
+	return n.Kind == yaml.ScalarNode && (n.Tag == "!!null" || strings.TrimSpace(n.Value) == "")
 }

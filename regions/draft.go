@@ -5,7 +5,7 @@ import (
 	_ "embed" // for the template
 	"fmt"
 	"net"
-	"path"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"text/template"
@@ -114,7 +114,7 @@ func (d Draft) region(index int, site Site, taken ports) Region {
 			name := fmt.Sprintf("%s-broker-%d", site.Name, i+1)
 			r.Brokers = append(r.Brokers, Broker{
 				Node: Node{Name: name, HTTP: taken.next(host(i), brokerHTTPPort)}, ID: int32(index*maxDraftHosts + i + 1),
-				Address: taken.next(host(i), kafkaPort), Link: taken.next(host(i), brokerLinkPort), DataDir: path.Join(d.DataDir, name),
+				Address: taken.next(host(i), kafkaPort), Link: taken.next(host(i), brokerLinkPort), DataDir: filepath.Join(d.DataDir, name),
 			})
 		}
 		for i := range draftMirrors {
@@ -126,7 +126,7 @@ func (d Draft) region(index int, site Site, taken ports) Region {
 	if name := site.Name + "-etcd"; len(d.ExternalEtcd) == 0 {
 		r.Etcd = &EtcdMember{
 			Node:   Node{Name: name, HTTP: taken.next(last, etcdHTTPPort)},
-			Client: taken.next(last, etcdClientPort), Peer: taken.next(last, etcdPeerPort), DataDir: path.Join(d.DataDir, name),
+			Client: taken.next(last, etcdClientPort), Peer: taken.next(last, etcdPeerPort), DataDir: filepath.Join(d.DataDir, name),
 		}
 	}
 	return r
@@ -137,9 +137,9 @@ type ports map[string]bool
 
 func (taken ports) next(host string, port int) string {
 	for ; ; port += portStep {
-		if address := net.JoinHostPort(host, strconv.Itoa(port)); !taken[strings.ToLower(address)] {
-			taken[strings.ToLower(address)] = true
-			return address
+		if key := net.JoinHostPort(certifiedHost(plainHost(host)), strconv.Itoa(port)); !taken[key] {
+			taken[key] = true
+			return net.JoinHostPort(host, strconv.Itoa(port))
 		}
 	}
 }

@@ -26,7 +26,7 @@ func Load(path string) (*Topology, error) {
 		if errors.As(err, &inner) {
 			err = inner.Err
 		}
-		return nil, invalidError(fmt.Sprintf("%s: %v; name the configuration file with --config, or let `holdfast up` write one", path, err))
+		return nil, invalidError(fmt.Sprintf("%s: %v; name the configuration file with --config, or let `holdfast init` or `holdfast up` write one", path, err))
 	}
 	return Parse(data, path)
 }
@@ -100,7 +100,7 @@ func (s *source) document(text string) *yaml.Node {
 		switch err := decoder.Decode(&doc); {
 		case errors.Is(err, io.EOF):
 			if root == nil {
-				s.reportLine(1, "the file is empty; start from the example in docs/configuration.md")
+				s.reportLine(1, "the file is empty; start from the one that `holdfast init` writes")
 			}
 			return root
 		case err != nil:

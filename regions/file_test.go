@@ -30,6 +30,8 @@ regions:
 
 const path = "/etc/holdfast.yaml"
 
+func edit(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(smallest) }
+
 // documented returns the first block of a kind in the reference page.
 func documented(t *testing.T, kind string) string {
 	t.Helper()
@@ -164,7 +166,6 @@ func TestOtherSpellingsReadAlike(t *testing.T) {
 
 // Each mistake must give exactly the listed problems, so that none has echoes.
 func TestProblems(t *testing.T) {
-	edit := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(smallest) }
 	without := func(key string) string {
 		return regexp.MustCompile(`(?m)^ *`+key+`:.*\n`).ReplaceAllString(smallest, "")
 	}
@@ -173,7 +174,7 @@ func TestProblems(t *testing.T) {
 `
 	const third = `  - name: north
     brokers: [{name: n, id: 99, address: "n:1", link: "n:2", http: "n:3", data_dir: d}]
-policy:`
+security:`
 	for _, c := range [][]string{
 		{"# nothing\n", "1: the file is empty"},
 		{"hello", "1: the file must be `key: value` pairs"},
@@ -197,7 +198,7 @@ policy:`
 		{smallest + "policy: {storage: {journal_mb: 1}}", "14: storage.journal_mb 1 is out of range"},
 		{smallest + "policy: {storage: {keep_free_percent: 101}}", "14: storage.keep_free_percent 101 is out of range"},
 		{smallest + "policy: {salvage: {resend_wait: 0s}}", "14: salvage.resend_wait 0s is too short"},
-		{edit(`peer: ":2380"`, `peer: ":2380", peer_listen: ":2379"`), "13: address 127.0.0.1:2379 is already used"},
+		{edit(`peer: ":2380"`, `peer: ":2380", peer_listen: ":2379"`), "13: e1 would listen on 127.0.0.1:2379, and on the same host e1 has 127.0.0.1:2379 for its client"},
 		{edit("id: 0", "id: 1.5"), `7: id "1.5" is not a whole number`},
 		{edit("id: 0", "id: -1"), "7: broker id -1 is out of range"},
 		{edit("id: 0", "id: 10000"), "7: broker id 10000 is out of range"},
@@ -215,9 +216,9 @@ policy:`
 		{smallest + "external_etcd: [a:1]", "14: etcd is both external and embedded"},
 		{without("controller"), "3: no region has a controller"},
 		{"version: 1\ngroup: g\nregions: [{name: a}]\nexternal_etcd: [a:1]", "3: no region has brokers", "3: no region has a controller"},
-		{smallest + west, "3: two clusters need at least two controllers", `4: region "east" has no mirror workers`, `14: region "west" has no mirror workers`},
-		{smallest + "  - name: w\n    mirrors: [{name: m, http: a:1}]", `15: region "w" has mirror workers but no brokers`},
-		{strings.Replace(documented(t, "yaml"), "policy:", third, 1), `32: region "north" would be cluster 3`, `34: replication_factor 3 needs as many brokers in each cluster, and region "north" has 1`},
+		{smallest + west + "insecure: true", "3: two clusters need at least two controllers", `4: region "east" has no mirror workers`, `14: region "west" has no mirror workers`},
+		{smallest + "  - name: w\n    mirrors: [{name: m, http: localhost:1}]", `15: region "w" has mirror workers but no brokers`},
+		{strings.Replace(documented(t, "yaml"), "security:", third, 1), `32: region "north" would be cluster 3`, `36: replication_factor 3 needs as many brokers in each cluster, and region "north" has 1`},
 		{smallest + "policy: {topics: {partitions: 0, min_insync_replicas: 2}}", "14: partitions 0 is too low", "14: min_insync_replicas 2 is above"},
 		{smallest + "policy: {standby: {timeout: 999ms}, failover: {cool_down: 0s}}", "14: standby.timeout 999ms", "14: failover.cool_down 0s"},
 		{smallest + "policy: {topics: {partitions: 10001}}", "14: partitions 10001 is more"},
@@ -228,25 +229,31 @@ policy:`
 		{smallest + "policy: {standby: {catch_up_rate: 0MB}}", "14: standby.catch_up_rate 0B would leave"},
 		{smallest + "policy: {standby: {timeout: 10}}", `14: timeout "10" is not a duration`},
 	} {
-		text, want := c[0], c[1:]
-		_, err := Parse([]byte(text), path)
-		if !errors.Is(err, ErrInvalid) {
-			t.Errorf("got %v, want %q", err, want)
-			continue
-		}
-		got := strings.Split(err.Error(), "\n")
-		ok := len(got) == len(want)
-		for i := 0; ok && i < len(got); i++ {
-			ok = strings.HasPrefix(got[i], path+":"+want[i]) && strings.Contains(got[i], "; ")
-		}
-		if !ok {
-			t.Errorf("got\n%v\nwant %q, each with a remedy", err, want)
-		}
+		refuses(t, c[0], c[1:]...)
+	}
+}
+
+// refuses wants exactly these problems, by their lines and first words.
+func refuses(t *testing.T, text string, want ...string) {
+	t.Helper()
+	_, err := Parse([]byte(text), path)
+	if !errors.Is(err, ErrInvalid) {
+		t.Errorf("got %v, want %q", err, want)
+		return
+	}
+	got := strings.Split(err.Error(), "\n")
+	ok := len(got) == len(want)
+	for i := 0; ok && i < len(got); i++ {
+		ok = strings.HasPrefix(got[i], path+":"+want[i]) && strings.Contains(got[i], "; ")
+	}
+	if !ok {
+		t.Errorf("got\n%v\nwant %q, each with a remedy", err, want)
 	}
 }
 
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(smallest))
+	f.Add([]byte(edit("id: 0", "id: 0\n        listen: '::'") + "security: {certificates: certs, readers: 'a, b', super_users: User:c}"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		topology, err := Parse(data, path)
 		if err != nil {

@@ -63,7 +63,7 @@ func (s Server) Hosts() []string {
 	var hosts []string
 	for _, l := range s.Listeners {
 		host, _, _ := net.SplitHostPort(l.Address) // It has been validated.
-		if hosts = append(hosts, host); Loopback(l.Address) {
+		if hosts = append(hosts, certifiedHost(host)); Loopback(l.Address) {
 			hosts = append(hosts, "localhost")
 		}
 	}
@@ -101,36 +101,81 @@ func Loopback(address string) bool {
 	return err == nil && (host == "" || strings.EqualFold(host, "localhost") || ip.IsLoopback())
 }
 
+// listeners puts each host to bind in its plain form, and refuses two binds that cannot both succeed.
 func (v *validator) listeners(t *Topology) {
 	for _, s := range t.Servers() {
 		if at := &s.Listen; *at != "" {
-			if *at = strings.Trim(*at, "[]"); !validHost(*at) {
+			if host := unbracket(*at); validHost(host) {
+				*at = plainHost(host)
+			} else {
 				v.report(at, `listen %q is not a host; write one with no port, such as 0.0.0.0 or "::", or give host:port under http_listen and its like`, *at)
 			}
 		}
 		for _, l := range s.Listeners {
-			host, digits, err := net.SplitHostPort(*l.override)
-			if port, _ := strconv.ParseUint(digits, 10, 17); *l.override != "" && (err != nil || port == 0 || port > 65535 || (host != "" && !validHost(host))) {
+			host, digits, _ := net.SplitHostPort(*l.override) // Without a port, there are no digits.
+			if port, err := strconv.ParseUint(digits, 10, 16); err == nil && port > 0 && (host == "" || validHost(host)) {
+				*l.override = net.JoinHostPort(plainHost(host), strconv.FormatUint(port, 10))
+			} else if *l.override != "" {
 				v.report(l.override, `%s_listen %q is not host:port; write it as "0.0.0.0:9092" or "[::]:9092"`, l.Key, *l.override)
 			}
 		}
 	}
-}
-
-func validHost(host string) bool {
-	_, err := netip.ParseAddr(host)
-	return err == nil || (len(host) <= maxHostBytes && hostName.MatchString(host))
-}
-
-func unspecified(host string) bool {
-	ip, _ := netip.ParseAddr(host) // A name gives the zero address.
-	return ip.Unmap().IsUnspecified()
-}
-
-// unbracket takes an IPv6 address out of its brackets.
-func unbracket(host string) string {
-	if strings.HasPrefix(host, "[") && strings.HasSuffix(host, "]") {
-		return host[1 : len(host)-1]
+	type port struct{ machine, digits string }
+	bound := map[port][]binding{}
+	for _, s := range t.Servers() {
+		for _, l := range s.Listeners {
+			if !v.sound(s, l) {
+				continue
+			}
+			host, digits, _ := net.SplitHostPort(l.Listen)
+			at, b := port{s.machine(), digits}, binding{s, l, host}
+			if i := slices.IndexFunc(bound[at], b.clashes); i >= 0 {
+				other := bound[at][i]
+				v.report(s.boundBy(l), "%s would listen on %s, and on the same host %s has %s for its %s, on line %d; choose another port",
+					s.Name, l.Listen, other.server.Name, other.Listen, other.Key, v.origins[other.server.boundBy(other.Listener)].line)
+				continue
+			}
+			bound[at] = append(bound[at], b)
+		}
 	}
-	return host
+}
+
+// binding is a listener among those that have one port of one machine.
+type binding struct {
+	server Server
+	Listener
+	host string
+}
+
+func (b binding) clashes(other binding) bool {
+	_, port, _ := net.SplitHostPort(b.Address)
+	_, otherPort, _ := net.SplitHostPort(other.Address)
+	// Containers each bind the same port of their own, and their host publishes them on different ones.
+	if unspecified(b.host) && unspecified(other.host) && b.server.Node != other.server.Node && port != otherPort {
+		return false
+	}
+	return b.host == other.host || unspecified(b.host) || unspecified(other.host)
+}
+
+// sound says whether a listener is made of values that have no problem.
+func (v *validator) sound(s Server, l Listener) bool {
+	return l.Address != "" && !v.origins[l.at].broken && !v.origins[s.boundBy(l)].broken
+}
+
+// boundBy is the value that says where a listener binds.
+func (s Server) boundBy(l Listener) *string {
+	switch {
+	case *l.override != "":
+		return l.override
+	case s.Listen != "":
+		return &s.Listen
+	}
+	return l.at
+}
+
+// machine goes by the address that the other servers dial, since one host may front many brokers for their clients.
+func (s Server) machine() string {
+	i := slices.IndexFunc(s.Listeners, func(l Listener) bool { return l.Key != "address" && l.Key != "client" })
+	host, _, _ := net.SplitHostPort(s.Listeners[i].Address)
+	return machineOf(host)
 }

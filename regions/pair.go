@@ -48,7 +48,7 @@ func (t *Topology) endpoint(r Region) (kafka.Endpoint, error) {
 		e.Options, e.Principal = t.KafkaOptions(), self.Principal
 		return e, err
 	}
-	credentials, err := r.credentials()
+	credentials, err := r.Credentials()
 	if err != nil {
 		return e, invalidError(fmt.Sprintf("the credentials of %q: %v", r.Name, err))
 	}

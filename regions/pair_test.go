@@ -45,7 +45,7 @@ func TestAPairOfKafkasNeedsNoServers(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(folder, "password"), []byte("\ufeffhunter2\r\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if c, err := topology.Regions[0].credentials(); err != nil || c.Login.Password != "hunter2" || c.Login.Mechanism != "SCRAM-SHA-512" || c.TLS == nil {
+	if c, err := topology.Regions[0].Credentials(); err != nil || c.Login.Password != "hunter2" || c.Login.Mechanism != "SCRAM-SHA-512" || c.TLS == nil {
 		t.Errorf("%+v, %v", c, err)
 	}
 	origin, other, s, err := topology.Pair()

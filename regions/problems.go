@@ -85,38 +85,3 @@ func (s *source) err() error {
 	}
 	return invalidError(strings.Join(lines, "\n"))
 }
-
-// nearest finds the key that word is most likely a slip for, or "".
-func nearest(word string, keys []string) string {
-	best, least := "", 0
-	for _, key := range keys {
-		if len(word) > 3*len(key) {
-			continue
-		}
-		d := editDistance(word, key)
-		near := d <= max(len(key)/3, 1) || d <= 2 && len(key) > 3 ||
-			len(word) > 2 && (strings.Contains(key, word) || strings.HasPrefix(word, key))
-		if near && (best == "" || d < least) {
-			best, least = key, d
-		}
-	}
-	return best
-}
-
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
-}

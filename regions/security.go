@@ -4,8 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -14,6 +18,12 @@ import (
 
 // Admin is the user whose certificate commands take by default, and the operator if the file names none.
 const Admin = "admin"
+
+// maxCommonName is X.509's own limit.
+const maxCommonName = 64
+
+// notCommonName matches a principal, a whole subject, a wildcard, and what cannot be printed.
+var notCommonName = regexp.MustCompile(`(?i)^user:|\bCN=|^\*$|\pC`)
 
 // Security puts TLS on every address, and has every request authenticated and authorized. Its files are
 // relative to the configuration, and absolute once loaded.
@@ -47,24 +57,71 @@ func (v *validator) security(t *Topology) {
 	if t.Insecure {
 		v.report(&t.Insecure, "the file has both security and `insecure: true`; remove one")
 	}
-	v.require(&s.Certificates, "security", "certs")
-	for _, at := range []*string{&s.Certificates, &s.CAFile, &s.UsersCAFile, &s.EtcdCAFile, &s.EtcdCertFile} {
-		v.file(at)
-	}
-	if !v.origins[&s.Operators].given {
-		s.Operators = []string{Admin}
-	}
+	v.certificateFiles(t)
+	v.roles(s)
+	taken := slices.Concat([]string{Admin}, s.Operators, s.Readers)
 	for _, server := range t.Servers() {
-		for _, taken := range slices.Concat([]string{trust.ServersAuthority, trust.UsersAuthority, Admin}, s.Operators, s.Readers) {
-			if strings.EqualFold(server.Name, taken) {
-				v.report(&server.Name, "%q is also the name of an authority or a user, whose certificate would have the same file; choose another", server.Name)
-			}
+		if authorityName(server.Name) || slices.ContainsFunc(taken, func(user string) bool { return strings.EqualFold(server.Name, user) }) {
+			v.report(&server.Name, "%q is also the name of an authority or a user, whose certificate would have the same file; choose another", server.Name)
 		}
 	}
 	for i, principal := range s.SuperUsers {
-		if name, ok := strings.CutPrefix(principal, "User:"); !ok || name == "" || name == "*" {
-			v.report(&s.SuperUsers[i], "super user %q is not one principal; write it as User:alice or User:CN=alice", principal)
+		name, typed := strings.CutPrefix(principal, "User:")
+		switch at := &s.SuperUsers[i]; {
+		case !typed || name == "" || name == "*" || strings.Contains(name, "User:") || strings.ContainsFunc(name, unicode.IsControl):
+			v.report(at, `super user %q is not one principal; write it as User:alice, or in quotes as "User:CN=alice,O=Example"`, principal)
+		case slices.Contains(s.SuperUsers[:i], principal):
+			v.report(at, "super user %q is listed twice; remove one", principal)
 		}
+	}
+}
+
+func (v *validator) certificateFiles(t *Topology) {
+	s := t.Security
+	given := v.require(&s.Certificates, "security", "certs")
+	for _, at := range []*string{&s.Certificates, &s.CAFile, &s.UsersCAFile, &s.EtcdCAFile, &s.EtcdCertFile} {
+		v.file(at)
+	}
+	if servers, users := s.authorities(); filepath.Clean(servers) == filepath.Clean(users) {
+		at := &s.UsersCAFile
+		if *at == "" {
+			at = &s.CAFile
+		}
+		v.report(at, "one file has both the servers' and the users' authority, so a user could pass for a server; give ca_file and users_ca_file an authority each")
+	}
+	for _, at := range []*string{&s.EtcdCAFile, &s.EtcdCertFile} {
+		if *at != "" && len(t.ExternalEtcd) == 0 && !v.origins[&t.ExternalEtcd].broken {
+			v.report(at, "%s is only for an external etcd; remove it, since embedded members use the group's certificates", v.origins[at].key)
+		}
+	}
+	for _, server := range t.Servers() {
+		if given && server.DataDir != "" && within(filepath.Clean(s.Certificates), server.DataDir) {
+			v.report(&s.Certificates, "certificates is within the data_dir of %s, and would be wiped with it; move one of them", server.Name)
+		}
+	}
+}
+
+// roles allows any name that another authority's certificate may have, and not only those that are safe in a file's.
+func (v *validator) roles(s *Security) {
+	if o := v.origins[&s.Operators]; o.given && len(s.Operators) == 0 {
+		v.report(&s.Operators, "operators is empty, so nobody could move the active region; name one, or leave it out to get %s", Admin)
+	}
+	for _, names := range [][]string{s.Operators, s.Readers} {
+		for i, name := range names {
+			switch at := &names[i]; {
+			case notCommonName.MatchString(name) || utf8.RuneCountInString(name) > maxCommonName:
+				v.report(at, "%q is not a certificate's common name; write only what follows CN=, such as alice, in up to %d characters", name, maxCommonName)
+			case authorityName(name):
+				v.report(at, "%q is also the name of an authority, whose certificate would have the same file; choose another", name)
+			case len(s.Operators) == 0 && strings.EqualFold(name, Admin):
+				v.report(at, "%s is the operator, since the file names no other; list `operators:`, or give the reader another name", Admin)
+			default:
+				v.unique(at, "operator or reader", name)
+			}
+		}
+	}
+	if len(s.Operators) == 0 {
+		s.Operators = []string{Admin}
 	}
 }
 
@@ -75,8 +132,8 @@ func (v *validator) unsecured(t *Topology) {
 	}
 	for _, server := range t.Servers() {
 		for _, l := range server.Listeners {
-			if !v.origins[l.at].broken && l.Address != "" && !Loopback(l.Listen) {
-				v.report(l.at, "%s would listen on %s, beyond loopback, for anyone and in plain text; add `security:` as `holdfast init` writes it, or say `insecure: true`",
+			if v.sound(server, l) && !Loopback(l.Listen) {
+				v.report(server.boundBy(l), "%s would listen on %s, beyond loopback, for anyone and in plain text; add `security:` as `holdfast init` writes it, or say `insecure: true`",
 					server.Name, l.Listen)
 				return
 			}
@@ -120,13 +177,16 @@ func (t *Topology) AsServer(name string, logger *slog.Logger) (*Topology, error)
 
 func (s *Security) folder() trust.Folder { return trust.Folder(s.Certificates) }
 
+func (s *Security) authorities() (servers, users string) {
+	return cmp.Or(s.CAFile, s.folder().Certificate(trust.ServersAuthority)), cmp.Or(s.UsersCAFile, s.folder().Certificate(trust.UsersAuthority))
+}
+
 func (t *Topology) with(certificate string, logger *slog.Logger) *Topology {
 	s, as := t.Security, *t
 	c := trust.Config{
-		ServersAuthority: cmp.Or(s.CAFile, s.folder().Certificate(trust.ServersAuthority)),
-		UsersAuthority:   cmp.Or(s.UsersCAFile, s.folder().Certificate(trust.UsersAuthority)),
-		Certificate:      certificate, Operators: s.Operators, Readers: s.Readers, OpenProbes: s.OpenProbes, Logger: logger,
+		Certificate: certificate, Operators: s.Operators, Readers: s.Readers, OpenProbes: s.OpenProbes, Logger: logger,
 	}
+	c.ServersAuthority, c.UsersAuthority = s.authorities()
 	for _, server := range t.Servers() {
 		c.Members = append(c.Members, server.Name)
 	}

@@ -106,9 +106,8 @@ func (v *validator) region(r *Region) {
 			}
 			v.unique(&b.ID, "broker id", fmt.Sprint(b.ID))
 		}
-		host := v.address(&b.Address, who)
-		v.address(&b.Link, who)
-		v.dataDir(&b.DataDir, who, host)
+		v.address(&b.Address, who)
+		v.dataDir(&b.DataDir, who, v.address(&b.Link, who))
 	}
 	for i := range r.Mirrors {
 		v.node(&r.Mirrors[i].Node, "mirror worker", r)
@@ -118,9 +117,8 @@ func (v *validator) region(r *Region) {
 	}
 	if m := r.Etcd; m != nil {
 		who := v.node(&m.Node, "etcd member", r)
-		host := v.address(&m.Client, who)
-		v.address(&m.Peer, who)
-		v.dataDir(&m.DataDir, who, host)
+		v.address(&m.Client, who)
+		v.dataDir(&m.DataDir, who, v.address(&m.Peer, who))
 	}
 }
 

@@ -1,11 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/holdfast/holdfast/cmd/holdfast/internal/doctor"
 	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/regions"
 )
@@ -22,9 +27,9 @@ func certificateCommand() *cobra.Command {
 		Use:   "certificate",
 		Short: "Issue, renew and list the certificates of servers and users",
 		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return usagef("choose issue or list") },
+		RunE:  func(*cobra.Command, []string) error { return usagef("choose issue, list or init") },
 	}
-	cmd.AddCommand(certificateIssueCommand())
+	cmd.AddCommand(certificateIssueCommand(), certificateListCommand(), certificateInitCommand())
 	return cmd
 }
 
@@ -32,7 +37,7 @@ func certificateCommand() *cobra.Command {
 func loadSecured(cmd *cobra.Command) (*regions.Topology, error) {
 	topology, err := regions.Load(configPath(cmd))
 	if err == nil && topology.Security == nil {
-		return nil, usagef("%s has no `security:`, and so no certificates; add `security: {certificates: certs}`, or start from `holdfast init`", configPath(cmd))
+		return nil, usagef("%s has no `security:`, and so no certificates; add `security: {certificates: certs}`, and run `holdfast certificate init`", configPath(cmd))
 	}
 	return topology, err
 }
@@ -71,9 +76,68 @@ unless --host makes it that of a server outside the group, such as a member of a
 		}
 		issued, err := topology.Issue(names, commaList(*hosts...), time.Duration(*days)*oneDay)
 		for _, c := range issued {
-			fmt.Printf("Wrote %s and its key: %s, until %s.\n", c.File, c.For, c.Expires.Format(time.DateOnly))
+			holder := either(len(c.Hosts) == 0, "the user User:CN="+c.Name, "a server at "+strings.Join(c.Hosts, ", "))
+			fmt.Printf("Wrote %s and its key, for %s, until %s.\n", c.File, plainLine(holder), c.Expires.UTC().Format(time.DateOnly))
+			if len(c.Dropped) > 0 {
+				fmt.Printf("  It no longer names %s. To keep a host, give it with --host.\n", plainLine(strings.Join(c.Dropped, ", ")))
+			}
 		}
 		return err
 	}
 	return cmd
+}
+
+func certificateListCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List the certificates on this machine, and when they expire",
+		Long:  "List the certificates on this machine, and when they expire. `holdfast doctor` checks those that servers present.",
+		Args:  cobra.NoArgs,
+	}
+	output := addOutputFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		topology, err := loadSecured(cmd)
+		if err != nil {
+			return err
+		}
+		all := doctor.Inventory(topology)
+		return output.print(all, func(p *page) {
+			p.line("FILE\tNAME\tKIND\tEXPIRES\tHOSTS")
+			for _, c := range all {
+				expires := either(c.Expires.IsZero(), "-", c.Expires.UTC().Format(time.DateOnly)) + either(c.Soon && c.Problem == "", " (soon)", "")
+				last := either(c.Problem == "", cmp.Or(strings.Join(c.Hosts, ","), "-"), "unusable: "+c.Problem)
+				p.line("%s\t%s\t%s\t%s\t%s", plainLine(filepath.Base(c.File)), plainLine(c.Name), c.Kind, expires, plainLine(last))
+			}
+		})
+	}
+	return cmd
+}
+
+func certificateInitCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "init",
+		Short: "Make the authorities and every certificate, for a configuration that has none",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			topology, err := loadSecured(cmd)
+			if err != nil {
+				return err
+			}
+			s := topology.Security
+			if s.CAFile != "" || s.UsersCAFile != "" {
+				return usagef("the file names authorities of your own; get certificates from those, or remove ca_file and users_ca_file")
+			}
+			if entries, _ := os.ReadDir(s.Certificates); len(entries) > 0 { // One that is missing is made.
+				return fmt.Errorf("%s is not empty, so nothing was written; use `holdfast certificate issue`, or move it away", s.Certificates)
+			}
+			if err := topology.IssueCertificates(); err != nil {
+				return err
+			}
+			var p page
+			p.line("Wrote the authorities and the certificates in %s.", s.Certificates)
+			whereFilesGo(&p, topology, s.Certificates)
+			_, err = fmt.Print(p.aligned())
+			return err
+		},
+	}
 }

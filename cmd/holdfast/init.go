@@ -113,11 +113,25 @@ func writeDraft(draft regions.Draft, path string) (*regions.Topology, error) {
 
 func initReport(t *regions.Topology, path string) string {
 	var p page
-	certs := filepath.Base(t.Security.Certificates)
-	folder, config := filepath.Join(filepath.Dir(path), certs), shellWord(path)
+	folder, config := filepath.Join(filepath.Dir(path), filepath.Base(t.Security.Certificates)), shellWord(path)
 	p.line("Wrote %s, and its certificates in %s.", path, folder)
-	p.line("\nEvery host needs %s, %[2]s/%s.pem and %[2]s/%[4]s.pem, and %[2]s/NAME.pem and %[2]s/NAME.key for each of its servers:",
-		chaos.ConfigFile, certs, trust.ServersAuthority, trust.UsersAuthority)
+	whereFilesGo(&p, t, folder)
+	p.line("\nNext:")
+	p.line("  1. Read the file. If you change a host: holdfast certificate issue --servers --config %s", config)
+	if len(t.ExternalEtcd) > 0 {
+		host, _, _ := net.SplitHostPort(t.ExternalEtcd[0])
+		p.line("     etcd must speak TLS, and trust %s.pem. For each member: holdfast certificate issue etcd-1 --host %s --config %s",
+			trust.ServersAuthority, shellWord(host), config)
+	}
+	p.line("  2. Copy the files, and start each server on its host: holdfast broker --name %s --config %s", t.Brokers()[0].Name, chaos.ConfigFile)
+	p.line("     The others are holdfast %s. docs/deploy.md does this with systemd.", either(len(t.ExternalEtcd) > 0, "mirror and controller", "mirror, controller and etcd"))
+	p.line("  3. Check it all: holdfast doctor --config %s", config)
+	return p.aligned()
+}
+
+func whereFilesGo(p *page, t *regions.Topology, folder string) {
+	p.line("\nEvery host needs the file, %[1]s/%[2]s.pem and %[1]s/%[3]s.pem, and %[1]s/NAME.pem and %[1]s/NAME.key for each of its servers:",
+		filepath.Base(folder), trust.ServersAuthority, trust.UsersAuthority)
 	var hosts []string
 	names := map[string][]string{}
 	for _, s := range t.Servers() {
@@ -132,16 +146,5 @@ func initReport(t *regions.Topology, path string) string {
 	}
 	p.line("\nKeep these off the servers:")
 	p.line("  %s\tsigns certificates, so whoever has it can be anyone", filepath.Join(folder, trust.PrivateFolder))
-	p.line("  %s\tis the operator's, and commands use it", filepath.Join(folder, regions.Admin+".key"))
-	p.line("\nNext:")
-	p.line("  1. Read the file. If you change a host: holdfast certificate issue --servers --config %s", config)
-	if len(t.ExternalEtcd) > 0 {
-		host, _, _ := net.SplitHostPort(t.ExternalEtcd[0])
-		p.line("     etcd must speak TLS, and trust %s.pem. For each member: holdfast certificate issue etcd-1 --host %s --config %s",
-			trust.ServersAuthority, shellWord(host), config)
-	}
-	p.line("  2. Copy the files, and start each server on its host: holdfast broker --name %s --config %s", t.Brokers()[0].Name, chaos.ConfigFile)
-	p.line("     The others are holdfast %s. docs/deploy.md does this with systemd.", either(len(t.ExternalEtcd) > 0, "mirror and controller", "mirror, controller and etcd"))
-	p.line("  3. Check it all: holdfast doctor --config %s", config)
-	return p.aligned()
+	p.line("  %s\tis an operator's, for commands", filepath.Join(folder, t.Security.Operators[0]+".key"))
 }

@@ -46,30 +46,33 @@ type Keys struct {
 	Strays []string `json:"strays,omitempty"`
 }
 
-// Route serves [Path]. A server with no data has no dataDir.
+// Route serves [Path].
 func Route(group, name, dataDir string, self *trust.Identity) serve.Route {
-	return serve.For(trust.Reader, serve.JSON(func(*http.Request) (any, error) {
-		r := Report{Group: group, Name: name}
-		var limit syscall.Rlimit
-		if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) == nil {
-			r.MaxOpenFiles = limit.Cur
-		}
-		if dataDir != "" {
-			r.Disk = DiskOf(dataDir)
-		}
-		if self != nil {
-			r.Keys = keysOf(self)
-		}
-		r.Now = time.Now()
-		return r, nil
-	}))
+	return serve.For(trust.Reader, serve.JSON(func(*http.Request) (any, error) { return Take(group, name, dataDir, self), nil }))
 }
 
-// DiskOf measures the file system that holds a folder, or that will once the folder is made.
-func DiskOf(dir string) *Disk {
+// Take measures this host for a server. One with no data has no dataDir.
+func Take(group, name, dataDir string, self *trust.Identity) Report {
+	r := Report{Group: group, Name: name}
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) == nil {
+		r.MaxOpenFiles = limit.Cur
+	}
+	if dataDir != "" {
+		r.Disk = diskOf(dataDir)
+	}
+	if self != nil {
+		r.Keys = keysOf(self)
+	}
+	r.Now = time.Now()
+	return r
+}
+
+// diskOf measures the file system that holds a folder, or that will once the folder is made.
+func diskOf(dir string) *Disk {
 	total, free, err := vfs.Space(dir)
 	if parent := filepath.Dir(dir); errors.Is(err, fs.ErrNotExist) && parent != dir {
-		return DiskOf(parent)
+		return diskOf(parent)
 	} else if err != nil {
 		return &Disk{Error: err.Error()}
 	}

@@ -2,7 +2,7 @@ version: "2"
 
 run:
   relative-path-mode: gomod
-  build-tags: [compat]
+  build-tags: [compat, shipping]
 
 linters:
   default: standard

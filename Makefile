@@ -10,6 +10,8 @@ BUILD = $(GO) build -trimpath $(STAMP)
 LDFLAGS = -X main.givenVersion=$(VERSION)
 # The processors that dist packs for.
 ARCHES ?= amd64 arm64
+BIN = bin
+DIST = dist
 
 # The race detector needs cgo, and so a C compiler. `make test RACE=` turns it off.
 RACE ?= $(shell command -v $(firstword $(shell $(GO) env CC)) >/dev/null 2>&1 && echo -race)
@@ -38,22 +40,24 @@ VERDICT = [ $$failed -eq 0 ] || { echo "$$failed failed" >&2; exit 1; }
 
 PEERS = chaos/internal/peers/install
 PAIRS = chaos/internal/pairs
+SHIPPING = ./chaos/internal/shipping
+ETCD ?= $(or $(shell command -v etcd),$(CURDIR)/bin/etcd/bin/etcd)
 COMPAT_FILES = grep -rl --include='*_test.go' '^//go:build compat'
 
 .PHONY: build dist packages macos deploy-test install-test test drill drills soak simulate fuzz compat kafka-test bench lint
 
 build:
-	CGO_ENABLED=0 $(BUILD) -ldflags '$(LDFLAGS)' -o bin/holdfast ./cmd/holdfast
+	CGO_ENABLED=0 $(BUILD) -ldflags '$(LDFLAGS)' -o $(BIN)/holdfast ./cmd/holdfast
 
 dist: packages macos
 
 # Writes an archive and a .deb for each of ARCHES into dist, with their checksums.
 packages: build
 	set -e; for arch in $(ARCHES); do \
-		CGO_ENABLED=0 GOOS=linux GOARCH=$$arch $(BUILD) -ldflags '-s -w $(LDFLAGS)' -o bin/linux-$$arch/holdfast ./cmd/holdfast; \
+		CGO_ENABLED=0 GOOS=linux GOARCH=$$arch $(BUILD) -ldflags '-s -w $(LDFLAGS)' -o $(BIN)/linux-$$arch/holdfast ./cmd/holdfast; \
 	done
-	rm -rf dist
-	CGO_ENABLED=0 $(GO) run -trimpath ./packaging bin/holdfast dist $(foreach arch,$(ARCHES),$(arch)=bin/linux-$(arch)/holdfast)
+	rm -f $(DIST)/holdfast_*.deb $(DIST)/holdfast_*.tar.gz
+	CGO_ENABLED=0 $(GO) run -trimpath ./packaging $(BIN)/holdfast $(DIST) $(foreach arch,$(ARCHES),$(arch)=$(BIN)/linux-$(arch)/holdfast)
 
 # Nothing is shipped for macOS, but it must compile.
 macos:
@@ -100,6 +104,16 @@ compat:
 kafka-test:
 	@$(PEERS) kafka >/dev/null
 	@$(GO) test -tags compat -count 1 -timeout 60m -v ./$(PAIRS) -run '$(value RUN)'
+
+# Follows docs/deploy.md in network namespaces, as root. ETCD names the external etcd's binary.
+deploy-test:
+	@command -v $(ETCD) >/dev/null || micromamba create --quiet --yes --prefix $(CURDIR)/bin/etcd --override-channels --channel conda-forge etcd || \
+		{ echo "There is no $(ETCD). Debian's etcd-server and conda-forge have it." >&2; exit 1; }
+	@ETCD=$(ETCD) $(GO) test -tags shipping -count 1 -timeout 60m -v $(SHIPPING) -run 'TestDeployment/$(value RUN)'
+
+# Runs a drill with the last commit's archive, and with what `go install` makes of it.
+install-test:
+	@$(GO) test -tags shipping -count 1 -timeout 30m -v $(SHIPPING) -run TestInstalled
 
 # Measures Holdfast and its peers, or the parts that RUN matches, and rewrites the figures in docs/performance.md.
 # It wants the machine to itself.

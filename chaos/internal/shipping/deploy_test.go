@@ -42,6 +42,7 @@ func TestDeployment(t *testing.T) {
 			d.download(oldVersion)
 			d.follow("The workstation", way, "Install", "Copy the certificates", "Start", "A first user", "Health and readiness")
 			d.checkHosts()
+			d.checkEtcd()
 			d.survive()
 			d.purge()
 		})
@@ -97,6 +98,19 @@ func (d deployment) checkHosts() {
 		}
 	}
 	d.checkRunning(oldVersion)
+}
+
+// checkEtcd requires that etcd answers a server, and neither an operator nor a stranger.
+func (d deployment) checkEtcd() {
+	for name, admitted := range map[string]bool{"east-broker-1": true, "admin": false, "": false} {
+		curl := "curl -sSf -m 30 --cacert certs/ca.pem https://10.3.0.1:2379/version"
+		if name != "" {
+			curl += fmt.Sprintf(" --cert certs/%[1]s.pem --key certs/%[1]s.key", name)
+		}
+		if out, err := d.try(curl); (err == nil) != admitted {
+			d.t.Errorf("to the certificate %q, etcd says %q (%v)", name, out, err)
+		}
+	}
 }
 
 // checkRunning asks the binary that each server's process began with.

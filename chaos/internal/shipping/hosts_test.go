@@ -112,7 +112,7 @@ func (w *world) boot(name, site, etcd string, flags uintptr) {
 			t.Errorf("host %s: %v\n%s", name, err, &stderr)
 		}
 		if t.Failed() {
-			logs, _ := try(folder, "sh", "-c", "tail -v -n 25 var/log/units/*.log") // It may have run nothing.
+			logs, _ := try(folder, "sh", "-c", "tail -v -n 15 var/log/units/*.log") // It may have run nothing.
 			t.Logf("host %s:\n%s", name, logs)
 		}
 	})

@@ -23,6 +23,8 @@ const (
 	topic, user = "orders", "shop"
 	sendEvery   = 10 * time.Millisecond
 	maxRecords  = 200_000
+	// docs/clients.md advises these, for a region that goes silent.
+	clientTimeout, clientBackoff = 2 * time.Second, 250 * time.Millisecond
 )
 
 type place struct {
@@ -50,9 +52,11 @@ func startApplication(w *world, bootstrap string) *application {
 	authorities.AppendCertsFromPEM([]byte(w.run("cat certs/ca.pem")))
 	a := &application{t: w.t, acked: map[int]place{}, lastAck: time.Now(), options: []kgo.Opt{
 		kgo.SeedBrokers(strings.Split(bootstrap, ",")...),
+		kgo.MetadataMinAge(clientBackoff), kgo.RetryBackoffFn(func(int) time.Duration { return clientBackoff }),
+		kgo.RequestTimeoutOverhead(clientTimeout), kgo.ProduceRequestTimeout(clientTimeout), kgo.FetchMaxWait(2 * clientBackoff),
 		kgo.SASL(scram.Auth{User: user, Pass: w.run("cat " + user + ".password")}.AsSha512Mechanism()),
 		kgo.Dialer(func(ctx context.Context, _, address string) (net.Conn, error) {
-			ctx, cancel := context.WithTimeout(ctx, 10*time.Second) // The client's default.
+			ctx, cancel := context.WithTimeout(ctx, clientTimeout)
 			defer cancel()
 			socket, err := w.dial(ctx, address)
 			if err != nil {

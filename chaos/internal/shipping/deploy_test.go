@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -35,12 +36,12 @@ func TestDeployment(t *testing.T) {
 	releases := map[string]string{oldVersion: pack(t, checkout, oldVersion), newVersion: pack(t, checkout, newVersion)}
 	ways := map[string]string{"external": "With an external etcd", "embedded": "With the embedded etcd"}
 	ran := 0
-	for name, way := range ways {
+	for _, name := range slices.Sorted(maps.Keys(ways)) {
 		t.Run(name, func(t *testing.T) {
 			ran++
 			d := deployment{world: newWorld(t, etcd), page: p, releases: releases}
 			d.download(oldVersion)
-			d.follow("The workstation", way, "Install", "Copy the certificates", "Start", "A first user", "Health and readiness")
+			d.follow("The workstation", ways[name], "Install", "Copy the certificates", "Start", "A first user", "Health and readiness")
 			d.checkHosts()
 			d.checkEtcd()
 			d.survive()

@@ -22,6 +22,8 @@ const (
 	maxTopicPartitions = regions.MaxPartitions
 	maxReplicas        = 9
 	maxGroupPartitions = 50_000
+	// maxConfigBytes bounds a setting's value, which could otherwise be padded without end.
+	maxConfigBytes = 256
 )
 
 // The refusals of changes to topics.
@@ -49,7 +51,7 @@ func NewTopic(t *regions.Topology, spec TopicSpec) (Topic, error) {
 	policy := t.Policy.Topics
 	partitions := cmp.Or(spec.Partitions, policy.Partitions)
 	replicas := cmp.Or(spec.ReplicationFactor, policy.ReplicationFactor)
-	if err := cmp.Or(CheckName(spec.Name), checkCount(partitions)); err != nil {
+	if err := cmp.Or(CheckName(spec.Name), checkCount(partitions), checkConfigs(spec.Configs)); err != nil {
 		return Topic{}, err
 	}
 	if replicas < 1 || replicas > maxReplicas {
@@ -80,6 +82,15 @@ func CheckName(name string) error {
 func checkCount(partitions int) error {
 	if partitions < 1 || partitions > maxTopicPartitions {
 		return refusal{kerr.InvalidPartitions, fmt.Sprintf("%d partitions were asked for; a topic has 1 to %d", partitions, maxTopicPartitions)}
+	}
+	return nil
+}
+
+func checkConfigs(configs map[string]string) error {
+	for name, value := range configs {
+		if len(value) > maxConfigBytes {
+			return refusal{kerr.InvalidConfig, fmt.Sprintf("the value of %.64s is %d bytes long, and the limit is %d", name, len(value), maxConfigBytes)}
+		}
 	}
 	return nil
 }
@@ -178,6 +189,9 @@ func (s *Store) alteration(v *View, t *Topic, edit Edit) (none decide.Write, err
 	to := decide.Settings{MinInSync: t.MinInSync, Configs: make(map[string]string)}
 	maps.Copy(to.Configs, t.Configs)
 	if err := edit(t, to.Configs); err != nil || maps.Equal(to.Configs, t.Configs) {
+		return none, err
+	}
+	if err := checkConfigs(to.Configs); err != nil {
 		return none, err
 	}
 	if to.Mirroring, err = mirroringOf(t.Name, to.Configs); err != nil {

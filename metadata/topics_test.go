@@ -3,6 +3,7 @@ package metadata_test
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -31,5 +32,24 @@ func TestAddedPartitionsCountAgainstTheGroupsLimit(t *testing.T) {
 	f.check(grow("small", 2))
 	if err := store.CreateTopic(f.ctx, f.topic("last")); !errors.Is(err, metadata.ErrTooManyPartitions) {
 		t.Errorf("another topic gave %v", err)
+	}
+}
+
+func TestASettingsValueIsBounded(t *testing.T) {
+	f := newFixture(t)
+	store, _ := f.open()
+	f.check(store.Apply(f.ctx, decide.Found("cluster", "east")))
+	padded := strings.Repeat("0", 256) + "1"
+	_, err := metadata.NewTopic(f.group.Topology, metadata.TopicSpec{Name: "t", Configs: map[string]string{"retention.ms": padded}})
+	if !errors.Is(err, kerr.InvalidConfig) {
+		t.Errorf("creating gave %v", err)
+	}
+	f.check(store.CreateTopic(f.ctx, f.topic("t")))
+	err = store.AlterTopic(f.ctx, "t", false, func(_ *metadata.Topic, configs map[string]string) error {
+		configs["retention.ms"] = padded
+		return nil
+	})
+	if !errors.Is(err, kerr.InvalidConfig) {
+		t.Errorf("altering gave %v", err)
 	}
 }

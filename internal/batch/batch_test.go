@@ -230,11 +230,15 @@ func TestValidateRefuses(t *testing.T) {
 
 func TestExpansionIsCapped(t *testing.T) {
 	for _, p := range packings {
-		if p.codec != Gzip && p.codec != Zstd {
+		var bomb []byte
+		switch p.codec {
+		case None:
 			continue
+		case Gzip, Zstd: // Both formats allow one stream after another, which is quicker to make.
+			bomb = bytes.Repeat(p.pack(make([]byte, 1<<20)), MaxDecompressedBytes>>20+1)
+		default:
+			bomb = p.pack(make([]byte, MaxDecompressedBytes+1))
 		}
-		// Both formats allow one stream after another.
-		bomb := bytes.Repeat(p.pack(make([]byte, 1<<20)), MaxDecompressedBytes>>20+1)
 		if _, err := Validate(withBody(Build(Record{}), p.codec, bomb)); !errors.Is(err, kerr.MessageTooLarge) {
 			t.Errorf("%s: got %v", p.name, err)
 		}

@@ -81,6 +81,8 @@ func transactionRefusal(err error) error {
 		return kerr.InvalidTxnState
 	case errors.Is(err, kerr.InvalidRequest):
 		return kerr.InvalidRequest
+	case errors.Is(err, kerr.PolicyViolation):
+		return kerr.PolicyViolation
 	case errors.Is(err, kerr.ConcurrentTransactions):
 		return kerr.CoordinatorLoadInProgress // Every client retries this one, and not the other.
 	}
@@ -138,7 +140,7 @@ func (c *Coordinator) commit(ctx context.Context, r CommitRequest, in *producer)
 			return nil, err
 		}
 		var records []record
-		size, added := 0, 0
+		size, added, metadata := 0, 0, 0
 		for i, o := range r.Offsets {
 			if items[i] == nil && len(o.Metadata) > maxOffsetMetadataBytes {
 				items[i] = kerr.OffsetMetadataTooLarge
@@ -146,9 +148,14 @@ func (c *Coordinator) commit(ctx context.Context, r CommitRequest, in *producer)
 			if items[i] != nil {
 				continue
 			}
-			if _, known := e.offsets[ids[i]]; !known {
+			old, known := e.offsets[ids[i]]
+			if !known {
 				added++
 			}
+			if in != nil {
+				old = committed{} // It stays until the transaction ends.
+			}
+			metadata += max(len(o.Metadata)-len(old.Metadata), 0)
 			size += offsetRecordBytes + len(r.Group) + len(o.Metadata)
 			records = append(records, record{kind: kindOffset, group: r.Group, partition: ids[i], position: o.Position})
 		}
@@ -160,7 +167,7 @@ func (c *Coordinator) commit(ctx context.Context, r CommitRequest, in *producer)
 		case in != nil && p.pendingCount+len(records) > maxPending:
 			return nil, kerr.CoordinatorNotAvailable
 		}
-		if err := p.roomLocked(e, added); err != nil {
+		if err := p.roomLocked(e, added, metadata); err != nil {
 			return nil, err
 		}
 		return p.appendLocked(now, e, records, in)

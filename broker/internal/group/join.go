@@ -42,8 +42,8 @@ type Subscription struct {
 	Metadata []byte
 }
 
-// join answers the ticket when the member's generation is known. A new member gets freshID.
-func (g *group) join(now time.Time, t ticket, r JoinRequest, freshID string) {
+// profile gives a new member freshID.
+func (r JoinRequest) profile(freshID string) profile {
 	p := profile{
 		id: r.Member.ID, instanceID: r.Member.InstanceID, clientID: r.ClientID, clientHost: r.ClientHost,
 		sessionTimeout: r.SessionTimeout, rebalanceTimeout: r.RebalanceTimeout, protocols: r.Protocols,
@@ -54,6 +54,12 @@ func (g *group) join(now time.Time, t ticket, r JoinRequest, freshID string) {
 	if p.rebalanceTimeout <= 0 {
 		p.rebalanceTimeout = p.sessionTimeout
 	}
+	return p
+}
+
+// join answers the ticket when the member's generation is known. A new member gets freshID.
+func (g *group) join(now time.Time, t ticket, r JoinRequest, freshID string) {
+	p := r.profile(freshID)
 	if err := g.admit(r, &p); err != nil {
 		g.out.joins = append(g.out.joins, answer[Joined]{ticket: t, err: err})
 		return

@@ -63,6 +63,7 @@ func (p *partition) setOffsetLocked(e *entry, id stream.Partition, o committed) 
 	}
 	if !known || old.at < o.at {
 		e.offsets[id] = o
+		p.metadataBytes += len(o.Metadata) - len(old.Metadata)
 	}
 }
 
@@ -77,17 +78,19 @@ func (p *partition) setPendingLocked(e *entry, producer int64, id stream.Partiti
 	if e.pending[producer] == nil {
 		e.pending[producer] = map[stream.Partition]committed{}
 	}
-	if _, known := e.pending[producer][id]; !known {
+	old, known := e.pending[producer][id]
+	if !known {
 		p.pendingCount++
 	}
+	p.metadataBytes += len(o.Metadata) - len(old.Metadata)
 	e.pending[producer][id] = o
 }
 
 // endTransactionLocked finds nothing to end if compaction has already settled the transaction's records.
 func (p *partition) endTransactionLocked(producer int64, commit bool) {
 	for e := range p.open[producer] {
-		if commit {
-			for id, o := range e.pending[producer] {
+		for id, o := range e.pending[producer] {
+			if p.metadataBytes -= len(o.Metadata); commit {
 				p.setOffsetLocked(e, id, o)
 			}
 		}
@@ -99,12 +102,14 @@ func (p *partition) endTransactionLocked(producer int64, commit bool) {
 
 // deleteOffsetLocked takes the pending offsets too, since their records come before the tombstone.
 func (p *partition) deleteOffsetLocked(e *entry, id stream.Partition) {
-	if _, known := e.offsets[id]; known {
+	if old, known := e.offsets[id]; known {
+		p.metadataBytes -= len(old.Metadata)
 		delete(e.offsets, id)
 		p.offsetCount--
 	}
 	for producer, offsets := range e.pending {
-		if _, known := offsets[id]; known {
+		if old, known := offsets[id]; known {
+			p.metadataBytes -= len(old.Metadata)
 			delete(offsets, id)
 			p.pendingCount--
 		}

@@ -30,6 +30,10 @@ const (
 	maxOffsets = 1_000_000
 	// maxPending counts the offsets of open transactions.
 	maxPending = 1_000_000
+	// These are for all its groups together: their members, their assignments, and their offsets' metadata.
+	maxAllMemberBytes     = 32 << 20
+	maxAllAssignmentBytes = 16 << 20
+	maxAllMetadataBytes   = 16 << 20
 	// Commits that are appended and not yet acknowledged.
 	maxWrites     = 10_000
 	maxWriteBytes = 32 << 20

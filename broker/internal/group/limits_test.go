@@ -1,12 +1,16 @@
 package group
 
 import (
+	"context"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/holdfast/holdfast/internal/stream"
 )
 
 func TestRefusedJoinLeavesNothingBehind(t *testing.T) {
@@ -115,6 +119,79 @@ func TestFullPartitionServesWhatItHas(t *testing.T) {
 		f.want(commit("0", 1), nil)
 		if n := strings.Count(f.logged.String(), "is full"); n != 1 {
 			t.Errorf("warned %d times", n)
+		}
+	})
+}
+
+// footprint is that of the fixture's one partition, with the bytes of its offsets' metadata.
+func (f *fixture) footprint() (held footprint, metadata int) {
+	f.want(f.with(context.Background(), "g", func(p *partition) error { held, metadata = p.held, p.metadataBytes; return nil }), nil)
+	return held, metadata
+}
+
+func TestGroupsShareABoundOnMembersAndAssignments(t *testing.T) {
+	withFixture(t, func(t *testing.T, f *fixture) {
+		ctx := t.Context()
+		join := func(group int, member string) (Joined, error) {
+			r := joinRequest(member)
+			r.Group, r.Protocols = strconv.Itoa(group), []Protocol{{"range", make([]byte, 1<<20)}}
+			return f.Join(ctx, r)(ctx)
+		}
+		assign := func(group int, j Joined) error {
+			_, err := f.Sync(ctx, SyncRequest{
+				Group: strconv.Itoa(group), Member: j.member(), Generation: j.Generation,
+				Assignments: map[string][]byte{j.MemberID: make([]byte, maxAssignmentBytes)},
+			})(ctx)
+			return err
+		}
+		const joinable, assignable = maxAllMemberBytes>>20 - 1, maxAllAssignmentBytes / maxAssignmentBytes
+		joined := make([]Joined, joinable)
+		for i := range joined {
+			var err error
+			joined[i], err = join(i, "")
+			f.want(err, nil)
+		}
+		_, err := join(joinable, "")
+		f.want(err, kerr.PolicyViolation)
+		for i := range assignable {
+			f.want(assign(i, joined[i]), nil)
+		}
+		f.want(assign(assignable, joined[assignable]), kerr.PolicyViolation)
+
+		// A group that does not grow can still rebalance.
+		again, err := join(0, joined[0].MemberID)
+		f.want(err, nil)
+		f.want(assign(0, again), nil)
+
+		time.Sleep(2 * maxSessionTimeout)
+		if held, _ := f.footprint(); held != (footprint{}) {
+			t.Errorf("with every member gone, the partition counts %+v", held)
+		}
+	})
+}
+
+func TestGroupsShareABoundOnOffsetMetadata(t *testing.T) {
+	withFixture(t, func(t *testing.T, f *fixture) {
+		ctx := t.Context()
+		const fit = maxAllMetadataBytes / maxOffsetMetadataBytes
+		f.setTopic("wide", topic{id: stream.TopicID{99}, partitions: fit + 1})
+		commit := func(index, bytes int) error {
+			o := Offset{TopicPartition{"wide", int32(index)}, Position{Metadata: strings.Repeat("x", bytes)}}
+			return f.Commit(ctx, CommitRequest{Group: strconv.Itoa(index % 2), Generation: -1, Offsets: []Offset{o}})(ctx)[0]
+		}
+		for i := range fit {
+			f.want(commit(i, maxOffsetMetadataBytes), nil)
+		}
+		f.want(commit(fit, 1), kerr.PolicyViolation)
+		f.want(commit(fit, 0), nil)
+		f.want(commit(0, maxOffsetMetadataBytes), nil)
+		f.want(commit(0, 0), nil)
+		f.want(commit(fit, 1), nil)
+
+		f.want(f.Delete(ctx, "0")(ctx), nil)
+		f.want(f.Delete(ctx, "1")(ctx), nil)
+		if _, metadata := f.footprint(); metadata != 0 {
+			t.Errorf("with every group deleted, the partition counts %d bytes", metadata)
 		}
 	})
 }

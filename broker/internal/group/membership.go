@@ -24,13 +24,14 @@ func (c *Coordinator) Join(ctx context.Context, r JoinRequest) Pending[Joined] {
 
 	var pending Pending[Joined]
 	if err := c.step(ctx, r.Group, func(now time.Time, p *partition, e *entry) error {
-		if err := p.roomLocked(e, 0); err != nil {
+		// Clients know a static leader's former id by this prefix.
+		freshID := cmp.Or(r.Member.InstanceID, r.ClientID) + "-" + rand.Text()
+		if err := p.roomToJoinLocked(e, r.profile(freshID)); err != nil {
 			return err
 		}
 		var t ticket
 		t, pending = p.joins.parkLocked(p)
-		// Clients know a static leader's former id by this prefix.
-		e.group.join(now, t, r, cmp.Or(r.Member.InstanceID, r.ClientID)+"-"+rand.Text())
+		e.group.join(now, t, r, freshID)
 		return nil
 	}); err != nil {
 		return refused[Joined](err)
@@ -49,6 +50,9 @@ func (c *Coordinator) Sync(ctx context.Context, r SyncRequest) Pending[Synced] {
 
 	var pending Pending[Synced]
 	err := c.step(ctx, r.Group, func(now time.Time, p *partition, e *entry) error {
+		if err := p.roomToAssignLocked(e, r.Assignments); err != nil {
+			return err
+		}
 		var t ticket
 		t, pending = p.syncs.parkLocked(p)
 		e.group.sync(now, t, r)

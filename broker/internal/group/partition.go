@@ -32,7 +32,9 @@ type partition struct {
 	applied stream.Offset
 	// open has, by producer, the groups in each transaction that has no marker below applied.
 	open                      map[int64]map[*entry]bool
-	offsetCount, pendingCount int      // over all groups
+	offsetCount, pendingCount int // over all groups
+	metadataBytes             int // of those offsets
+	held                      footprint
 	following                 bool     // follow runs
 	writes                    []*write // appended and not yet applied, in log order
 	writeBytes                int
@@ -47,7 +49,8 @@ type entry struct {
 	id    string
 	group *group
 	ledger
-	writes  []*write // its share of the partition's
+	held    footprint // its share of the partition's
+	writes  []*write  // its share of the partition's
 	timer   *time.Timer
 	timerAt time.Time // zero unless the timer runs
 }
@@ -78,21 +81,6 @@ func (p *partition) findLocked(id string) *entry {
 	return &entry{id: id, group: newGroup()}
 }
 
-// roomLocked refuses to go past the partition's limits with the group, and so many more offsets.
-func (p *partition) roomLocked(e *entry, offsets int) error {
-	tooManyGroups := p.groups[e.id] == nil && len(p.groups) >= maxGroups
-	tooManyOffsets := offsets > 0 && p.offsetCount+offsets > maxOffsets
-	if !tooManyGroups && !tooManyOffsets {
-		return nil
-	}
-	if !p.warnedFull {
-		p.warnedFull = true
-		p.logger.Warn("refusing new groups or offsets: this partition of the offsets topic is full; reuse group ids, or delete groups",
-			"group", e.id, "groups", len(p.groups), "max_groups", maxGroups, "offsets", p.offsetCount, "max_offsets", maxOffsets)
-	}
-	return kerr.PolicyViolation
-}
-
 // settleLocked follows every event: it carries out the effects, and keeps or forgets the group.
 func (p *partition) settleLocked(now time.Time, e *entry) {
 	out := e.group.takeEffects()
@@ -110,6 +98,7 @@ func (p *partition) settleLocked(now time.Time, e *entry) {
 	} else {
 		p.groups[e.id] = e
 	}
+	p.weighLocked(e)
 	p.scheduleLocked(now, e)
 }
 

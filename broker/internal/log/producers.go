@@ -15,7 +15,8 @@ import (
 const (
 	// producerDepth is how many requests an idempotent producer may have in flight.
 	producerDepth = 5
-	// maxProducers bounds what a partition remembers. One that it has forgotten is unknown again.
+	// maxProducers bounds what a partition remembers, besides those with a transaction open. One that it
+	// has forgotten is unknown again.
 	maxProducers = 4096
 )
 
@@ -53,11 +54,13 @@ func sequencesOf(h batch.Header) sequenced {
 	return sequenced{h.BaseSequence, advance(h.BaseSequence, h.LastOffsetDelta), Span{h.Base, h.End()}}
 }
 
-func (ps *producers) add(h batch.Header) {
+// add takes the transactions that are open after the batch.
+func (ps *producers) add(h batch.Header, open []Transaction) {
 	if h.ProducerID < 0 {
 		return
 	}
 	p := ps.touch(h.ProducerID)
+	ps.forget(open)
 	if p.timestamp = h.MaxTimestamp; p.epoch < h.ProducerEpoch {
 		p.epoch, p.batches = h.ProducerEpoch, p.batches[:0]
 	}
@@ -123,12 +126,28 @@ func (ps *producers) touch(id int64) *producer {
 	if ps.byID == nil {
 		ps.byID, ps.order = map[int64]*list.Element{}, list.New()
 	}
-	if len(ps.byID) == maxProducers {
-		delete(ps.byID, ps.order.Remove(ps.order.Front()).(*producer).id)
-	}
 	p := &producer{id: id, coordinator: stream.NoEpoch}
 	ps.byID[id] = ps.order.PushBack(p)
 	return p
+}
+
+// forget drops the least recently written of those past the limit. It spares any with a transaction
+// open, whose retry would otherwise be written twice within it.
+func (ps *producers) forget(open []Transaction) {
+	limit := maxProducers + len(open)
+	if len(ps.byID) <= limit {
+		return
+	}
+	spared := make(map[int64]bool, len(open))
+	for _, t := range open {
+		spared[t.ProducerID] = true
+	}
+	for at := ps.order.Front(); len(ps.byID) > limit; {
+		e := at
+		if at = at.Next(); !spared[e.Value.(*producer).id] {
+			delete(ps.byID, ps.order.Remove(e).(*producer).id)
+		}
+	}
 }
 
 // CheckSequence applies Kafka's rules for idempotent producers to a batch that is about to be

@@ -114,7 +114,7 @@ func (s *state) add(h batch.Header, ext *extent, indexBytes int64) {
 		s.history.Epochs = append(s.history.Epochs, stream.EpochStart{Epoch: h.Epoch, Start: h.Base})
 	}
 	s.history.End = h.End()
-	s.producers.add(h)
+	s.producers.add(h, s.transactions.open)
 	if h.InGap() {
 		s.gaps = withMarker(s.gaps, h)
 	}

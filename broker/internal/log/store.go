@@ -48,6 +48,8 @@ type Store struct {
 	id      stream.DiskID
 	journal *journal
 	files   *fileCache
+	// searches has an element for each search by time that is running.
+	searches chan struct{}
 
 	mu   sync.Mutex
 	logs map[stream.Partition]*Log
@@ -85,6 +87,7 @@ func Open(fs vfs.FS, dir string, o Options) (*Store, error) {
 		unsynced: newLogQueue(),
 		risen:    newLogQueue(),
 		stopped:  make(chan struct{}),
+		searches: make(chan struct{}, maxSearches),
 	}
 	s.journal = newJournal(o.JournalBytes)
 	if err := s.recover(); err != nil {

@@ -7,6 +7,9 @@ import (
 	"github.com/holdfast/holdfast/internal/stream"
 )
 
+// maxSearches bounds the memory of searches by time, each of which reads and decompresses whole batches.
+const maxSearches = 2
+
 // Found is a record that a search by time has found.
 type Found struct {
 	Offset    stream.Offset
@@ -82,6 +85,8 @@ func (l *Log) withView(at stream.Offset, use func(view) error) error {
 // search visits the batches of one segment that have records from start on and end at or below limit,
 // beginning at the last index entry that passes. A segment that was reclaimed meanwhile has none.
 func (l *Log) search(e extent, start, limit stream.Offset, passes func(indexEntry) bool, visit func(*scanner) (bool, error)) error {
+	l.store.searches <- struct{}{}
+	defer func() { <-l.store.searches }()
 	err := l.withView(e.base, func(v view) error {
 		from := v.lastEntry(func(e indexEntry) bool { return e.offset <= start || passes(e) })
 		return v.scan(from.boundary, func(s *scanner) (bool, error) {

@@ -12,6 +12,9 @@ import (
 	"github.com/holdfast/holdfast/internal/stream"
 )
 
+// maxOpenTransactions bounds those of one partition.
+const maxOpenTransactions = 4096
+
 // Transaction is one that has records in a log, and no marker yet.
 type Transaction struct {
 	ProducerID    int64
@@ -139,6 +142,9 @@ func (l *Log) CheckTransaction(h batch.Header, verified stream.Offset) error {
 		return fmt.Errorf("producer %d has a transaction of another epoch open: %w", h.ProducerID, kerr.ConcurrentTransactions)
 	case p != nil && p.marked > verified:
 		return fmt.Errorf("the transaction of producer %d ended before its batch came: %w", h.ProducerID, kerr.InvalidTxnState)
+	case len(l.state.transactions.open) >= maxOpenTransactions:
+		return fmt.Errorf("the partition has %d transactions open, which is the most; try again when some have ended: %w",
+			maxOpenTransactions, kerr.PolicyViolation)
 	}
 	return nil
 }

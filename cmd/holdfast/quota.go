@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -66,7 +67,13 @@ func quotaSetCommand() *cobra.Command {
 			return usagef("give --produce, --consume or both")
 		}
 		return administer(cmd, func(ctx context.Context, admin *kadm.Client) error {
-			return alterQuota(ctx, admin, "Set", entity, ops)
+			if err := alterQuota(ctx, admin, entity, ops); err != nil {
+				return err
+			}
+			for _, op := range ops {
+				fmt.Printf("Set %s for %s to %s at each broker.\n", op.Key, entityInWords(entity), formatByteRate(op.Value))
+			}
+			return nil
 		})
 	}
 	return cmd
@@ -95,20 +102,27 @@ func quotaRemoveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			var ops []kadm.AlterClientQuotaOp
-			for _, q := range found {
-				for _, v := range q.Values {
-					if *produce && v.Key == produceRateKey || *consume && v.Key == consumeRateKey ||
-						!*produce && !*consume && (v.Key == produceRateKey || v.Key == consumeRateKey) {
-						ops = append(ops, kadm.AlterClientQuotaOp{Key: v.Key, Remove: true})
-					}
+			// Each is removed whether it was listed or not, since the broker's view may be behind.
+			var ops, listed []kadm.AlterClientQuotaOp
+			for i, chosen := range [len(rateFlags)]bool{*produce, *consume} {
+				op := kadm.AlterClientQuotaOp{Key: rateFlags[i].key, Remove: true}
+				if !chosen && (*produce || *consume) {
+					continue
+				}
+				if ops = append(ops, op); len(found) > 0 && slices.ContainsFunc(found[0].Values, func(v kadm.ClientQuotaValue) bool { return v.Key == op.Key }) {
+					listed = append(listed, op)
 				}
 			}
-			if len(ops) == 0 {
-				fmt.Printf("Nothing changed: there is no such quota for %s. See `holdfast quota list`.\n", entityInWords(entity))
-				return nil
+			if err := alterQuota(ctx, admin, entity, ops); err != nil {
+				return err
 			}
-			return alterQuota(ctx, admin, "Removed", entity, ops)
+			for _, op := range listed {
+				fmt.Printf("Removed %s for %s.\n", op.Key, entityInWords(entity))
+			}
+			if len(listed) == 0 {
+				fmt.Printf("There is no such quota for %s; see `holdfast quota list`.\n", entityInWords(entity))
+			}
+			return nil
 		})
 	}
 	return cmd
@@ -224,7 +238,7 @@ func describeQuotas(ctx context.Context, admin *kadm.Client, filter []kadm.Descr
 	return found, nil
 }
 
-func alterQuota(ctx context.Context, admin *kadm.Client, done string, entity kadm.ClientQuotaEntity, ops []kadm.AlterClientQuotaOp) error {
+func alterQuota(ctx context.Context, admin *kadm.Client, entity kadm.ClientQuotaEntity, ops []kadm.AlterClientQuotaOp) error {
 	answers, err := admin.AlterClientQuotas(ctx, []kadm.AlterClientQuotaEntry{{Entity: entity, Ops: ops}})
 	for _, a := range answers {
 		if err = a.Err; err != nil && a.ErrMessage != "" {
@@ -233,9 +247,6 @@ func alterQuota(ctx context.Context, admin *kadm.Client, done string, entity kad
 	}
 	if err != nil {
 		return fmt.Errorf("change the quota for %s: %w", entityInWords(entity), err)
-	}
-	for _, op := range ops {
-		fmt.Printf("%s %s for %s%s.\n", done, op.Key, entityInWords(entity), either(op.Remove, "", " to "+formatByteRate(op.Value)+" at each broker"))
 	}
 	return nil
 }

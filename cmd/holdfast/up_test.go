@@ -41,6 +41,7 @@ func TestADeploymentsLife(t *testing.T) {
 		{"status", user.checkStatus},
 		{"topics", user.checkTopics},
 		{"topic settings", user.checkSettings},
+		{"quotas", user.checkQuotas},
 		{"produce and consume", user.checkRecords},
 		{"verify", user.checkVerify},
 		{"watch", user.checkWatch},

@@ -18,7 +18,9 @@ const notice = 30 * 24 * time.Hour
 const (
 	issueRemedy     = "issue it again, as with `holdfast certificate issue NAME`, and copy the certificate and its key to where they are used"
 	authorityRemedy = "copy the authority's file here, or replace the authority as docs/configuration.md says"
+	foreignRemedy   = "renew it with the authority that signed it"
 	exposedRemedy   = "close it with `chmod o-rw`, and issue a new one if anyone else can log in there"
+	exposedHere     = "this key is open to every user of this machine"
 )
 
 func expiresSoon(c *x509.Certificate) bool {
@@ -85,11 +87,7 @@ func flawOf(chain, roots []*x509.Certificate, hosts []string, usages ...x509.Ext
 }
 
 // judgePresented reports whether the certificate at an address would be accepted.
-func (e *exam) judgePresented(subject string, k knock, roots []*x509.Certificate) bool {
-	usages := []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
-	if subject != k.address { // The group's own servers dial as well.
-		usages = append(usages, x509.ExtKeyUsageClientAuth)
-	}
+func (e *exam) judgePresented(subject string, k knock, roots []*x509.Certificate, usages ...x509.ExtKeyUsage) bool {
 	// An intermediate may end first.
 	first := slices.MinFunc(k.chain, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
 	flaw := flawOf(k.chain, roots, []string{hostOf(k.address)}, usages...)
@@ -121,9 +119,15 @@ func (e *exam) judgeFiles() {
 			e.add(Warning, Certificates, v.Name, "copy them here, unless the server gets another with --cert", "its host is this machine, which lacks %s or its key", file)
 		}
 	}
-	private, _ := filepath.Glob(filepath.Join(e.topology.Security.Certificates, trust.PrivateFolder, "*.key")) // An odd path has none.
-	for _, key := range append(private, trust.KeyFile(e.topology.Identity().Certificate)) {
-		if (!e.unknown || slices.Contains(private, key)) && vitals.Exposed(key) {
+	var keys []string
+	for _, authority := range []string{trust.ServersAuthority, trust.UsersAuthority} {
+		keys = append(keys, filepath.Join(e.topology.Security.Certificates, trust.PrivateFolder, authority+".key"))
+	}
+	if !e.unknown {
+		keys = append(keys, trust.KeyFile(e.topology.Identity().Certificate))
+	}
+	for _, key := range keys {
+		if vitals.Exposed(key) {
 			e.add(Failure, Certificates, key, exposedRemedy, exposedHere)
 		}
 	}
@@ -133,15 +137,16 @@ func (e *exam) judgeFiles() {
 	}
 }
 
-const exposedHere = "this key is open to every user of this machine"
-
 func (e *exam) judgeFile(c Certificate) {
 	level, remedy := Warning, issueRemedy
 	// A running server's own certificate is judged as it presents it, and the file here may be only a copy.
 	unseen := slices.ContainsFunc(e.visits, func(v *visit) bool { return v.Name == stem(c.File) && v.down() })
 	id := e.topology.Identity()
-	if c.Kind == kindAuthority {
+	switch c.Kind {
+	case kindAuthority:
 		remedy = authorityRemedy
+	case kindOther:
+		remedy = foreignRemedy
 	}
 	// An authority that has expired matters once something that it signed is refused.
 	if unseen || c.Expires.IsZero() && (c.File == id.ServersAuthority || c.File == id.UsersAuthority) {

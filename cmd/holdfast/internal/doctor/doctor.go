@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -138,6 +139,10 @@ func (e *exam) identify() {
 		e.add(Failure, Certificates, "yours", remedy, "%s is for %s", path, self)
 		return
 	}
+	if chain, err := regions.ReadCertificates(path); err == nil && expiresSoon(chain[0]) {
+		e.add(Warning, Certificates, "yours", issueRemedy, "%s expires on %s", path, moment(chain[0].NotAfter))
+		return
+	}
 	e.ok(Certificates, "yours", "%s is for %s", path, self)
 }
 
@@ -145,7 +150,6 @@ func (e *exam) gather(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, e.Timeout)
 	defer cancel()
 	var asking sync.WaitGroup
-	defer asking.Wait()
 	asking.Go(func() { e.hosts = resolve(ctx, hostsOf(e.topology)) })
 	asking.Go(func() { e.etcd = e.askExternalEtcd(ctx) })
 	asking.Go(func() { e.kafkas = e.askKafkas(ctx) })
@@ -154,6 +158,8 @@ func (e *exam) gather(ctx context.Context) {
 		e.visits = append(e.visits, v)
 		asking.Go(func() { e.pay(ctx, v) })
 	}
+	asking.Wait()
+	maps.Copy(e.hosts, e.etcd.hosts)
 }
 
 // add leaves out what has been said already, as of a host that has several servers.

@@ -2,7 +2,9 @@ package doctor
 
 import (
 	"context"
+	"crypto/x509"
 	"net/url"
+	"slices"
 	"sync"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -19,24 +21,26 @@ type externalEtcd struct {
 	knocks []knock
 	// voters has the hosts of each member that has a vote. It is nil if etcd did not list them.
 	voters [][]string
+	hosts  hosts // of the voters
 }
 
 func (e *exam) askExternalEtcd(ctx context.Context) (etcd externalEtcd) {
 	addresses := e.topology.ExternalEtcd
 	etcd.knocks = make([]knock, len(addresses))
-	lists := make([][][]string, len(addresses))
+	lists := make([]externalEtcd, len(addresses))
 	var asking sync.WaitGroup
 	for i, address := range addresses {
 		asking.Go(func() {
 			if etcd.knocks[i] = knockAt(ctx, address, e.topology.Security != nil); etcd.knocks[i].fault == "" && e.mayEnterEtcd() {
-				lists[i] = votersAt(ctx, address, e.topology.EtcdIdentity())
+				lists[i].voters = votersAt(ctx, address, e.topology.EtcdIdentity())
+				lists[i].hosts = resolve(ctx, slices.Concat(lists[i].voters...))
 			}
 		})
 	}
 	asking.Wait()
-	for _, voters := range lists {
-		if len(voters) > len(etcd.voters) {
-			etcd.voters = voters
+	for _, list := range lists {
+		if len(list.voters) > len(etcd.voters) {
+			etcd.voters, etcd.hosts = list.voters, list.hosts
 		}
 	}
 	return etcd
@@ -62,7 +66,7 @@ func votersAt(ctx context.Context, address string, as *trust.Identity) (voters [
 	}
 	for _, m := range list.Members {
 		var hosts []string
-		for _, address := range append(m.PeerURLs, m.ClientURLs...) {
+		for _, address := range slices.Concat(m.PeerURLs, m.ClientURLs) {
 			// Many a member also lists loopback, which would place it everywhere.
 			if u, err := url.Parse(address); err == nil && (len(hosts) == 0 || !regions.Loopback(u.Host)) {
 				hosts = append(hosts, u.Hostname())
@@ -85,7 +89,7 @@ func (e *exam) judgeExternalEtcd() {
 		answers = true
 		if e.ok(Reach, k.address, "this member of the external etcd takes connections"); len(k.chain) > 0 {
 			roots, _ := regions.ReadCertificates(e.topology.EtcdIdentity().ServersAuthority) // Without them, that is the finding.
-			e.judgePresented(k.address, k, roots)
+			e.judgePresented(k.address, k, roots, x509.ExtKeyUsageServerAuth)
 		}
 	}
 	if answers && e.mayEnterEtcd() && e.etcd.voters == nil {

@@ -123,6 +123,7 @@ func kindOf(t *regions.Topology, name string) (kind string, hosts []string) {
 
 func (a authorities) inspect(t *regions.Topology, file string) Certificate {
 	kind, hosts := kindOf(t, stem(file))
+	named := kind != kindOther
 	chain, err := regions.ReadCertificates(file)
 	if err != nil {
 		return Certificate{File: file, Name: stem(file), Kind: kind, Problem: err.Error()}
@@ -132,13 +133,13 @@ func (a authorities) inspect(t *regions.Topology, file string) Certificate {
 		chain[0], chain[i] = chain[i], chain[0]
 	}
 	name := chain[0].Subject.CommonName
-	if kind == kindOther {
+	if !named {
 		kind, hosts = kindOf(t, name)
 	}
 	c := describe(file, kind, chain[0])
 	var flaw string
 	switch {
-	case kind != kindOther && name != stem(file) && kindIsNamed(t, stem(file)):
+	case named && name != stem(file):
 		flaw = fmt.Sprintf("it is for %.64q", name)
 	case kind == kindServer:
 		flaw = flawOf(chain, a.servers, hosts, x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth)
@@ -155,11 +156,6 @@ func (a authorities) inspect(t *regions.Topology, file string) Certificate {
 	c.keyFile, keyFlaw = keyOf(file)
 	c.Problem = cmp.Or(flaw, c.Problem, keyFlaw)
 	return c
-}
-
-func kindIsNamed(t *regions.Topology, name string) bool {
-	kind, _ := kindOf(t, name)
-	return kind != kindOther
 }
 
 // keyOf finds no flaw in a key that is another user's to read.

@@ -54,16 +54,15 @@ func (e *exam) judgeKafkas() {
 		default:
 			e.ok(Reach, c.Name, "this Kafka cluster answers, and takes the credentials")
 		}
-		const renew = "renew it with the authority that signed it"
 		for _, k := range c.knocks {
 			if k.fault != "" && c.refusal == nil {
 				e.add(Warning, Reach, c.Name, "start that broker, or take it out of bootstrap", "%s %s", k.address, k.fault)
 			} else if len(k.chain) > 0 && expiresSoon(k.chain[0]) {
-				e.add(Warning, Certificates, c.Name, renew, "the certificate that %s presents ends on %s", k.address, moment(k.chain[0].NotAfter))
+				e.add(Warning, Certificates, c.Name, foreignRemedy, "the certificate that %s presents ends on %s", k.address, moment(k.chain[0].NotAfter))
 			}
 		}
 		if t := c.credentials.TLS; t != nil && t.Identity != nil && expiresSoon(t.Identity.Leaf) {
-			e.add(Warning, Certificates, c.Name, renew, "the client certificate for it ends on %s", moment(t.Identity.Leaf.NotAfter))
+			e.add(Warning, Certificates, c.Name, foreignRemedy, "the client certificate for it ends on %s", moment(t.Identity.Leaf.NotAfter))
 		}
 	}
 }

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/http"
@@ -77,7 +78,7 @@ func (e *exam) judgeServer(v *visit) {
 		if len(k.chain) > 0 {
 			if name := k.chain[0].Subject.CommonName; name != v.Name {
 				k.fault, k.remedy = fmt.Sprintf("answers with the certificate of %.64q", name), strangerRemedy
-			} else if !e.judgePresented(v.Name, k, e.authorities.servers) {
+			} else if !e.judgePresented(v.Name, k, e.authorities.servers, x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth) {
 				sound = false
 			}
 		}

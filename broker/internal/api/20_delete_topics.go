@@ -48,7 +48,7 @@ func deletedAs(t kmsg.DeleteTopicsRequestTopic) string {
 	return string(t.TopicID[:]) + *t.Topic
 }
 
-// deleteTopic returns the topic that it deleted.
+// deleteTopic returns the topic if the answer is to have both its name and its id.
 func (s *Server) deleteTopic(ctx context.Context, c *call, t kmsg.DeleteTopicsRequestTopic, repeated bool) (*metadata.Topic, error) {
 	if (t.Topic != nil) == (t.TopicID != stream.TopicID{}) {
 		return nil, refuse(kerr.InvalidRequest, "give the topic's name or its id, but not both")
@@ -65,7 +65,9 @@ func (s *Server) deleteTopic(ctx context.Context, c *call, t kmsg.DeleteTopicsRe
 	for current := false; ; current = true {
 		topic, missing := findTopic(s.cfg.Metadata.View(), t.Topic, t.TopicID)
 		if missing == nil {
-			if err := c.needOnTopic(kmsg.ACLOperationDelete, topic.Name); err != nil {
+			if err := c.needOnTopic(kmsg.ACLOperationDelete, topic.Name); err != nil && c.has(kmsg.ACLOperationDescribe, acl.Topic(topic.Name)) && t.Topic == nil {
+				return topic, err
+			} else if err != nil {
 				return nil, err
 			}
 		}

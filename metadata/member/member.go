@@ -16,9 +16,12 @@
 package member
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
+	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -41,6 +44,8 @@ type Config struct {
 	Name     string
 	// Logger defaults to slog.Default. Of etcd's own messages it gets only the errors.
 	Logger *slog.Logger
+
+	limits limits
 }
 
 type member struct {
@@ -53,8 +58,14 @@ type member struct {
 	// etcd listens only on IP addresses, so these are where it binds, resolved.
 	listenClient, listenPeer string
 
+	limits limits
 	folder *folder
-	report atomic.Pointer[report]
+	copies *copies // nil without security
+
+	report    atomic.Pointer[report]
+	wantsTurn atomic.Bool
+	// serving is set while etcd runs.
+	serving atomic.Pointer[server]
 }
 
 func newMember(c Config) (*member, error) {
@@ -69,7 +80,10 @@ func newMember(c Config) (*member, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &member{EtcdMember: self, topology: t, group: c.Topology.Group, log: c.Logger}
+	m := &member{EtcdMember: self, topology: t, group: c.Topology.Group, log: c.Logger, limits: cmp.Or(c.limits, standardLimits)}
+	if id := t.Identity(); id != nil {
+		m.copies = &copies{id: id, folder: filepath.Join(self.DataDir, "tls")}
+	}
 	for _, other := range c.Topology.EtcdMembers() {
 		if other.Name != self.Name {
 			m.others = append(m.others, other)
@@ -105,6 +119,9 @@ func (m *member) run(ctx context.Context) error {
 		return err
 	}
 	defer dir.Close()
+	if m.copies != nil {
+		defer m.copies.remove() //nolint:errcheck // The next start removes them too.
+	}
 	if err := m.checkPorts(); err != nil {
 		return err
 	}
@@ -127,11 +144,18 @@ func (m *member) run(ctx context.Context) error {
 			"GET " + reportPath:   serve.For(trust.Member, http.HandlerFunc(m.serveReport)),
 			"/metrics":            serve.For(trust.Reader, promhttp.Handler()), // etcd registers its metrics globally
 			regions.VitalsPattern: m.topology.Vitals(m.Name),
+			serve.ReadyPath:       serve.Ready(m.ready),
 		})
 	})
 	tasks.Go(func() error {
 		for {
-			if reset, err := m.untilReset(ctx, m.live); !reset || err != nil {
+			reset, err := m.untilReset(ctx, m.live)
+			if errors.Is(err, errNewAuthority) {
+				m.log.Info("starting etcd again", "because", err)
+				m.publish(false)
+				continue
+			}
+			if !reset || err != nil {
 				return err
 			}
 			if err := m.startOver(); err != nil {
@@ -149,12 +173,21 @@ func (m *member) live(ctx context.Context) error {
 		return err
 	}
 	defer s.stop()
-	if err := m.folder.spendTicket(); err != nil {
+	if err := cmp.Or(m.folder.spendTicket(), m.checkScheme(s)); err != nil {
 		return err
 	}
 	m.publish(true)
-	s.becomeVoter(ctx)
-	return s.wait(ctx)
+	m.serving.Store(s)
+	defer m.serving.Store(nil)
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.Go(func() error { return s.wait(ctx) })
+	tasks.Go(func() error { return m.followCertificates(ctx) })
+	tasks.Go(func() error {
+		s.becomeVoter(ctx)
+		m.keepUp(ctx, s)
+		return nil
+	})
+	return tasks.Wait()
 }
 
 // checkPorts refuses a port in use before any waiting. It cannot keep the ports: etcd opens its

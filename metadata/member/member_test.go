@@ -16,7 +16,6 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
 
 	"github.com/holdfast/holdfast/regions"
 )
@@ -29,6 +28,7 @@ type cluster struct {
 	topology *regions.Topology
 	members  []regions.EtcdMember
 	stops    map[int]func()
+	limits   limits
 
 	mu   sync.Mutex
 	logs strings.Builder
@@ -90,7 +90,7 @@ func (c *cluster) logged() string {
 
 func (c *cluster) run(ctx context.Context, i int) error {
 	name := c.members[i].Name
-	return Run(ctx, Config{Topology: c.topology, Name: name, Logger: slog.New(slog.NewTextHandler(c, nil)).With("node", name)})
+	return Run(ctx, Config{Topology: c.topology, Name: name, limits: c.limits, Logger: slog.New(slog.NewTextHandler(c, nil)).With("node", name)})
 }
 
 func (c *cluster) start(members ...int) {
@@ -146,7 +146,11 @@ func (c *cluster) awaitLog(text string) {
 }
 
 func (c *cluster) client(i int) *clientv3.Client {
-	client, err := clientv3.New(clientv3.Config{Endpoints: []string{c.members[i].Client}, Logger: zap.NewNop()})
+	m, err := newMember(Config{Topology: c.topology, Name: c.members[i].Name, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	client, err := m.dial(m.Client)
 	if err != nil {
 		c.t.Fatal(err)
 	}
@@ -221,6 +225,22 @@ func (c *cluster) get(i int, path string) string {
 	return string(body)
 }
 
+// awaitProbe waits until /readyz says the text.
+func (c *cluster) awaitProbe(i int, text string) {
+	c.t.Helper()
+	c.await("/readyz to say "+text, func(context.Context) error {
+		response, err := http.Get("http://" + c.members[i].HTTP + "/readyz")
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		if body, _ := io.ReadAll(response.Body); !strings.Contains(string(body), text) || (text == "ok") != (response.StatusCode == http.StatusOK) {
+			return fmt.Errorf("%s: %s", response.Status, body)
+		}
+		return nil
+	})
+}
+
 func TestFirstStartAndRestart(t *testing.T) {
 	c := newCluster(t, 3)
 	c.start(0, 1, 2)
@@ -229,6 +249,7 @@ func TestFirstStartAndRestart(t *testing.T) {
 	for i := range before {
 		before[i] = c.expect(i, "kept")
 	}
+	c.awaitProbe(0, "ok")
 	if !strings.Contains(c.get(0, "/metrics"), "etcd_server_has_leader") {
 		t.Error("/metrics lacks etcd's own")
 	}
@@ -286,7 +307,7 @@ func TestReplacementCutShort(t *testing.T) {
 				return err
 			})
 			if step == "added" {
-				m := &member{EtcdMember: c.members[2]}
+				m := &member{EtcdMember: c.members[2], topology: c.topology}
 				c.through(0, func(ctx context.Context, client *clientv3.Client) error {
 					added, err := m.changeID(ctx, client)
 					if err == nil {
@@ -314,7 +335,9 @@ func TestWipedWhileTheOthersAreDown(t *testing.T) {
 	c.start(0)
 	c.awaitLog("to answer")
 	c.get(0, "/healthz")
+	c.awaitProbe(0, "has not started")
 	c.start(1)
+	c.awaitProbe(1, "no quorum")
 	c.awaitLog("a quorum of the other members")
 	if _, err := os.Stat(filepath.Join(c.members[0].DataDir, "etcd")); err == nil {
 		t.Fatal("etcd ran without a new id")

@@ -26,6 +26,8 @@ type report struct {
 	Empty bool `json:"empty"`
 	// Running is whether its etcd answers peers, with or without a quorum.
 	Running bool `json:"running"`
+	// WantsTurn is whether it is defragmenting, or about to.
+	WantsTurn bool `json:"wants_turn,omitempty"`
 }
 
 func (m *member) publish(running bool) {
@@ -38,7 +40,9 @@ func (m *member) publish(running bool) {
 
 func (m *member) serveReport(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(m.report.Load()) // a reader that misses it asks again
+	r := *m.report.Load()
+	r.WantsTurn = m.wantsTurn.Load()
+	_ = json.NewEncoder(w).Encode(r) // a reader that misses it asks again
 }
 
 // survey asks all the others at once. Those that give no report are left out.

@@ -8,13 +8,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"go.etcd.io/etcd/client/pkg/v3/transport"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
-	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/metadata"
 )
 
@@ -62,11 +60,10 @@ func (m *member) start(peers []string, token string) (*server, error) {
 	c.ListenPeerUrls = []url.URL{*m.url(m.listenPeer)}
 	c.AdvertiseClientUrls = []url.URL{*m.url(m.Client)}
 	c.AdvertisePeerUrls = []url.URL{*m.url(m.Peer)}
-	if id := m.topology.Identity(); id != nil {
-		c.ClientTLSInfo = transport.TLSInfo{
-			CertFile: id.Certificate, KeyFile: trust.KeyFile(id.Certificate), TrustedCAFile: id.ServersAuthority,
-			ClientCertAuth: true, AllowedCNs: id.Members,
-			SkipClientSANVerify: true, // The name decides, so that a peer may come through a NAT or a proxy.
+	var err error
+	if m.copies != nil {
+		if c.ClientTLSInfo, err = m.copies.write(); err != nil {
+			return nil, fmt.Errorf("start etcd member %s: %w", m.Name, err)
 		}
 		c.PeerTLSInfo = c.ClientTLSInfo
 	}
@@ -80,12 +77,12 @@ func (m *member) start(peers []string, token string) (*server, error) {
 	c.PreVote = true
 	c.MaxLearners = max(len(m.others), 1)
 	c.AutoCompactionMode, c.AutoCompactionRetention = embed.CompactorModePeriodic, history.String()
+	c.QuotaBackendBytes = m.limits.quota
 	c.BackendBatchInterval = commitInterval
 	c.EnableGRPCGateway = false
 	c.ServiceRegister = s.grpc.Store
 	c.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(errorCore{log: m.log, stopping: &s.stopping, mismatched: new(atomic.Bool)}))
 
-	var err error
 	if s.etcd, err = embed.StartEtcd(c); err != nil {
 		return nil, fmt.Errorf("start etcd member %s on %s: %w", m.Name, m.DataDir, err)
 	}

@@ -9,13 +9,13 @@ import (
 	"github.com/holdfast/holdfast/metadata/member"
 )
 
-// withReset adds the reset command to the one that runs a member.
-func withReset(etcd *cobra.Command) *cobra.Command {
+func etcdResetCommand() *cobra.Command {
 	var config member.Config
 	cmd := &cobra.Command{
 		Use:   "reset --name NAME",
 		Short: "Have the last member start a new, empty etcd alone",
 		Long: `Have a running member move its data aside, and start a new, empty etcd alone. Run this on its host.
+With security, it uses the member's own certificate.
 
 It is refused while any member has a quorum. See holdfast runbook etcd-quorum-loss.`,
 		Args: cobra.NoArgs,
@@ -26,7 +26,7 @@ It is refused while any member has a quorum. See holdfast runbook etcd-quorum-lo
 		if config.Name == "" {
 			return usagef("say which member to reset with --name")
 		}
-		if config.Topology, err = loadTopology(cmd); err != nil {
+		if config.Topology, err = loadServerTopology(cmd); err != nil {
 			return err
 		}
 		if err := member.CheckReset(cmd.Context(), config); errors.Is(err, member.ErrAlone) {
@@ -45,6 +45,5 @@ It is refused while any member has a quorum. See holdfast runbook etcd-quorum-lo
 		fmt.Printf("%s is running alone, and is empty. Fill it with holdfast recover.\n", config.Name)
 		return nil
 	}
-	etcd.AddCommand(cmd)
-	return etcd
+	return cmd
 }

@@ -28,11 +28,17 @@ func serverCommands() []*cobra.Command {
 		serverCommand("controller", "Run a failover controller", func(ctx context.Context, t *regions.Topology, name string, logger *slog.Logger) error {
 			return failover.Run(ctx, failover.Config{Topology: t, Name: name, Logger: logger})
 		}),
-		withReset(serverCommand("etcd", "Run a member of the embedded etcd", func(ctx context.Context, t *regions.Topology, name string, logger *slog.Logger) error {
-			return member.Run(ctx, member.Config{Topology: t, Name: name, Logger: logger})
-		})),
+		etcdCommand(),
 		wanCommand(),
 	}
+}
+
+func etcdCommand() *cobra.Command {
+	cmd := serverCommand("etcd", "Run a member of the embedded etcd", func(ctx context.Context, t *regions.Topology, name string, logger *slog.Logger) error {
+		return member.Run(ctx, member.Config{Topology: t, Name: name, Logger: logger})
+	})
+	cmd.AddCommand(etcdSnapshotCommand(), etcdRestoreCommand(), etcdResetCommand())
+	return cmd
 }
 
 // wanCommand is hidden because only up has a use for it.

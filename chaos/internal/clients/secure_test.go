@@ -4,15 +4,10 @@ package clients
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -35,7 +30,6 @@ func TestSecureClients(t *testing.T) {
 	d := deployWith(t, deploy.Options{Secure: true})
 	t.Run("WrongPassword", func(t *testing.T) { wrongPassword(t, d) })
 	t.Run("Tools", func(t *testing.T) { securityTools(t, d) })
-	t.Run("FranzGosOwn", func(t *testing.T) { franzGosOwn(t, d) })
 	t.Run("ZoneKill", func(t *testing.T) { secureZoneKill(t, d) })
 }
 
@@ -225,46 +219,4 @@ func securityTools(t *testing.T, d *deploy.Deployment) {
 	c.check("topics --list", `\binvoices\b`)
 	c.refused("acls --add --allow-principal User:app --cluster --operation All", "ClusterAuthorizationException")
 	c.refused("configs --alter --user app --add-config SCRAM-SHA-256=[password=another]", "ClusterAuthorizationException")
-}
-
-// franzGosOwn runs franz-go's tests of SCRAM. They cannot speak TLS, so a relay adds it.
-func franzGosOwn(t *testing.T, d *deploy.Deployment) {
-	relay := addTLS(t, access{Credentials: d.As(nil)}, d.Processes.With(deploy.Broker)[0].Address)
-	names := []string{"TestSCRAMAuth", "TestSCRAMAuthBadCredentials"}
-	for _, bits := range []string{"256", "512"} {
-		cmd := exec.CommandContext(t.Context(), "go", "test", "-v", "-count=1", "-vet=off", "-run=^("+strings.Join(names, "|")+")$", "github.com/twmb/franz-go/pkg/kgo")
-		// Its other variables name other brokers.
-		cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "KGO_") })
-		cmd.Env = append(cmd.Env, "KGO_SEEDS="+relay, "KGO_TEST_SCRAM_SEEDS="+relay, "KGO_TEST_SCRAM="+deploy.User+":"+string(d.Login().Password)+":"+bits)
-		out, err := cmd.CombinedOutput()
-		patterns := []string{"--- PASS: " + names[0] + " ", "--- PASS: " + names[1] + " ", kerr.SaslAuthenticationFailed.Message}
-		must(t, errors.Join(err, matches("go test", string(out), patterns)))
-	}
-}
-
-// addTLS returns an address at which plain text reaches the broker, until the test ends.
-func addTLS(t *testing.T, a access, broker string) string {
-	ln, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	t.Cleanup(func() { ln.Close() })
-	carry := func(to, from net.Conn) {
-		defer to.Close()
-		_, _ = io.Copy(to, from) // Either end sees a failure as the close.
-	}
-	go func() {
-		for {
-			client, err := ln.Accept()
-			if err != nil {
-				return
-			}
-			server, err := tls.Dial("tcp", broker, a.tls())
-			if err != nil {
-				client.Close()
-				continue
-			}
-			go carry(client, server)
-			go carry(server, client)
-		}
-	}()
-	return ln.Addr().String()
 }

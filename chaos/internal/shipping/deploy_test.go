@@ -169,6 +169,10 @@ func (d deployment) survive() {
 	d.await("the witness has rejoined", "west", 2, healthy)
 
 	d.follow("Renew certificates", "Copy the certificates", "Back up")
+	eventually(d.t, "a broker shows its new certificate", func() error {
+		_, err := d.try("{ openssl s_client -connect 10.2.0.1:9092 </dev/null || true; } | openssl x509 | cmp - certs/west-broker-1.pem")
+		return err
+	})
 	d.download(newVersion)
 	d.follow("The workstation", "Install")
 	d.checkRunning(oldVersion)

@@ -3,6 +3,7 @@ package metadata
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/holdfast/holdfast/internal/acl"
@@ -22,49 +23,48 @@ var ErrTooManyACLs = fmt.Errorf("a cluster group holds at most %d ACLs; remove s
 // there or yet appear. Those that deny go first, so that no step allows more than the end does.
 func (s *Store) CreateACLs(ctx context.Context, bindings []acl.Binding) error {
 	bindings = slices.Compact(slices.SortedFunc(slices.Values(bindings), acl.DenialsFirst))
-	return s.changeACLs(ctx, func(v *View) (add, _ []acl.Binding) {
-		return slices.DeleteFunc(slices.Clone(bindings), v.HasACL), nil
-	})
+	return s.changeACLs(ctx, true, func(v *View) []acl.Binding { return slices.DeleteFunc(slices.Clone(bindings), v.HasACL) })
 }
 
 // DeleteACLs removes the ACLs that match, and lists them. If ctx ends first, some may be gone or yet go.
 // Those that deny go last.
 func (s *Store) DeleteACLs(ctx context.Context, matches func(acl.Binding) bool) ([]acl.Binding, error) {
-	// A write may land unheard, so what was removed is all that was ever found.
-	judged, found := map[acl.Binding]bool{}, []acl.Binding(nil)
-	err := s.changeACLs(ctx, func(v *View) (_, remove []acl.Binding) {
+	// A write may land unheard, so what was removed is all that any plan had.
+	found := map[acl.Binding]bool{}
+	err := s.changeACLs(ctx, false, func(v *View) (doomed []acl.Binding) {
 		for b := range v.ACLs() {
-			doomed, seen := judged[b]
-			if !seen {
-				if doomed = matches(b); doomed {
-					found = append(found, b)
-				}
-				judged[b] = doomed
-			}
-			if doomed {
-				remove = append(remove, b)
+			if found[b] || matches(b) {
+				doomed, found[b] = append(doomed, b), true
 			}
 		}
-		slices.SortFunc(remove, func(a, b acl.Binding) int { return acl.DenialsFirst(b, a) })
-		return nil, remove
+		slices.SortFunc(doomed, func(a, b acl.Binding) int { return acl.DenialsFirst(b, a) })
+		return doomed
 	})
-	return found, err
+	return slices.SortedFunc(maps.Keys(found), acl.Compare), err
 }
 
-// changeACLs writes until nothing is left of a plan, which either adds or removes.
-func (s *Store) changeACLs(ctx context.Context, plan func(*View) (add, remove []acl.Binding)) error {
-	for more := true; more; {
+// changeACLs adds or removes what a plan lists, in order. It plans again until a write has landed, which
+// shows that the plan's view was current.
+func (s *Store) changeACLs(ctx context.Context, add bool, plan func(*View) []acl.Binding) error {
+	var left []acl.Binding
+	for first := true; first || len(left) > 0; first = false {
 		err := s.update(ctx, func(v *View) (decide.Write, error) {
-			add, remove := plan(v)
-			if v.ACLCount()+len(add) > maxACLs {
+			if first {
+				left = plan(v)
+			}
+			step := slices.DeleteFunc(slices.Clone(left[:min(len(left), aclsPerWrite)]), func(b acl.Binding) bool { return v.HasACL(b) == add })
+			switch later := max(len(left)-aclsPerWrite, 0); {
+			case !add:
+				return decide.ChangeACLs(v.View, nil, step), nil
+			case v.ACLCount()+len(step)+later > maxACLs:
 				return stillSo(v.Same(decide.ACLTallyKey)), ErrTooManyACLs
 			}
-			more = len(add)+len(remove) > aclsPerWrite
-			return decide.ChangeACLs(v.View, add[:min(len(add), aclsPerWrite)], remove[:min(len(remove), aclsPerWrite)]), nil
+			return decide.ChangeACLs(v.View, step, nil), nil
 		})
 		if err != nil {
 			return err
 		}
+		left = left[min(len(left), aclsPerWrite):]
 	}
 	return nil
 }

@@ -5,6 +5,9 @@ import (
 	"reflect"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
 )
@@ -18,6 +21,8 @@ func FuzzDecode(f *testing.F) {
 	for key, value := range map[decide.Key]any{
 		decide.ReignKey:                decide.Reign{ClusterID: "c", Term: 2, Active: "west"},
 		decide.ElectedKey:              decide.Elected{Name: "east-controller"},
+		decide.ACLTallyKey:             decide.ACLTally{Count: 1},
+		decide.ACLsPrefix + "digest":   acl.Deny(acl.Everyone, kmsg.ACLOperationAlterConfigs, acl.TransactionalID("t")),
 		decide.SessionsKey:             decide.Sessions{Last: 7},
 		decide.BrokersPrefix + "1":     decide.Broker{Session: 2, Live: true, Disk: 1 << 63, Damaged: map[string]stream.Session{"p": 1}},
 		decide.TopicsPrefix + "t":      &Topic{ID: id, Name: "t", MinInSync: 1, Replicas: map[string][][]stream.BrokerID{"east": {{1, 2}}}},

@@ -35,7 +35,6 @@ func (s *Server) handleDeleteACLs(ctx context.Context, c *call, req *kmsg.Delete
 		defer cancel()
 		deleted, outcome = s.cfg.Metadata.DeleteACLs(ctx, func(b acl.Binding) bool { return matching(b) >= 0 })
 		outcome = changeError(outcome, false)
-		slices.SortFunc(deleted, acl.Compare)
 		c.logACLs("deleting ACLs", deleted, outcome)
 	}
 	resp := kmsg.NewPtrDeleteACLsResponse()

@@ -6,8 +6,11 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 const defaultSeeds = 12
@@ -20,6 +23,12 @@ var (
 // leastPairs is how many pairs of an API and an error code a whole run must compare. It catches
 // sequences that have stopped reaching what they are written to reach.
 const leastPairs = 150
+
+// aboutUsers are compared by package rights, between brokers that have security.
+var aboutUsers = []kmsg.Key{
+	kmsg.SASLHandshake, kmsg.SASLAuthenticate, kmsg.DescribeACLs, kmsg.CreateACLs, kmsg.DeleteACLs,
+	kmsg.DescribeClientQuotas, kmsg.AlterClientQuotas, kmsg.DescribeUserSCRAMCredentials, kmsg.AlterUserSCRAMCredentials,
+}
 
 var kinds = map[string]func(*sequence){
 	"topics":       playTopics,
@@ -49,7 +58,7 @@ func TestSameAnswersAsKafka(t *testing.T) {
 		t.Errorf("only %d pairs were compared, want at least %d", n, leastPairs)
 	}
 	for _, api := range p.served {
-		if p.tally.codes[api] == nil {
+		if p.tally.codes[api] == nil && !slices.Contains(aboutUsers, api) {
 			t.Errorf("Holdfast serves %s, and no sequence sends it", api.Name())
 		}
 	}

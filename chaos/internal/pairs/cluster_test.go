@@ -24,6 +24,9 @@ type cluster struct {
 	kafka *peers.Kafka
 	// properties, if set, is the file with which Holdfast comes by the Secure listener.
 	properties string
+	// secure is set for a Holdfast cluster with security, and byFile gives it the options of its admin.
+	secure  bool
+	asAdmin []kgo.Opt
 }
 
 // prompt has a node compact within a second, and create no topic that nobody asked for.
@@ -56,10 +59,10 @@ func reach(t testing.TB, name string, k *peers.Kafka) *cluster {
 func (c *cluster) hosts() string { return strings.Join(c.bootstrap, ",") }
 
 func (c *cluster) defaults() []kgo.Opt {
-	return []kgo.Opt{
+	return append([]kgo.Opt{
 		kgo.SeedBrokers(c.bootstrap...), kgo.MetadataMinAge(50 * time.Millisecond), kgo.DisableClientMetrics(),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }), kgo.FetchMaxWait(200 * time.Millisecond),
-	}
+	}, c.asAdmin...)
 }
 
 // client is closed when the test ends, if not before.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
 	"github.com/holdfast/holdfast/chaos/internal/peers"
+	"github.com/holdfast/holdfast/regions"
 )
 
 const (
@@ -71,8 +72,18 @@ func byFile(t testing.TB, clusters ...*cluster) *pair {
 			}
 		}
 	}
+	secure := slices.IndexFunc(clusters, func(c *cluster) bool { return c.secure })
+	if secure >= 0 {
+		line("security: {certificates: certs}")
+	}
 	file := filepath.Join(t.TempDir(), "holdfast.yaml")
 	must(t, os.WriteFile(file, []byte(text), 0o600))
+	if secure >= 0 {
+		topology, err := regions.Load(file)
+		must(t, err)
+		must(t, topology.IssueCertificates())
+		clusters[secure].asAdmin = topology.KafkaOptions()
+	}
 	p := &pair{args: []string{"--config", file}}
 	for _, c := range clusters {
 		if c.kafka == nil {

@@ -4,12 +4,14 @@ package pairs
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/holdfast/holdfast/chaos/internal/peers"
 )
@@ -28,6 +30,15 @@ func TestASwitchoverThereAndBackLosesAndRepeatsNothing(t *testing.T) {
 		_, west := kafkas(t)
 		east := holdfast("east")
 		thereAndBack(t, byFile(t, east, west), east, west)
+	})
+	t.Run("KafkaAndSecureHoldfast", func(t *testing.T) {
+		east, _ := kafkas(t)
+		west := &cluster{name: "west", secure: true}
+		p := byFile(t, east, west)
+		set, err := west.admin.AlterUserSCRAMs(t.Context(), nil,
+			[]kadm.UpsertSCRAM{{User: string(peers.Alice), Mechanism: kadm.ScramSha256, Iterations: 4096, Password: peers.Alice.Password()}})
+		must(t, errors.Join(err, set.Error()))
+		thereAndBack(t, p, east, west)
 	})
 	t.Run("AsAnOrdinaryUserOverTLS", func(t *testing.T) {
 		east, west := kafkas(t)
@@ -50,6 +61,9 @@ func TestASwitchoverThereAndBackLosesAndRepeatsNothing(t *testing.T) {
 func asAlice(s seat) seat {
 	if s.kafka != nil {
 		s.options = s.kafka.As(peers.Alice)
+	} else if s.secure {
+		// It takes the place of the admin's certificate.
+		s.options = []kgo.Opt{kgo.SASL(scram.Auth{User: string(peers.Alice), Pass: peers.Alice.Password()}.AsSha256Mechanism())}
 	}
 	return s
 }

@@ -21,7 +21,7 @@ func TestKafkaGivesTheSameRefusals(t *testing.T) {
 			return open(t, socket, err)
 		}
 	}
-	c := &cluster{admin: by(peers.Open), stranger: by(peers.SASL), principal: peers.Alice.Principal(), served: ours}
+	c := &cluster{admin: by(peers.Open), stranger: by(peers.SASL), principal: peers.Alice.Principal(), served: ours, verbose: true}
 	c.user = func(t *testing.T) conn {
 		alice := c.stranger(t)
 		achieve[kmsg.Response](alice, &kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "PLAIN"})

@@ -82,7 +82,7 @@ func (r row) refuse(s *scene, req kmsg.Request) {
 
 	s.grant(nil)
 	refusal := atEachVersion("with no right", r.needs[0].refusal)
-	if ghost := s.ghostOf(); !r.byID {
+	if ghost := s.ghostOf(); !r.byID && (!s.verbose || r.needs[0].refusal != kerr.ClusterAuthorizationFailed) {
 		twin := r.request(ghost)
 		twin.SetVersion(versions.MaxVersion)
 		if other := ask[kmsg.Response](s.user, twin); !alike(refusal, other, s.prefix, ghost.prefix) {
@@ -152,7 +152,7 @@ func (c *cluster) logInWrongly(t *testing.T) {
 				wantErrors(t, "before logging in", resp)
 			}
 		}
-		hungUp("after "+kmsg.NameForKey(steps[len(steps)-1].Key()), stranger, metadata())
+		hungUp("after "+kmsg.NameForKey(steps[len(steps)-1].Key()), stranger, metadata("any"))
 	}
 	stranger := c.stranger(t)
 	must(t, stranger.socket.SetDeadline(time.Now().Add(patience)))

@@ -19,7 +19,9 @@ type cluster struct {
 	principal             string
 	// served is what Holdfast serves, as far as this cluster does too.
 	served map[kmsg.Key]kmsg.ApiVersionsResponseApiKey
-	scenes int
+	// verbose is set if a refusal for the cluster quotes the request and the time, as Kafka's does.
+	verbose bool
+	scenes  int
 }
 
 func servedBy(c conn) map[kmsg.Key]kmsg.ApiVersionsResponseApiKey {

@@ -239,9 +239,10 @@ var table = []row{
 		return describeQuotas(s.otherUser)
 	}},
 	{key: kmsg.AlterClientQuotas, needs: []need{whole(editSettings)}, changes: true, request: func(s *scene) kmsg.Request { return s.addQuota() }},
-	{key: kmsg.DescribeUserSCRAMCredentials, needs: []need{whole(describe)}, reveals: namesUser, request: func(s *scene) kmsg.Request {
+	{key: kmsg.DescribeUserSCRAMCredentials, needs: []need{whole(describe)}, reveals: hasCredentials, request: func(s *scene) kmsg.Request {
 		s.settle(s.addUser())
-		return &kmsg.DescribeUserSCRAMCredentialsRequest{}
+		// Kafka 4.3 never sends its refusal of a request that has a null list.
+		return &kmsg.DescribeUserSCRAMCredentialsRequest{Users: []kmsg.DescribeUserSCRAMCredentialsRequestUser{{Name: s.otherUser}}}
 	}},
 	{key: kmsg.AlterUserSCRAMCredentials, needs: []need{whole(altering)}, changes: true, request: func(s *scene) kmsg.Request { return s.addUser() }},
 	{
@@ -268,6 +269,11 @@ var table = []row{
 
 func hasConfigs(_ *scene, resp kmsg.Response) bool {
 	return len(resp.(*kmsg.DescribeConfigsResponse).Resources[0].Configs) > 0
+}
+
+func hasCredentials(_ *scene, resp kmsg.Response) bool {
+	results := resp.(*kmsg.DescribeUserSCRAMCredentialsResponse).Results
+	return len(results) > 0 && len(results[0].CredentialInfos) > 0
 }
 
 func (s *scene) addACL() kmsg.Request {

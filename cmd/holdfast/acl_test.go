@@ -52,7 +52,8 @@ func TestACLsDecideWhatAUserMayDo(t *testing.T) {
 
 	admin.expect(exitOK, acl("remove", "--all", "--dry-run")...).mentions("Would remove")
 	count(admin.expect(exitOK, acl("remove", "--operation", "WRITE,alter-configs", "--topic", "ord", "--prefixed", "-o", "json")...), 1)
-	till.expect(exitFailed, "produce", "orders").mentions("TOPIC_AUTHORIZATION_FAILED")
+	// One who may write to no topic gets no producer id.
+	till.expect(exitFailed, "produce", "orders").mentions("CLUSTER_AUTHORIZATION_FAILED")
 	count(admin.expect(exitOK, acl("remove", "--all", "-o", "json")...), 5)
 	admin.expect(exitOK, "acl", "list", "-o", "json").prints("[]\n")
 

@@ -20,6 +20,7 @@ type server func(ctx context.Context, t *regions.Topology, name string, logger *
 func serverCommands() []*cobra.Command {
 	return []*cobra.Command{
 		serverCommand("broker", "Run a Kafka-protocol broker", func(ctx context.Context, t *regions.Topology, name string, logger *slog.Logger) error {
+			go steerMemory(ctx)
 			return broker.Run(context.WithoutCancel(ctx), broker.Config{Topology: t, Name: name, Logger: logger, Shutdown: ctx.Done()})
 		}),
 		withForeground(serverCommand("mirror", "Run a mirror worker", func(ctx context.Context, t *regions.Topology, name string, logger *slog.Logger) error {

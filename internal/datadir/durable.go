@@ -26,12 +26,12 @@ func makeFolder(path string) error {
 }
 
 // WriteFile replaces a small file durably, creating its folder if need be. A crash leaves the old
-// contents or the new.
+// contents or the new. Only its owner may read it, for a copy of the metadata has users' credentials.
 func WriteFile(name string, data []byte) error {
 	if err := makeFolder(filepath.Dir(name)); err != nil {
 		return err
 	}
-	f, err := os.OpenFile(name+".tmp", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o640)
+	f, err := os.OpenFile(name+".tmp", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}

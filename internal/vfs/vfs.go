@@ -56,11 +56,12 @@ func IsFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
-var copyBuffers = sync.Pool{New: func() any { return new([128 << 10]byte) }}
+// copyBuffers are small, for one is held as long as its peer does not read.
+var copyBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 
 // copyRange is Send by way of a buffer.
 func copyRange(w io.Writer, r io.ReaderAt, offset, n int64) (int64, error) {
-	buf := copyBuffers.Get().(*[128 << 10]byte)
+	buf := copyBuffers.Get().(*[32 << 10]byte)
 	defer copyBuffers.Put(buf)
 	// Hiding w's ReadFrom keeps it from allocating a buffer of its own.
 	sent, err := io.CopyBuffer(struct{ io.Writer }{w}, io.NewSectionReader(r, offset, n), buf[:])

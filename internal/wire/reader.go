@@ -4,11 +4,15 @@ import (
 	"bufio"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"math/bits"
 	"net"
+	"os"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -26,11 +30,13 @@ const (
 	// and metadata still flow while producers are held back.
 	SmallBytes = 16 << 10
 
-	// A frame's buffer is at most this many times what has arrived, before it is rounded up.
-	growth = 8
-	// Once a frame has begun, each stride of it must arrive within strideTimeout.
-	strideBytes   = 1 << 20
-	strideTimeout = 30 * time.Second
+	// Once a frame has begun, each stride of it must arrive within strideTimeout, or within
+	// pressedTimeout if another frame waits for its room.
+	strideBytes    = 256 << 10
+	strideTimeout  = 30 * time.Second
+	pressedTimeout = time.Second
+	// A frame is on trial unless its connection has sent one of at least this fraction of its size.
+	provenFraction = 8
 
 	// TLS begins with these two bytes.
 	tlsHandshake, tlsMajor = 22, 3
@@ -46,12 +52,18 @@ type Reader struct {
 	budget *Budget
 	// hurried is set while the connection has a deadline.
 	hurried bool
+	// largest is the size of the largest frame that has come whole.
+	largest int
+	claims  atomic.Int64
 }
 
 // NewReader charges large requests to a budget that connections share. It owns conn's read deadline.
 func NewReader(conn net.Conn, budget *Budget) *Reader {
 	return &Reader{conn: conn, in: bufio.NewReader(conn), budget: budget}
 }
+
+// Claims reports whether any of its frames has room in the budget. Any goroutine may ask.
+func (r *Reader) Claims() bool { return r.claims.Load() > 0 }
 
 // Next waits for a request, and for room in the budget. Only the second wait heeds ctx: close the
 // connection to end the first. After an error the Reader is of no more use.
@@ -79,7 +91,7 @@ func (r *Reader) Next(ctx context.Context) (*Frame, error) {
 // NextToken reads one of SASL's messages as it follows SaslHandshake v0: a length, and no header.
 func (r *Reader) NextToken() (*Frame, error) {
 	var b [4]byte
-	if err := r.fill(b[:]); err != nil {
+	if err := r.fill(b[:], nil); err != nil {
 		return nil, err
 	}
 	size := int(binary.BigEndian.Uint32(b[:]))
@@ -87,7 +99,7 @@ func (r *Reader) NextToken() (*Frame, error) {
 		return nil, strangerError(size)
 	}
 	f := &Frame{Header: Header{Key: kmsg.SASLAuthenticate.Int16()}, Size: size, data: make([]byte, size)}
-	return f, r.fill(f.data)
+	return f, r.fill(f.data, nil)
 }
 
 func strangerError(size int) error {
@@ -96,7 +108,7 @@ func strangerError(size int) error {
 
 func (r *Reader) readHeader() (*Frame, error) {
 	var b [headerSize]byte
-	if err := r.fill(b[:4]); err != nil {
+	if err := r.fill(b[:4], nil); err != nil {
 		return nil, err
 	}
 	size := int(int32(binary.BigEndian.Uint32(b[:])))
@@ -108,7 +120,7 @@ func (r *Reader) readHeader() (*Frame, error) {
 	case r.Stranger && size > MaxStrangerBytes:
 		return nil, strangerError(size)
 	}
-	if err := r.fill(b[:]); err != nil {
+	if err := r.fill(b[:], nil); err != nil {
 		return nil, err
 	}
 	h := Header{
@@ -120,46 +132,76 @@ func (r *Reader) readHeader() (*Frame, error) {
 		return nil, fmt.Errorf("%w: a request of %d bytes with key %d is over the limit of %d",
 			ErrProtocol, size, h.Key, MaxRequestBytes)
 	}
-	return &Frame{Header: h, Size: size, claim: claim{budget: r.budget}}, nil
+	return &Frame{Header: h, Size: size}, nil
 }
 
-// readData grows the frame as its bytes arrive, so that a length alone earns almost no memory.
+// readData gives a large frame nothing for its length alone, and little memory until much has come.
 func (r *Reader) readData(ctx context.Context, f *Frame) error {
 	want := f.Size - headerSize
-	f.data = allocate(min(want, SmallBytes))
-	for have := 0; ; {
-		if err := r.fill(f.data[have:]); err != nil {
+	if want > SmallBytes {
+		if err := r.hurry(strideTimeout); err != nil {
 			return err
 		}
-		if have = len(f.data); have == want {
-			return nil
+		_, err := r.in.Peek(r.in.Size())
+		if err == nil {
+			f.claim, err = r.budget.laneFor(want).claim(ctx, capacityFor(want), want > r.largest*provenFraction, &r.claims)
 		}
-		size := min(want, have*growth)
-		if err := f.claim.growTo(ctx, capacityFor(size)); err != nil {
-			return err
+		if err != nil {
+			return slow(err, strideTimeout)
 		}
-		larger := allocate(size)
-		copy(larger, f.data)
-		recycle(f.data)
-		f.data = larger
 	}
-}
-
-func (r *Reader) fill(b []byte) error {
-	for len(b) > 0 {
-		n := min(len(b), strideBytes)
-		if r.in.Buffered() < n {
-			r.hurried = true
-			if err := r.conn.SetReadDeadline(time.Now().Add(strideTimeout)); err != nil {
-				return err
-			}
-		}
-		if _, err := io.ReadFull(r.in, b[:n]); err != nil {
+	f.data = allocate(min(want, ordinaryBytes))
+	if err := r.fill(f.data, &f.claim); err != nil {
+		return err
+	}
+	if first := f.data; len(first) < want {
+		f.data = allocate(want)
+		copy(f.data, first)
+		recycle(first)
+		if err := r.fill(f.data[ordinaryBytes:], &f.claim); err != nil {
 			return err
 		}
-		b = b[n:]
+	}
+	if f.claim.endTrial(); want > SmallBytes {
+		r.largest = max(r.largest, want)
 	}
 	return nil
+}
+
+// fill takes nil for bytes that have no claim.
+func (r *Reader) fill(b []byte, c *claim) error {
+	// Time is counted in steps, so that a pause of the broker's own counts as one.
+	const step = pressedTimeout / 4
+	for stride := range slices.Chunk(b, strideBytes) {
+		for waited := step; len(stride) > 0; waited += step {
+			if r.in.Buffered() < len(stride) {
+				if err := r.hurry(step); err != nil {
+					return err
+				}
+			}
+			n, err := io.ReadFull(r.in, stride)
+			if stride = stride[n:]; err == nil {
+				break
+			}
+			if !errors.Is(err, os.ErrDeadlineExceeded) || waited >= strideTimeout || waited >= pressedTimeout && c != nil && c.wanted() {
+				return slow(err, waited)
+			}
+		}
+	}
+	return nil
+}
+
+func (r *Reader) hurry(limit time.Duration) error {
+	r.hurried = true
+	return r.conn.SetReadDeadline(time.Now().Add(limit))
+}
+
+// slow explains an error that is a timeout.
+func slow(err error, waited time.Duration) error {
+	if !errors.Is(err, os.ErrDeadlineExceeded) {
+		return err
+	}
+	return fmt.Errorf("%w: it stalled halfway, with under %d KiB in %s", ErrProtocol, strideBytes>>10, waited)
 }
 
 // pools[i] holds buffers of 1<<i bytes. The collector empties them when the broker is idle.

@@ -84,8 +84,8 @@ func TestRequestsSurviveFraming(t *testing.T) {
 	if _, err := r.Next(t.Context()); !errors.Is(err, io.EOF) {
 		t.Errorf("the end gives %v", err)
 	}
-	if budget.free != 1<<20 || budget.overdrawn {
-		t.Errorf("the budget is left at %+v", budget)
+	if !whole(budget) {
+		t.Error("the budget is not whole")
 	}
 }
 
@@ -100,7 +100,7 @@ func TestProduceSkipsUnknownTags(t *testing.T) {
 }
 
 func decode(b []byte) (kmsg.Request, error) {
-	f, err := readerOf(b, NewBudget(0)).Next(context.Background())
+	f, err := readerOf(b, NewBudget(1<<20)).Next(context.Background())
 	if err != nil {
 		return nil, err
 	}
@@ -121,6 +121,7 @@ func badRequests() map[string][]byte {
 		"oversized produce":  start(MaxProduceBytes+1, kmsg.Produce),
 		"oversized metadata": start(MaxRequestBytes+1, kmsg.Metadata),
 		"http":               []byte("GET / HTTP/1.1\r\n\r\n"),
+		"tls":                {22, 3, 1, 2, 0, 1},
 		"unknown key":        start(headerSize, 9999),
 		"unknown version":    encode(&kmsg.MetadataRequest{Version: 99}),
 		"no client id":       start(headerSize, kmsg.ApiVersions),
@@ -132,8 +133,9 @@ func badRequests() map[string][]byte {
 func TestBadRequestsAreRefused(t *testing.T) {
 	cases := badRequests()
 	cases["too many partitions"] = encode(&kmsg.ProduceRequest{Version: 3, Topics: []kmsg.ProduceRequestTopic{
-		{Partitions: make([]kmsg.ProduceRequestTopicPartition, MaxProduceEntries)},
+		{Partitions: make([]kmsg.ProduceRequestTopicPartition, MaxEntries)},
 	}})
+	cases["too many names"] = encode(&kmsg.OffsetFetchRequest{Version: 1, Topics: []kmsg.OffsetFetchRequestTopic{{Partitions: make([]int32, MaxEntries)}}})
 	for name, b := range cases {
 		if _, err := decode(b); !errors.Is(err, ErrProtocol) {
 			t.Errorf("%s: got %v", name, err)
@@ -159,42 +161,55 @@ func send(conn net.Conn, b []byte) {
 	synctest.Wait()
 }
 
-func TestMemoryFollowsArrivalAndAStalledFrameTimesOut(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		budget := NewBudget(MaxProduceBytes)
-		charged := func() int {
-			budget.mu.Lock()
-			defer budget.mu.Unlock()
-			return MaxProduceBytes - budget.free
+// whole reports whether no frame has a claim.
+func whole(b *Budget) bool {
+	for _, l := range []*lane{&b.ordinary, &b.huge} {
+		if !l.room.TryAcquire(int64(l.size)) {
+			return false
 		}
+		l.room.Release(int64(l.size))
+		l.trials.mu.Lock()
+		free := l.trials.free
+		l.trials.mu.Unlock()
+		if free != l.size/2 {
+			return false
+		}
+	}
+	return true
+}
+
+func TestALengthAloneEarnsNothingAndAStalledFrameTimesOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		budget := NewBudget(2 * MaxProduceBytes)
 		client, read := pipe(t.Context(), t, budget)
 		time.Sleep(time.Hour) // Between requests there is no deadline.
 		send(client, start(MaxProduceBytes, kmsg.Produce))
-		if n := charged(); n != 0 || len(read) != 0 {
-			t.Fatalf("a header earned %d bytes, or ended the read", n)
+		if !whole(budget) || len(read) != 0 {
+			t.Fatal("a header earned room, or ended the read")
 		}
 		send(client, make([]byte, SmallBytes))
-		if n := charged(); n != growth*SmallBytes {
-			t.Fatalf("%d bytes earned %d", SmallBytes, n)
+		time.Sleep(strideTimeout - time.Second)
+		if whole(budget) || len(read) != 0 {
+			t.Fatal("a slow frame has no room, or was given up though nobody waits")
 		}
-		if f := <-read; f != nil || charged() != 0 {
-			t.Errorf("a stalled frame gives %v, and keeps %d bytes", f, charged())
+		if f := <-read; f != nil || !whole(budget) {
+			t.Errorf("a stalled frame gives %v, or keeps its room", f)
 		}
 	})
 }
 
 func TestASpentBudgetHoldsBackLargeRequestsOnly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		budget := NewBudget(128 << 10)
+		budget := NewBudget(512 << 10)
 		try := func(ctx context.Context, size int) <-chan *Frame {
 			client, read := pipe(ctx, t, budget)
 			send(client, encode(produce(9, size)))
 			return read
 		}
-		within, overdrawing := <-try(t.Context(), 100<<10), <-try(t.Context(), 1<<20)
+		first, second := <-try(t.Context(), 100<<10), <-try(t.Context(), 100<<10)
 		ctx, cancel := context.WithCancel(t.Context())
 		held, abandoned := try(t.Context(), 100<<10), try(ctx, 100<<10)
-		if within == nil || overdrawing == nil || len(held)+len(abandoned) > 0 {
+		if first == nil || second == nil || len(held)+len(abandoned) > 0 || !budget.Spent() {
 			t.Fatal("the budget should pass two requests and hold the others")
 		}
 		if <-try(t.Context(), 100) == nil {
@@ -204,8 +219,40 @@ func TestASpentBudgetHoldsBackLargeRequestsOnly(t *testing.T) {
 			t.Error("a cancelled read succeeded")
 		}
 		time.Sleep(2 * strideTimeout) // Being held back is not the client's fault.
-		if within.Release(); <-held == nil {
+		if first.Release(); <-held == nil {
 			t.Error("the held request failed")
+		}
+	})
+}
+
+func TestHalfSentFramesStarveNobody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		budget, request := NewBudget(1<<20), encode(produce(9, 100<<10))
+		client, server := net.Pipe()
+		defer client.Close()
+		known := NewReader(server, budget)
+		produceAgain := func() {
+			send(client, request)
+			f, err := known.Next(t.Context())
+			if err != nil {
+				t.Fatal(err)
+			}
+			f.Release()
+		}
+		produceAgain()
+		for range 100 {
+			for _, size := range []int{len(request), MaxProduceBytes} {
+				staller, _ := pipe(t.Context(), t, budget)
+				send(staller, append(start(size, kmsg.Produce), make([]byte, SmallBytes)...))
+			}
+		}
+		began := time.Now()
+		if produceAgain(); time.Since(began) > 0 {
+			t.Errorf("a producer that is known waited %s", time.Since(began))
+		}
+		newcomer, read := pipe(t.Context(), t, budget)
+		if send(newcomer, request); <-read == nil || time.Since(began) > pressedTimeout {
+			t.Errorf("a new producer failed, or waited %s", time.Since(began))
 		}
 	})
 }
@@ -213,12 +260,15 @@ func TestASpentBudgetHoldsBackLargeRequestsOnly(t *testing.T) {
 func TestHalfReadFramesCannotDeadlock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		budget, request := NewBudget(256<<10), encode(produce(9, 1<<20))
-		var clients []net.Conn
-		done := make(chan bool)
-		for range 5 {
+		const clients = 5
+		done, resume := make(chan bool), make(chan struct{})
+		for range clients {
 			client, read := pipe(t.Context(), t, budget)
-			send(client, request[:SmallBytes+12])
-			clients = append(clients, client)
+			go func() {
+				_, _ = client.Write(request[:SmallBytes+12])
+				<-resume
+				_, _ = client.Write(request[SmallBytes+12:])
+			}()
 			go func() {
 				f := <-read
 				if f != nil {
@@ -227,9 +277,8 @@ func TestHalfReadFramesCannotDeadlock(t *testing.T) {
 				done <- f != nil
 			}()
 		}
-		for _, client := range clients {
-			send(client, request[SmallBytes+12:])
-		}
+		synctest.Wait()
+		close(resume)
 		for range clients {
 			if !<-done {
 				t.Error("a request failed")
@@ -265,8 +314,8 @@ func FuzzReader(f *testing.F) {
 			}
 			frame.Release()
 		}
-		if budget.free != 1<<20 || budget.overdrawn {
-			t.Fatalf("the budget is left at %+v", budget)
+		if !whole(budget) {
+			t.Fatal("the budget is not whole")
 		}
 	})
 }

@@ -5,6 +5,7 @@ package wire
 import (
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -13,12 +14,12 @@ import (
 // ErrProtocol marks a request that is malformed or over a limit. Its connection must be closed.
 var ErrProtocol = errors.New("bad request")
 
-// MaxProduceEntries is the most topics and partitions, counted together, in one Produce request.
-const MaxProduceEntries = 1 << 17
+// MaxEntries is the most topics, partitions, names and the like, counted together, in one request.
+const MaxEntries = 1 << 17
 
 var (
 	errMalformed      = errors.New("its fields do not fit in its frame")
-	errTooManyEntries = fmt.Errorf("it names more than %d topics and partitions; split it", MaxProduceEntries)
+	errTooManyEntries = fmt.Errorf("it lists more than %d topics, partitions and the like; split it", MaxEntries)
 )
 
 // Header is the part of a request's header that every version of every request has.
@@ -34,6 +35,9 @@ type Frame struct {
 	Header
 	// Size is the request's length in bytes.
 	Size int
+	// Decode sets Entries, which counts the elements of all arrays, and for Produce NameBytes, which
+	// counts the bytes of its names.
+	Entries, NameBytes int
 
 	data  []byte // what follows Header
 	claim claim
@@ -60,8 +64,14 @@ func (f *Frame) Decode() (req kmsg.Request, clientID string, err error) {
 		err = r.Complete()
 	case isProduce:
 		err = decodeProduce(r, produce)
+		f.Entries, f.NameBytes = measureProduce(produce)
 	default:
-		err = req.ReadFrom(r.Src)
+		if err = req.ReadFrom(r.Src); err == nil {
+			f.Entries = countEntries(reflect.ValueOf(req).Elem())
+		}
+	}
+	if f.Entries > MaxEntries {
+		err = errTooManyEntries
 	}
 	if err != nil {
 		if !errors.Is(err, errTooManyEntries) {
@@ -107,7 +117,7 @@ func decodeProduce(r *kbin.Reader, req *kmsg.ProduceRequest) error {
 	entries := 0
 	count := func() int {
 		n := int(max(arrayLen(), 0))
-		if entries += n; entries > MaxProduceEntries {
+		if entries += n; entries > MaxEntries {
 			return 0
 		}
 		return n
@@ -133,7 +143,7 @@ func decodeProduce(r *kbin.Reader, req *kmsg.ProduceRequest) error {
 		endStruct()
 	}
 	endStruct()
-	if entries > MaxProduceEntries {
+	if entries > MaxEntries {
 		return errTooManyEntries
 	}
 	return r.Complete()

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"net"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -16,7 +17,9 @@ const (
 	// costs less than the system calls that it saves.
 	DirectBytes = 32 << 10
 
-	bufferBytes         = 128 << 10
+	bufferBytes = 64 << 10
+	// copyBytes is about what a file's range and TLS take to copy records.
+	copyBytes           = 52 << 10
 	maxPooledEncodeSize = 256 << 10
 )
 
@@ -32,67 +35,110 @@ type Records interface {
 	io.WriterTo
 }
 
-// WriteResponse writes one whole frame. The response's version must be set.
-func WriteResponse(w io.Writer, correlationID int32, resp kmsg.Response) error {
-	buf := encodings.Get().(*[]byte)
-	b := resp.AppendTo(appendHeader((*buf)[:0], correlationID, resp))
-	defer keepEncoding(buf, b)
-	binary.BigEndian.PutUint32(b, uint32(len(b)-4))
-	_, err := w.Write(b)
-	return err
+// Answer is one whole frame, encoded but for its records. It keeps nothing else of its response.
+type Answer struct {
+	pooled  *[]byte
+	bytes   []byte
+	splices []splice
 }
 
-// WriteToken answers a frame from [Reader.NextToken].
-func WriteToken(w io.Writer, token []byte) error {
-	_, err := w.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(token))), token...))
-	return err
+// Encode takes a response whose version is set.
+func Encode(correlationID int32, resp kmsg.Response) Answer {
+	a := Answer{pooled: encodings.Get().(*[]byte)}
+	a.bytes = resp.AppendTo(appendHeader((*a.pooled)[:0], correlationID, resp))
+	return a.sized()
 }
 
-// WriteFetch is WriteResponse for Fetch v4 to v12, without kmsg's copy of the records. records has
-// one element, which may be nil, for each partition of resp in order. Of the tagged fields it
-// writes only a partition's current leader. Large records are handed w itself, so that they can
-// see that it is a socket.
-func WriteFetch(w io.Writer, correlationID int32, resp *kmsg.FetchResponse, records []Records) error {
-	buf := encodings.Get().(*[]byte)
-	b, splices := appendFetch(appendHeader((*buf)[:0], correlationID, resp), resp, records)
-	defer keepEncoding(buf, b)
-	size := len(b) - 4
-	for _, s := range splices {
+// EncodeToken answers a frame from [Reader.NextToken].
+func EncodeToken(token []byte) Answer {
+	return Answer{pooled: new([]byte), bytes: append(make([]byte, 4), token...)}.sized()
+}
+
+// EncodeFetch is Encode for Fetch v4 to v12, without kmsg's copy of the records. records has one
+// element, which may be nil, for each partition of resp in order. Of the tagged fields it writes
+// only a partition's current leader.
+func EncodeFetch(correlationID int32, resp *kmsg.FetchResponse, records []Records) Answer {
+	a := Answer{pooled: encodings.Get().(*[]byte)}
+	a.bytes, a.splices = appendFetch(appendHeader((*a.pooled)[:0], correlationID, resp), resp, records)
+	return a.sized()
+}
+
+func (a Answer) sized() Answer {
+	size := len(a.bytes) - 4
+	for _, s := range a.splices {
 		size += s.records.Len()
 	}
-	binary.BigEndian.PutUint32(b, uint32(size))
+	binary.BigEndian.PutUint32(a.bytes, uint32(size))
+	return a
+}
 
+// Memory is about the most that sending to w holds, for as long as its client does not read.
+func (a Answer) Memory(w io.Writer) int {
+	_, bySendfile := w.(*net.TCPConn)
+	buffers := 0
+	for _, s := range a.splices {
+		if s.records.Len() < DirectBytes {
+			return cap(a.bytes) + bufferBytes + copyBytes
+		} else if !bySendfile {
+			buffers = copyBytes
+		}
+	}
+	return cap(a.bytes) + buffers
+}
+
+// Send may be called once. Large records are handed w itself, so that they can see that it is a socket.
+func (a Answer) Send(w io.Writer) error {
+	defer keepEncoding(a.pooled, a.bytes)
+	for from, rest := 0, a.splices; ; {
+		small, to := 0, len(a.bytes)
+		for small < len(rest) && rest[small].records.Len() < DirectBytes {
+			small++
+		}
+		if small < len(rest) {
+			to = rest[small].at
+		}
+		if err := a.sendTogether(w, from, to, rest[:small]); err != nil || small == len(rest) {
+			return err
+		}
+		if err := writeRecords(w, rest[small].records); err != nil {
+			return err
+		}
+		from, rest = to, rest[small+1:]
+	}
+}
+
+// sendTogether sends a stretch of the bytes, and the small records within it, in as few writes as it can.
+func (a Answer) sendTogether(w io.Writer, from, to int, within []splice) error {
+	if len(within) == 0 {
+		if from == to {
+			return nil
+		}
+		_, err := w.Write(a.bytes[from:to])
+		return err
+	}
 	out := writers.Get().(*bufio.Writer)
 	out.Reset(w)
 	defer func() {
 		out.Reset(nil)
 		writers.Put(out)
 	}()
-	written := 0
-	for _, s := range splices {
-		if _, err := out.Write(b[written:s.at]); err != nil {
+	for _, s := range within {
+		if _, err := out.Write(a.bytes[from:s.at]); err != nil {
 			return err
 		}
-		written = s.at
-		if err := writeRecords(w, out, s.records); err != nil {
+		if err := writeRecords(out, s.records); err != nil {
 			return err
 		}
+		from = s.at
 	}
-	if _, err := out.Write(b[written:]); err != nil {
+	if _, err := out.Write(a.bytes[from:to]); err != nil {
 		return err
 	}
 	return out.Flush()
 }
 
-func writeRecords(direct io.Writer, buffered *bufio.Writer, records Records) error {
-	var to io.Writer = buffered
-	if records.Len() >= DirectBytes {
-		if err := buffered.Flush(); err != nil {
-			return err
-		}
-		to = direct
-	}
-	n, err := records.WriteTo(to)
+func writeRecords(w io.Writer, records Records) error {
+	n, err := records.WriteTo(w)
 	if err == nil && n != int64(records.Len()) {
 		return fmt.Errorf("records of %d bytes ended after %d: %w", records.Len(), n, io.ErrShortWrite)
 	}

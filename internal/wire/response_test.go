@@ -37,7 +37,7 @@ func TestResponseHeaders(t *testing.T) {
 		var got bytes.Buffer
 		body := slices.Concat([]byte{0, 0, 0, 7}, c.tags, c.resp.AppendTo(nil))
 		want := slices.Concat([]byte{0, 0, 0, byte(len(body))}, body)
-		if err := WriteResponse(&got, 7, c.resp); err != nil || !bytes.Equal(got.Bytes(), want) {
+		if err := Encode(7, c.resp).Send(&got); err != nil || !bytes.Equal(got.Bytes(), want) {
 			t.Errorf("%T: got %x, %v; want %x", c.resp, got.Bytes(), err, want)
 		}
 	}
@@ -71,7 +71,7 @@ func FuzzFetchMatchesKmsg(f *testing.F) {
 			}
 		}
 		var got, want bytes.Buffer
-		if err := errors.Join(WriteFetch(&got, 7, resp, records), WriteResponse(&want, 7, resp)); err != nil {
+		if err := errors.Join(EncodeFetch(7, resp, records).Send(&got), Encode(7, resp).Send(&want)); err != nil {
 			t.Fatal(err)
 		}
 		if !bytes.Equal(got.Bytes(), want.Bytes()) {
@@ -87,7 +87,7 @@ func FuzzFetchMatchesKmsg(f *testing.F) {
 
 func TestRecordsThatFallShortFailTheFetch(t *testing.T) {
 	resp := &kmsg.FetchResponse{Version: 4, Topics: []kmsg.FetchResponseTopic{{Partitions: make([]kmsg.FetchResponseTopicPartition, 1)}}}
-	if err := WriteFetch(io.Discard, 1, resp, []Records{&spy{data: []byte("abc"), claim: 4}}); !errors.Is(err, io.ErrShortWrite) {
+	if err := EncodeFetch(1, resp, []Records{&spy{data: []byte("abc"), claim: 4}}).Send(io.Discard); !errors.Is(err, io.ErrShortWrite) {
 		t.Errorf("got %v", err)
 	}
 }

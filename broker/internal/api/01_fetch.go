@@ -63,10 +63,16 @@ func (r *fetchResponse) add(src *source) {
 func (s *Server) handleFetch(ctx context.Context, c *call, req *kmsg.FetchRequest) reply {
 	returned := c.conn.regionReturned()
 	return func() kmsg.Response {
+		if c.conn.closed.Load() {
+			return new(kmsg.FetchResponse) // Nobody is left to read records for.
+		}
 		c.conn.refusalDue = c.conn.refusalDue || returned
 		turn, err := s.sessions.begin(c.principal, req, time.Now())
 		if err != nil {
 			return &kmsg.FetchResponse{ErrorCode: errorCode(err)}
+		}
+		if turn.incremental {
+			c.conn.holdForAnswer(len(turn.wanted) * entryBytes) // The request did not list them.
 		}
 		view, sources := s.cfg.Metadata.View(), make([]source, len(turn.wanted))
 		for i, w := range turn.wanted {

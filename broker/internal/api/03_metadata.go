@@ -21,8 +21,11 @@ import (
 func (s *Server) handleMetadata(ctx context.Context, c *call, req *kmsg.MetadataRequest) reply {
 	return func() kmsg.Response {
 		refused := s.autoCreate(ctx, c, req)
-		view := s.cfg.Metadata.View()
 		resp := kmsg.NewPtrMetadataResponse()
+		if !c.conn.takeTurnFor(req, s.cfg.Metadata.View()) {
+			return resp
+		}
+		view := s.cfg.Metadata.View()
 		resp.ClusterID = new(view.ClusterID())
 		// Any broker does a controller's work for clients, and this one is surely alive.
 		resp.ControllerID = s.cfg.Self.ID

@@ -21,6 +21,10 @@ func (s *Server) handleDescribeUserSCRAMCredentials(_ context.Context, c *call, 
 	if c.tooManyNames(len(req.Users)) {
 		return nil
 	}
+	return func() kmsg.Response { return s.describeUsers(c, req) }
+}
+
+func (s *Server) describeUsers(c *call, req *kmsg.DescribeUserSCRAMCredentialsRequest) kmsg.Response {
 	resp, view := kmsg.NewPtrDescribeUserSCRAMCredentialsResponse(), s.cfg.Metadata.View()
 	var denied error
 	if !c.may(kmsg.ACLOperationDescribe, theCluster) {
@@ -47,7 +51,7 @@ func (s *Server) handleDescribeUserSCRAMCredentials(_ context.Context, c *call, 
 		}
 		resp.Results = append(resp.Results, kmsg.DescribeUserSCRAMCredentialsResponseResult{User: u.Name, ErrorCode: errorCode(err), ErrorMessage: errorMessage(err)})
 	}
-	return ready(resp)
+	return resp
 }
 
 func describeUser(name string, user decide.User) kmsg.DescribeUserSCRAMCredentialsResponseResult {

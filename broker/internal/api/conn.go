@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net"
 	"slices"
@@ -50,9 +51,13 @@ type conn struct {
 
 	// expelled is why the broker closed the connection, if that was not the reader's doing.
 	expelled atomic.Pointer[error]
-	// unanswered counts requests, and active is when one was last answered, as the time since born.
-	unanswered, active atomic.Int64
-	born               time.Time
+	closed   atomic.Bool
+	holding  holding
+	in       atomic.Pointer[wire.Reader]
+	// unanswered counts requests. active is when one was last answered, or came with none before it.
+	// blocking is since when the writer has waited for anything but an ack, or 0. Both count from born.
+	unanswered, active, blocking atomic.Int64
+	born                         time.Time
 
 	// These belong to the reader.
 	holds         holds
@@ -70,10 +75,14 @@ type conn struct {
 type pending struct {
 	frame *wire.Frame
 	reply reply
+	// held is what it counts for in the server's memory.
+	held int
 }
 
 func newConn(ctx context.Context, s *Server, socket net.Conn) *conn {
 	c := &conn{server: s, socket: socket, raw: socket, room: semaphore.NewWeighted(maxPipelinedBytes), born: time.Now()}
+	limitUnsent(socket)
+	c.holding.answered = make(chan struct{}, 1)
 	c.regionMissing = s.regionMissing()
 	c.host, _, _ = net.SplitHostPort(socket.RemoteAddr().String()) // Empty will do: it is only shown.
 	c.ctx, c.cancel = context.WithCancel(ctx)
@@ -83,6 +92,7 @@ func newConn(ctx context.Context, s *Server, socket net.Conn) *conn {
 
 // abort ends the reader, the writer and their waits.
 func (c *conn) abort() {
+	c.closed.Store(true)
 	_ = c.raw.Close() // It fails only if it is closed already.
 	c.cancel()
 }
@@ -93,12 +103,11 @@ func (c *conn) expel(reason error) {
 	c.abort()
 }
 
-// idle is how long the connection has had no request to answer.
-func (c *conn) idle(now time.Time) time.Duration {
-	if c.unanswered.Load() > 0 {
-		return 0
-	}
-	return now.Sub(c.born) - time.Duration(c.active.Load())
+func (c *conn) age() int64 { return int64(time.Since(c.born)) }
+
+// quiet is how long the connection has gone without an answer, or if it awaits none, without a request.
+func (c *conn) quiet(now time.Time) time.Duration {
+	return max(0, now.Sub(c.born)-time.Duration(c.active.Load()))
 }
 
 // complain logs why the connection ends, unless the client just left.
@@ -138,10 +147,14 @@ func (c *conn) serve() {
 	close(c.queue)
 	defer time.AfterFunc(drainTimeout, c.abort).Stop()
 	<-written
+	if secured, ok := c.socket.(*tls.Conn); ok {
+		_ = secured.CloseWrite() // Some clients take an end without TLS's farewell for an attack.
+	}
 }
 
 func (c *conn) read() error {
 	in := wire.NewReader(c.socket, c.server.budget)
+	c.in.Store(in)
 	for c.fault == nil {
 		frame, err := c.next(in)
 		if err != nil {
@@ -153,14 +166,23 @@ func (c *conn) read() error {
 			frame.Release()
 			return err
 		}
-		c.unanswered.Add(1)
-		reply := c.handle(frame, arrived)
-		if frame.Handled(); reply != nil {
-			c.queue <- pending{frame, reply}
+		if c.unanswered.Add(1) == 1 {
+			c.active.Store(c.age())
+		}
+		p := pending{frame: frame}
+		p.reply, p.held = c.handle(frame, arrived)
+		if frame.Handled(); frame.Key != kmsg.Produce.Int16() {
+			frame.Uncharge() // It may wait for minutes, and is counted as held.
+		}
+		if c.countHolds(); p.reply != nil {
+			c.queue <- p
 		} else {
-			c.release(frame)
+			c.release(p)
 		}
 		if err := c.awaitQuota(); err != nil {
+			return err
+		}
+		if err := c.awaitShare(); err != nil {
 			return err
 		}
 	}
@@ -175,9 +197,9 @@ func (c *conn) next(in *wire.Reader) (*wire.Frame, error) {
 	return in.Next(c.ctx)
 }
 
-func (c *conn) handle(frame *wire.Frame, arrived time.Time) reply {
+func (c *conn) handle(frame *wire.Frame, arrived time.Time) (_ reply, held int) {
 	if c.login.bare {
-		return c.handleBare(frame)
+		return c.handleBare(frame), 0
 	}
 	s := c.server
 	i := slices.IndexFunc(s.routes, func(r route) bool {
@@ -186,22 +208,23 @@ func (c *conn) handle(frame *wire.Frame, arrived time.Time) reply {
 	if i < 0 {
 		if frame.Key == kmsg.ApiVersions.Int16() {
 			frame.Version = 0 // The one version of the answer that every client can read.
-			return s.refuseAPIVersions()
+			c.hold(requestBytes)
+			return s.refuseAPIVersions(), requestBytes
 		}
 		c.hangUp(fmt.Errorf("%w: version %d of %s (key %d) is not supported",
 			wire.ErrProtocol, frame.Version, kmsg.NameForKey(frame.Key), frame.Key))
-		return nil
+		return nil, held
 	}
 	if err := c.login.admit(frame.Key); err != nil {
 		c.hangUp(err)
-		return nil
+		return nil, held
 	}
-	req, clientID, err := frame.Decode()
+	req, clientID, held, err := c.decode(frame)
 	if err != nil {
 		c.hangUp(err)
-		return nil
+		return nil, held
 	}
-	return s.metered(c.ctx, s.routes[i], &call{conn: c, frame: frame, clientID: clientID, arrived: arrived, caller: c.login.caller}, req, frame.Size)
+	return s.metered(c.ctx, s.routes[i], &call{conn: c, frame: frame, clientID: clientID, arrived: arrived, caller: c.login.caller}, req, frame.Size), held
 }
 
 // write runs every reply, even after a failure, so that each can free what it holds.
@@ -209,39 +232,56 @@ func (c *conn) write() {
 	c.timer = time.NewTimer(maxWait)
 	c.timer.Stop()
 	for p := range c.queue {
-		if err := c.send(p.frame.Header, p.reply()); err != nil {
-			c.abort()
+		if p.frame.Key != kmsg.Produce.Int16() {
+			c.blocking.Store(c.age())
 		}
-		c.release(p.frame)
+		if !describesAtLength(p.frame.Key) || c.takeTurn() {
+			if err := c.send(p.frame.Header, p.reply()); err != nil {
+				c.abort()
+			}
+		}
+		c.endTurn()
+		c.blocking.Store(0)
+		p.held, c.holding.answer = p.held+c.holding.answer, 0
+		c.release(p)
 	}
 }
 
 func (c *conn) send(h wire.Header, resp kmsg.Response) error {
 	resp.SetVersion(h.Version)
-	fetched, isFetch := resp.(*fetchResponse)
-	if isFetch {
-		defer fetched.close()
+	var answer wire.Answer
+	switch resp := resp.(type) {
+	case *fetchResponse:
+		defer resp.close()
+		answer = wire.EncodeFetch(h.CorrelationID, &resp.FetchResponse, resp.records)
+	case *bareAnswer:
+		answer = wire.EncodeToken(resp.token)
+	default:
+		answer = wire.Encode(h.CorrelationID, resp)
 	}
-	if time.Since(c.renewed) > time.Second {
-		c.renewed = time.Now()
-		if err := c.socket.SetWriteDeadline(c.renewed.Add(writeTimeout)); err != nil {
+	c.holdForAnswer(answer.Memory(c.socket))
+	c.endTurn()
+	now := time.Now()
+	c.blocking.Store(int64(now.Sub(c.born)))
+	if now.Sub(c.renewed) > time.Second {
+		c.renewed = now
+		if err := c.socket.SetWriteDeadline(now.Add(writeTimeout)); err != nil {
 			return err
 		}
 	}
-	if isFetch {
-		return wire.WriteFetch(c.socket, h.CorrelationID, &fetched.FetchResponse, fetched.records)
-	}
-	if bare, ok := resp.(*bareAnswer); ok {
-		return wire.WriteToken(c.socket, bare.token)
-	}
-	return wire.WriteResponse(c.socket, h.CorrelationID, resp)
+	return answer.Send(c.socket)
 }
 
-func (c *conn) release(frame *wire.Frame) {
-	c.active.Store(int64(time.Since(c.born)))
+func (c *conn) release(p pending) {
+	c.active.Store(c.age())
+	c.hold(-p.held)
 	c.unanswered.Add(-1)
-	c.room.Release(weight(frame))
-	frame.Release()
+	c.room.Release(weight(p.frame))
+	p.frame.Release()
+	select {
+	case c.holding.answered <- struct{}{}:
+	default:
+	}
 }
 
 // weight lets a request that is larger than the connection's limit pass, alone.

@@ -17,11 +17,17 @@ const (
 	// idleTimeout closes a connection that has sent nothing, and awaits nothing. It is the default of
 	// Kafka's connections.max.idle.ms, and clients close theirs a minute sooner.
 	idleTimeout = 10 * time.Minute
+	// obstructTimeout is how long Produce requests may keep their room behind an answer that is not read,
+	// or a request that waits, once the budget is spent.
+	obstructTimeout = 2 * time.Second
 	// recertifyEvery is how often a connection's certificate is put to the present authorities.
 	recertifyEvery = 5 * time.Minute
 )
 
-var errIdle = fmt.Errorf("it has been idle for %s", idleTimeout)
+var (
+	errIdle      = fmt.Errorf("it has been idle for %s", idleTimeout)
+	errObstructs = fmt.Errorf("other producers wait for the room that its requests hold, and it has taken no answer for %s", obstructTimeout)
+)
 
 // grounds are why a client is believed: a proof or a chain. Once made, they belong to the patrol.
 type grounds struct {
@@ -73,8 +79,10 @@ func (s *Server) inspect(c *conn, p place, now time.Time) error {
 	switch g := p.grounds; {
 	case p.waiting != nil && now.Sub(p.since) >= loginTimeout:
 		return errLoginTooOld
-	case c.idle(now) >= idleTimeout:
+	case c.unanswered.Load() == 0 && c.quiet(now) >= idleTimeout:
 		return errIdle
+	case s.budget.Spent() && c.obstructs(now):
+		return errObstructs
 	case g == nil:
 	case g.proof != nil:
 		if !g.proof.Holds(s.cfg.Metadata.View().View) {
@@ -85,4 +93,9 @@ func (s *Server) inspect(c *conn, p place, now time.Time) error {
 		return s.cfg.Topology.Identity().Who(&tls.ConnectionState{PeerCertificates: g.chain}).Flaw
 	}
 	return nil
+}
+
+func (c *conn) obstructs(now time.Time) bool {
+	since := time.Duration(c.blocking.Load())
+	return since != 0 && now.Sub(c.born)-since >= obstructTimeout && c.in.Load().Claims()
 }

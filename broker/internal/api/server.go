@@ -24,7 +24,8 @@ import (
 )
 
 const (
-	// maxInFlightBytes is the budget for the unanswered requests of all connections.
+	// maxInFlightBytes is the budget for the large requests of all connections: those being read, and
+	// Produce until it is answered.
 	maxInFlightBytes = 256 << 20
 	// acceptPause is how long accepting rests after a failure, such as a lack of file descriptors.
 	acceptPause = 100 * time.Millisecond
@@ -48,6 +49,7 @@ type Server struct {
 	routes    []route
 	endpoints []endpoint
 	budget    *wire.Budget
+	memory    *memory
 	sessions  fetchSessions
 	quotas    quotas
 	acls      aclCache
@@ -74,6 +76,7 @@ func New(cfg Config) *Server {
 		routes:    table(),
 		endpoints: endpointsOf(cfg.Topology),
 		budget:    wire.NewBudget(maxInFlightBytes),
+		memory:    newMemory(),
 		conns:     make(map[*conn]struct{}),
 		door:      door{byHost: make(map[string]*list.List)},
 		verifier:  sasl.NewVerifier(func() decide.View { return cfg.Metadata.View().View }),
@@ -103,6 +106,7 @@ func (s *Server) Serve(ctx context.Context, ln net.Listener) error {
 				continue
 			}
 			wg.Go(func() {
+				defer s.memory.forget(c)
 				defer s.forget(c)
 				c.serve()
 			})

@@ -76,7 +76,8 @@ func serves[R kmsg.Request](minVersion, maxVersion int16, handle func(*Server, c
 }
 
 // reply finishes a response when its turn comes, and may wait until the handler's context ends. It
-// is called exactly once, even if the connection has closed. A nil reply sends nothing.
+// is called exactly once, even if the connection has closed, unless describesAtLength lists it.
+// A nil reply sends nothing.
 type reply func() kmsg.Response
 
 // ready is the reply of a handler that has nothing to wait for.

@@ -44,7 +44,7 @@ SHIPPING = ./chaos/internal/shipping
 ETCD ?= $(or $(shell command -v etcd),$(CURDIR)/bin/etcd/bin/etcd)
 COMPAT_FILES = grep -rl --include='*_test.go' '^//go:build compat'
 
-.PHONY: build dist packages macos deploy-test install-test test drill drills soak simulate fuzz compat kafka-test bench lint
+.PHONY: build dist packages macos deploy-test install-test test drill drills soak simulate fuzz compat kafka-test crowd bench lint
 
 build:
 	CGO_ENABLED=0 $(BUILD) -ldflags '$(LDFLAGS)' -o $(BIN)/holdfast ./cmd/holdfast
@@ -114,6 +114,10 @@ deploy-test:
 # Runs a drill with the last commit's archive, and with what `go install` makes of it.
 install-test:
 	@$(GO) test -tags shipping -count 1 -timeout 30m -v $(SHIPPING) -run TestInstalled
+
+# Holds a broker under thousands of badly behaved connections, and fails if it passes 1 GB or stops serving.
+crowd:
+	@$(GO) test ./chaos/internal/crowd -v -timeout 30m -run '^$$' -bench . -benchtime 1x
 
 # Measures Holdfast and its peers, or the parts that RUN matches, and rewrites the figures in docs/performance.md.
 # It wants the machine to itself.

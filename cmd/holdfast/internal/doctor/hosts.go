@@ -12,8 +12,8 @@ import (
 const (
 	// fullDisk has no room for a journal and a segment.
 	fullDisk = 256 << 20
-	// etcdRoom holds etcd's file at its quota, and the copy that defragmenting makes.
-	etcdRoom = 4 << 30
+	// etcdRoom holds etcd's file at its quota, its log, and the copy that defragmenting makes.
+	etcdRoom = 5 << 30
 
 	skewWarning = time.Second
 	// pairSkew would have a live worker's pulse taken for a dead one's.

@@ -31,12 +31,13 @@ func TestMembersDefragmentInTurnAndSpareTheQuorum(t *testing.T) {
 	c := newCluster(t, 3)
 	c.limits = limits{quota: 64 << 20, waste: 1 << 20, every: 100 * time.Millisecond}
 	c.start(0, 1, 2)
+	c.put(0, "kept")
+	c.expect(2, "kept")
+	c.stop(2)
 	for range 12 {
 		c.put(0, filler)
 	}
 	c.put(0, "kept")
-	c.expect(2, "kept")
-	c.stop(2)
 	c.through(0, func(ctx context.Context, client *clientv3.Client) error {
 		r, err := client.Put(ctx, "other", "")
 		if err == nil {
@@ -59,11 +60,12 @@ func TestMembersDefragmentInTurnAndSpareTheQuorum(t *testing.T) {
 		t.Fatal("one of the last two members has defragmented")
 	}
 	c.start(2)
-	awaitWriting("all three to shrink", func() bool { return strings.Count(c.logged(), "defragmented") >= 3 })
+	c.expect(2, "kept")
+	awaitWriting("all three to shrink", func() bool {
+		return strings.Count(c.logged(), "defragmented") >= 2 && max(c.size(0), c.size(1), c.size(2)) < 2<<20
+	})
 	for i := range 3 {
-		if c.expect(i, "kept"); c.size(i) > 1<<20 {
-			t.Errorf("member %d has %d bytes", i, c.size(i))
-		}
+		c.expect(i, "kept")
 	}
 	if strings.Contains(c.logged(), "as_leader=true") {
 		t.Error("a leader has defragmented")

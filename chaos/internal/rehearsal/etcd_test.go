@@ -6,9 +6,11 @@ import (
 )
 
 func etcdTotalLoss(o *operator) {
-	o.values["REGION"] = east
+	o.values["REGION"], o.values["FILE"] = east, "saved.snapshot"
+	o.certificate = o.Certificates().Certificate(o.Processes.In(east).With(deploy.Broker)[0].Name)
 	o.do("holdfast topic create accounts")
 	o.write("accounts", 10)
+	o.do("holdfast etcd snapshot saved.snapshot")
 	o.expect("holdfast recover --to west --accept-data-loss --yes", failed).says("switchover", "failover")
 	members := o.Processes.With(deploy.Etcd)
 	o.must(members.Kill())
@@ -23,6 +25,7 @@ func etcdTotalLoss(o *operator) {
 	o.agree("recover").says("east is serving")
 	o.repeat("status", done)
 	o.run("topic list", done).says("accounts")
+	o.run("etcd restore", done).says("0 lacking", "Nothing comes back")
 	o.wantRecords("accounts")
 	o.wantActive(east, 101)
 }
@@ -30,6 +33,7 @@ func etcdTotalLoss(o *operator) {
 // etcdQuorumLoss follows etcdTotalLoss, so it is also a second recovery.
 func etcdQuorumLoss(o *operator) {
 	o.values["REGION"], o.values["MEMBER"] = west, o.Processes.In(west).With(deploy.Etcd)[0].Name
+	o.certificate = o.Certificates().Certificate(o.values["MEMBER"])
 	o.expect("holdfast etcd reset --yes --name "+o.values["MEMBER"], failed).says("has a quorum")
 	lost := o.Processes.Outside(west)
 	o.must(lost.Kill())

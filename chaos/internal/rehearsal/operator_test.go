@@ -30,6 +30,8 @@ type operator struct {
 	values map[string]string
 	// left is the page's commands that are yet to be run.
 	left []string
+	// certificate is empty for the admin's.
+	certificate string
 }
 
 func (s *site) follow(t *testing.T, c pageCase) {
@@ -110,7 +112,7 @@ func (o *operator) shell(line string) output {
 	var stdout, stderr strings.Builder
 	cmd := exec.CommandContext(ctx, "sh", "-c", line)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = o.Dir, &stdout, &stderr, time.Second
-	cmd.Env = append(os.Environ(), "HOLDFAST_CONFIG="+filepath.Join(o.Dir, deploy.ConfigFile),
+	cmd.Env = append(os.Environ(), "HOLDFAST_CONFIG="+filepath.Join(o.Dir, deploy.ConfigFile), "HOLDFAST_CERT="+o.certificate,
 		"PATH="+filepath.Dir(o.binary)+string(filepath.ListSeparator)+os.Getenv("PATH"))
 	if err := cmd.Run(); !errors.As(err, new(*exec.ExitError)) {
 		o.must(err)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
 	"github.com/holdfast/holdfast/failover"
-	"github.com/holdfast/holdfast/regions"
 )
 
 // The sites. East is active at first.
@@ -37,13 +36,13 @@ func build(t *testing.T) string {
 	return binary
 }
 
-func start(t *testing.T, binary string, policy regions.Policy) *site {
+func start(t *testing.T, binary string, s story) *site {
 	base, reservation, err := deploy.ReservePorts()
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { reservation.Close() })
-	d, err := deploy.Up(t.Context(), deploy.Options{Dir: t.TempDir(), Executable: binary, BasePort: base, Tied: true, Failpoints: true, Policy: policy})
+	d, err := deploy.Up(t.Context(), deploy.Options{Dir: t.TempDir(), Executable: binary, BasePort: base, Tied: true, Failpoints: true, Policy: s.policy, Secure: s.secure})
 	if err != nil {
 		t.Fatal(err)
 	}

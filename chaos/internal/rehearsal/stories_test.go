@@ -16,6 +16,7 @@ type story struct {
 	policy regions.Policy
 	// paired makes it two Kafka clusters.
 	paired bool
+	secure bool
 	cases  []pageCase
 }
 
@@ -28,7 +29,8 @@ type pageCase struct {
 var hasty = regions.StandbyPolicy{Timeout: 3 * time.Second}
 
 var stories = []story{
-	{name: "etcd is lost", cases: []pageCase{
+	{name: "etcd is lost", secure: true, cases: []pageCase{
+		{"expired-certificate", expiredCertificate},
 		{"etcd-total-loss", etcdTotalLoss},
 		{"etcd-quorum-loss", etcdQuorumLoss},
 	}},
@@ -71,7 +73,7 @@ func TestRunbooks(t *testing.T) {
 			if s.paired {
 				site = startPair(t, binary)
 			} else {
-				site = start(t, binary, s.policy)
+				site = start(t, binary, s)
 			}
 			for _, c := range s.cases {
 				if !t.Run(c.page, func(t *testing.T) { site.follow(t, c) }) {

@@ -32,6 +32,7 @@ func (b *broker) routes() serve.Routes {
 	return b.metadata.Routes().With(serve.Routes{
 		serve.ReadyPath: serve.Ready((&readiness{broker: b}).check),
 
+		// The sum of one record would confirm a guess at it, so sums are for those who may read records.
 		"POST " + checksum.Path: serve.For(trust.Operator, b.checksumRoute()),
 		"GET " + measure.Path:   serve.For(trust.Reader, b.inSession(func(s *session, _ *http.Request) (any, error) { return s.replicas.Measure(), nil })),
 
@@ -39,8 +40,8 @@ func (b *broker) routes() serve.Routes {
 		regions.VitalsPattern:          b.Topology.Vitals(b.Name),
 
 		"GET " + tails.ListPath:     serve.For(trust.Reader, b.inSession(listTails)),
-		"POST " + tails.BatchesPath: serve.For(trust.Operator, atMost(maxTailReads, http.HandlerFunc(b.sendTail))),
-		"POST " + tails.ReadersPath: serve.For(trust.Reader, atMost(maxCensuses, b.inSession(b.countReaders))),
+		"POST " + tails.BatchesPath: serve.For(trust.Operator, serve.AtMost(maxTailReads, http.StatusServiceUnavailable, http.HandlerFunc(b.sendTail))),
+		"POST " + tails.ReadersPath: serve.For(trust.Member, serve.AtMost(maxCensuses, http.StatusServiceUnavailable, b.inSession(b.countReaders))),
 
 		"GET " + measure.BriefPath: serve.For(trust.Reader, b.inSession(measureBriefly)),
 		"GET " + measure.OnePath:   serve.For(trust.Reader, b.inSession(measureOne)),

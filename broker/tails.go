@@ -55,34 +55,17 @@ func listTails(s *session, _ *http.Request) (any, error) {
 	return tails.Listing{Tails: listed, Unreadable: unreadable}, err
 }
 
-// atMost refuses requests beyond so many at once.
-func atMost(limit int, route http.Handler) http.Handler {
-	slots := make(chan struct{}, limit)
-	busy := serve.JSON(func(*http.Request) (any, error) {
-		return nil, serve.Refuse(http.StatusServiceUnavailable, "the broker is serving %d such requests; try again shortly", limit)
-	})
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		select {
-		case slots <- struct{}{}:
-			defer func() { <-slots }()
-			route.ServeHTTP(w, r)
-		default:
-			busy.ServeHTTP(w, r)
-		}
-	})
-}
-
 // sendTail leaves it to the reader to notice batches that are damaged or missing.
 func (b *broker) sendTail(w http.ResponseWriter, r *http.Request) {
 	r.Body = http.MaxBytesReader(w, r.Body, 4<<10)
 	batches, err := b.openTail(r)
 	if err != nil {
-		serve.JSON(func(*http.Request) (any, error) { return nil, err }).ServeHTTP(w, r)
+		serve.Fail(w, err)
 		return
 	}
 	defer batches.Close()
 	w.Header().Set("Content-Type", "application/octet-stream")
-	_, _ = io.Copy(w, batches)
+	_, _ = io.Copy(serve.Streaming(w), batches)
 }
 
 func (b *broker) openTail(r *http.Request) (io.ReadCloser, error) {

@@ -13,10 +13,13 @@ import (
 )
 
 // Client looks at a cluster group from outside. It asks etcd and the servers themselves, so it
-// works whichever controllers are down.
+// works whichever controllers are down. With a certificate that is no member's it reads etcd through any
+// controller or broker, and writes through a controller.
 type Client struct {
 	topology *regions.Topology
 	store    *metadata.Store
+	// running is set in a controller, whose store is kept current anyway.
+	running bool
 }
 
 // NewClient connects on first use.
@@ -58,6 +61,9 @@ func (c *Client) current(ctx context.Context) (*metadata.View, error) {
 
 // watching keeps the view current while work runs, which a write needs.
 func (c *Client) watching(ctx context.Context, work func(context.Context) error) (err error) {
+	if c.running {
+		return work(ctx)
+	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	watchErr := serve.Together(ctx, c.store.Run, func(ctx context.Context) error {

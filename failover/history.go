@@ -2,6 +2,7 @@ package failover
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/decide"
@@ -27,27 +28,45 @@ type PauseResult struct {
 }
 
 // Pause holds back automatic promotion until Resume. A pause that stands is left as it is.
-func (c *Client) Pause(ctx context.Context, who, why string) (result PauseResult, err error) {
-	own := decide.Pause{Who: who, Why: why, At: time.Now()}
+func (c *Client) Pause(ctx context.Context, who, why string) (PauseResult, error) {
+	if c.store.Relayed() {
+		return c.requestPause(ctx, pausePath, why)
+	}
+	return c.pause(ctx, who, pauseRequest{Reason: why})
+}
+
+func (c *Client) pause(ctx context.Context, who string, q pauseRequest) (result PauseResult, err error) {
+	own := decide.Pause{Who: who, Why: q.Reason, At: time.Now()}
 	err = c.changePause(ctx, func(v *metadata.View, p decide.Pause, paused bool) *decide.Write {
-		if !paused {
+		if paused {
+			result = PauseResult{Paused: true, Changed: p.At.Equal(own.At), Pause: &p}
+		} else if !q.overtaken(v) {
 			return new(decide.BeginPause(v.View, own))
 		}
-		result = PauseResult{Paused: true, Changed: p.At.Equal(own.At), Pause: &p}
 		return nil
 	})
+	if err == nil && !result.Paused {
+		err = errors.New("automatic failover has been resumed meanwhile, and is not paused; see `holdfast history`, and run the command again")
+	}
 	return result, err
 }
 
 // Resume ends the pause, if there is one. A promotion that was held back follows at once.
-func (c *Client) Resume(ctx context.Context, who, why string) (result PauseResult, err error) {
+func (c *Client) Resume(ctx context.Context, who, why string) (PauseResult, error) {
+	if c.store.Relayed() {
+		return c.requestPause(ctx, resumePath, why)
+	}
+	return c.resume(ctx, who, pauseRequest{Reason: why})
+}
+
+func (c *Client) resume(ctx context.Context, who string, q pauseRequest) (result PauseResult, err error) {
 	err = c.changePause(ctx, func(v *metadata.View, p decide.Pause, paused bool) *decide.Write {
 		// A pause that someone has begun since is not the one that was meant.
-		if result.Paused = paused; !paused || (result.Changed && !p.At.Equal(result.Pause.At)) {
+		if result.Paused = paused; !paused || q.overtaken(v) || (result.Changed && !p.At.Equal(result.Pause.At)) {
 			return nil
 		}
 		result.Changed, result.Pause = true, &p
-		return new(decide.EndPause(v.View, who, why, time.Now()))
+		return new(decide.EndPause(v.View, who, q.Reason, time.Now()))
 	})
 	return result, err
 }

@@ -18,6 +18,8 @@ const (
 	// controllerGrace is how far a step may overrun before the controllers count as gone. It outlasts
 	// a take-over from one that fell silent.
 	controllerGrace = 15 * time.Second
+	// maxOperationID is the most that any reader of JSON can hold.
+	maxOperationID = 1<<53 - 1
 )
 
 // ProofGroup is the consumer group to which a controller commits after a switchover or a failover.
@@ -47,7 +49,12 @@ func (c *Client) Carry(ctx context.Context, p Plan, onStep func(Step)) (entry *E
 	err = c.watching(ctx, func(ctx context.Context) (err error) {
 		id := p.operation.ID
 		if p.State == PlanReady {
-			if id, err = c.submit(ctx, p.operation); id == 0 || err != nil {
+			if c.store.Relayed() {
+				id, err = c.requestMove(ctx, p, newOperationID())
+			} else {
+				id, err = c.submit(ctx, p.operation, newOperationID())
+			}
+			if id == 0 || err != nil {
 				return err
 			}
 		}
@@ -85,10 +92,11 @@ func (p Plan) overtaken(v *metadata.View) error {
 	return nil
 }
 
+func newOperationID() int64 { return 1 + rand.Int64N(maxOperationID) }
+
 // submit returns the ID of the operation to follow, which is another operator's if that came first,
 // or 0 if the target is active already.
-func (c *Client) submit(ctx context.Context, op decide.Operation) (id int64, err error) {
-	own := 1 + rand.Int64N(1<<53-1) // Any reader of JSON can hold it.
+func (c *Client) submit(ctx context.Context, op decide.Operation, own int64) (id int64, err error) {
 	err = c.writeUntil(ctx, func(v *metadata.View) (*decide.Write, error) {
 		present, busy := v.Operation()
 		switch _, ended := v.EntryOf(own); {
@@ -131,7 +139,7 @@ func (c *Client) follow(ctx context.Context, id int64, onStep func(Step)) (*Entr
 		}
 		tell(op.Steps)
 		if time.Since(progressed) > stepLimit(op)+controllerGrace {
-			if err := c.store.Apply(ctx, decide.GiveUp(v.View, op, "no controller carried it on", time.Now())); err != nil {
+			if err := c.store.GiveUp(ctx, v, op, "no controller carried it on"); err != nil {
 				return nil, fmt.Errorf("the outcome is unknown: %w; see holdfast runbook etcd-quorum-loss", err)
 			}
 		}

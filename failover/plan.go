@@ -33,7 +33,8 @@ type Move struct {
 	ExpectActive string
 	// AcceptDataLoss lets a failover strand acknowledged records, and depose an active that serves.
 	AcceptDataLoss bool
-	Who, Why       string
+	// Who is for a member to say. A controller goes by the caller's certificate.
+	Who, Why string
 	// Timeout is how long the controller tries before it rolls back.
 	Timeout time.Duration
 }
@@ -66,7 +67,8 @@ type Plan struct {
 	Emptied  []string `json:"emptied_topics"`
 	Warnings []string `json:"warnings"`
 
-	operation decide.Operation
+	operation   decide.Operation
+	acceptsLoss bool
 }
 
 // PartitionBound is the most that a failover may strand of one partition. The figures are nil if
@@ -115,6 +117,7 @@ func (c *Client) Plan(ctx context.Context, m Move) (Plan, error) {
 
 	proposal, err := decide.Consider(v.View, request)
 	p := planOf(PlanReady, proposal.Operation)
+	p.acceptsLoss = m.Forced && m.AcceptDataLoss
 	if errors.Is(err, decide.ErrWouldStrand) {
 		p.State = PlanNeedsConsent
 	} else if err != nil {

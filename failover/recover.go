@@ -75,6 +75,9 @@ func (c *Client) PlanRecovery(ctx context.Context, r RecoveryRequest) (RecoveryP
 	if !slices.ContainsFunc(c.topology.Clusters(), func(region regions.Region) bool { return region.Name == r.To }) {
 		return RecoveryPlan{}, fmt.Errorf("%w: no region named %q has brokers", regions.ErrInvalid, r.To)
 	}
+	if c.store.Relayed() {
+		return RecoveryPlan{}, fmt.Errorf("a recovery writes to etcd itself, and %w", metadata.ErrNotMember)
+	}
 	// The brokers come first, so that an etcd that is well is never behind their copies.
 	answers := c.askHoldings(ctx)
 	quorums, err := c.store.Quorums(ctx)

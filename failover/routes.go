@@ -19,19 +19,22 @@ import (
 	"github.com/holdfast/holdfast/regions"
 )
 
-// maxTranslations is how many a controller makes at once. Each asks etcd and a broker.
-const maxTranslations = 64
+// How many of each a controller makes at once. Each asks etcd or a broker.
+const (
+	maxTranslations = 64
+	maxHistories    = 16
+)
 
-// routes are a controller's. None changes anything. ctx lasts as long as the controller. pair is nil unless
+// routes are a controller's. ctx lasts as long as the controller. pair is nil unless
 // the group is one.
 func routes(ctx context.Context, t *regions.Topology, name string, store *metadata.Store, memory *recall.Memory, pair *Pair) serve.Routes {
-	client := &Client{topology: t, store: store}
+	client := &Client{topology: t, store: store, running: true}
 	translation := translationRoute(client.serveTranslation)
 	if pair != nil {
 		translation = pairTranslationRoute(pair.connect)
 	}
 	var surveys singleflight.Group
-	return store.Routes().With(serve.Routes{
+	all := store.Routes().With(serve.Routes{
 		serve.ReadyPath: serve.Ready(store.Ready),
 
 		"GET " + recall.Path:      serve.For(trust.Reader, serve.JSON(func(*http.Request) (any, error) { return memory.Readings(), nil })),
@@ -51,8 +54,31 @@ func routes(ctx context.Context, t *regions.Topology, name string, store *metada
 			return status, err
 		})),
 		translationPattern:    serve.For(trust.Reader, translation),
-		regions.VitalsPattern: t.Vitals(name),
+
+		"GET /v1/history": serve.For(trust.Reader, serve.AtMost(maxHistories, http.StatusTooManyRequests, serve.JSON(func(r *http.Request) (any, error) {
+			entries, err := history(r.Context(), store, pair)
+			if err != nil {
+				return nil, serve.Refuse(http.StatusServiceUnavailable, "%v", err)
+			}
+			return entries, nil
+		}))),
 	})
+	if pair != nil {
+		return all // Its commands write to the clusters' ledgers themselves.
+	}
+	return all.With(client.onCallRoutes())
+}
+
+func history(ctx context.Context, store *metadata.Store, pair *Pair) (any, error) {
+	if pair != nil {
+		entries, _, err := pair.History(ctx) // One cluster's is enough.
+		return entries, err
+	}
+	v, err := store.Confirmed(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return append([]Entry{}, v.History()...), nil
 }
 
 const translationPattern = "GET /v1/offsets/translate"

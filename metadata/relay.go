@@ -38,6 +38,7 @@ var errNoRelay = errors.New("no controller or broker answers, and only they read
 
 // relay reads etcd through the group's servers, for a process that is no member.
 type relay struct {
+	self   trust.Peer
 	caller *serve.Caller
 	// servers has the controllers, and then the brokers with their regions taking turns.
 	servers []regions.Node
@@ -45,8 +46,8 @@ type relay struct {
 	quickest atomic.Pointer[regions.Node]
 }
 
-func newRelay(t *regions.Topology) *relay {
-	r := &relay{caller: serve.NewCaller(t.Identity())}
+func newRelay(t *regions.Topology, self trust.Peer) *relay {
+	r := &relay{self: self, caller: serve.NewCaller(t.Identity())}
 	for _, c := range t.Controllers() {
 		r.servers = append(r.servers, c.Node)
 	}
@@ -67,9 +68,14 @@ type relayed struct{ *serve.Refusal }
 
 func (relayed) Unwrap() error { return ErrUnavailable }
 
-// ask decodes the first good answer. One site may be cut off from the quorum that the others reach, so
-// it fails only once every site has said so, or been silent. Only one answer's body is read.
 func (r *relay) ask(ctx context.Context, path string, query url.Values, into any) error {
+	_, err := r.first(ctx, r.servers, path, query, into)
+	return err
+}
+
+// first decodes the first good answer. One site may be cut off from the quorum that the others reach, so
+// it fails only once every site has said so, or been silent. Only one answer's body is read.
+func (r *relay) first(ctx context.Context, servers []regions.Node, path string, query url.Values, into any) (from regions.Node, err error) {
 	ctx, cancel := context.WithTimeout(ctx, viewLimit)
 	defer cancel()
 	type answer struct {
@@ -79,9 +85,9 @@ func (r *relay) ask(ctx context.Context, path string, query url.Values, into any
 	}
 	answers, decided := make(chan answer), make(chan struct{})
 	defer close(decided)
-	unasked := slices.Clone(r.servers)
-	if first := r.quickest.Load(); first != nil {
-		unasked = slices.Insert(slices.DeleteFunc(unasked, func(n regions.Node) bool { return n.Name == first.Name }), 0, *first)
+	unasked, quickest := slices.Clone(servers), r.quickest.Load()
+	if i := slices.IndexFunc(servers, func(n regions.Node) bool { return quickest != nil && n.Name == quickest.Name }); i > 0 {
+		unasked = slices.Insert(slices.Delete(unasked, i, i+1), 0, servers[i])
 	}
 	var awaited []regions.Node
 	hedge, patience := time.NewTicker(relayAfter), time.After(verdictLimit)
@@ -109,9 +115,9 @@ func (r *relay) ask(ctx context.Context, path string, query url.Values, into any
 			switch {
 			case a.err == nil:
 				r.quickest.Store(&a.from)
-				return readAnswer(a.body, into)
+				return a.from, readAnswer(a.body, into)
 			case serve.Denied(a.err):
-				return fmt.Errorf("%s refuses: %w", a.from.Name, a.err)
+				return from, fmt.Errorf("%s refuses: %w", a.from.Name, a.err)
 			case errors.As(a.err, &refusal) && refusal.Status == http.StatusServiceUnavailable:
 				verdict, done = relayed{refusal}, func(n regions.Node) bool { return n.Region == a.from.Region }
 			case errors.As(a.err, new(*tls.CertificateVerificationError)), errors.Is(a.err, trust.ErrStranger):
@@ -122,10 +128,10 @@ func (r *relay) ask(ctx context.Context, path string, query url.Values, into any
 		case <-patience:
 			unasked, awaited = nil, nil
 		case <-ctx.Done():
-			return cmp.Or(verdict, fmt.Errorf("%w: %w", ErrUnavailable, ctx.Err()))
+			return from, cmp.Or(verdict, fmt.Errorf("%w: %w", ErrUnavailable, ctx.Err()))
 		}
 	}
-	return cmp.Or(verdict, distrust, fmt.Errorf("%w: %w", ErrUnavailable, errNoRelay))
+	return from, cmp.Or(verdict, distrust, fmt.Errorf("%w: %w", ErrUnavailable, errNoRelay))
 }
 
 func readAnswer(body io.ReadCloser, into any) error {
@@ -141,7 +147,7 @@ func readAnswer(body io.ReadCloser, into any) error {
 	return nil
 }
 
-// Relayed reports whether the store has its views from the group's servers. It then cannot write.
+// Relayed reports whether the store has its views from the group's servers. It then writes only by [Store.Request].
 func (s *Store) Relayed() bool { return s.relay != nil }
 
 // refreshRelayed asks for what has been put since the view. Deletions show only in the count, and it then asks for all.

@@ -20,6 +20,7 @@ import (
 // The routes by which controllers and brokers read etcd for a [relay].
 const (
 	viewPath        = "/internal/v1/etcd/view"
+	quorumPath      = "/internal/v1/etcd/quorum"
 	memberPath      = "/internal/v1/etcd/member"
 	heldPath        = "/internal/v1/etcd/held"
 	memberParameter = "endpoint"
@@ -27,7 +28,7 @@ const (
 
 const (
 	// maxViews is how many views a server reads or sends at once. More wait their turn.
-	maxViews = 8
+	maxViews = 16
 	// watchGrace is how long the watch has to show a quorum's revision, before etcd is read afresh.
 	watchGrace = 100 * time.Millisecond
 )
@@ -122,14 +123,23 @@ func (s *Store) Routes() serve.Routes {
 				return
 			}
 			w.Header().Set("Content-Type", "application/json")
-			if http.NewResponseController(w).Flush() == nil {
+			// An asker that does not read must not keep its turn.
+			if rc := http.NewResponseController(w); rc.SetWriteDeadline(time.Now().Add(viewLimit)) == nil && rc.Flush() == nil {
 				_ = json.NewEncoder(w).Encode(changes{v, askersHolding(r)}) // The asker finds the answer cut short.
 			}
 		}))
 	}
 	return serve.Routes{
+		"POST " + GiveUpPath: OnCall(s.topology, s.serveGiveUp),
+
+		"GET " + quorumPath: serve.For(trust.Reader, serve.JSON(func(r *http.Request) (any, error) {
+			if _, err := s.InTerm(r.Context()); err != nil {
+				return nil, serve.Refuse(http.StatusServiceUnavailable, "%v", err)
+			}
+			return struct{}{}, nil
+		})),
 		"GET " + viewPath: views(func(r *http.Request) (*View, error) {
-			v, err := s.confirmed(r.Context())
+			v, err := s.Confirmed(r.Context())
 			if err != nil {
 				return nil, serve.Refuse(http.StatusServiceUnavailable, "%v", err)
 			}
@@ -172,8 +182,8 @@ func (s *Store) askedMember(r *http.Request) (*endpoint, error) {
 	return nil, serve.Refuse(http.StatusNotFound, "this server's configuration has no such member of etcd")
 }
 
-// confirmed is what a command with a new store would read now. Mostly the running view is that already.
-func (s *Store) confirmed(ctx context.Context) (*View, error) {
+// Confirmed is what a command with a new store would read now. Mostly the running view is that already.
+func (s *Store) Confirmed(ctx context.Context) (*View, error) {
 	v := s.View()
 	seen, err := hedged(ctx, s.etcd, func(ctx context.Context, member *endpoint) (sighting, error) {
 		seen, _, err := s.look(ctx, member, v.Era(), quorum)

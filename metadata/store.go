@@ -56,7 +56,7 @@ func Open(t *regions.Topology, logger *slog.Logger) (*Store, error) {
 	case self.Role == trust.Member:
 		return open(t, logger, decide.Era{}, false)
 	}
-	return (&Store{group: t.Group, topology: t, relay: newRelay(t), logger: logger}).empty(decide.Era{}), nil
+	return (&Store{group: t.Group, topology: t, relay: newRelay(t, self), logger: logger}).empty(decide.Era{}), nil
 }
 
 func open(t *regions.Topology, logger *slog.Logger, era decide.Era, pinned bool) (*Store, error) {

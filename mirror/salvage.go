@@ -39,7 +39,7 @@ type (
 )
 
 // WithSalvage calls use with a Salvage that works until use returns. It needs etcd and brokers, but no
-// worker or controller.
+// worker. Only a certificate that is no member's needs a controller, to replay or discard.
 func WithSalvage(ctx context.Context, t *regions.Topology, use func(Salvage) error) error {
 	store, err := metadata.Open(t, slog.New(slog.DiscardHandler))
 	if err != nil {

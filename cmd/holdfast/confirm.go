@@ -2,14 +2,10 @@ package main
 
 import (
 	"bufio"
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
-	account "os/user"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
@@ -61,16 +57,6 @@ func isTerminal(f *os.File) bool {
 	return err == nil
 }
 
-// operator is user@host, for the history. Nothing verifies it.
-func operator() string {
-	name := os.Getenv("SUDO_USER")
-	if u, err := account.Current(); err == nil {
-		name = cmp.Or(name, u.Username)
-	}
-	host, _ := os.Hostname() // Or it is unknown.
-	return cmp.Or(name, "unknown") + "@" + cmp.Or(host, "unknown")
-}
-
 // reason is the value of --reason.
 type reason string
 
@@ -84,11 +70,8 @@ func (r *reason) String() string { return string(*r) }
 func (r *reason) Type() string   { return "text" }
 
 func (r *reason) Set(value string) error {
-	if len(value) > decide.MaxText {
-		return fmt.Errorf("it has %d bytes; shorten it to %d", len(value), decide.MaxText)
-	}
-	if !utf8.ValidString(value) || strings.ContainsFunc(value, func(c rune) bool { return !unicode.IsGraphic(c) }) {
-		return errors.New("write one line of printable text")
+	if err := decide.CheckText(value); err != nil {
+		return err
 	}
 	*r = reason(strings.TrimSpace(value))
 	return nil

@@ -13,12 +13,8 @@ import (
 	"github.com/holdfast/holdfast/failover"
 )
 
-const (
-	defaultMoveTimeout = 30 * time.Second
-	maxMoveTimeout     = 10 * time.Minute
-	// shownBounds is how many partitions a plan lists as text.
-	shownBounds = 24
-)
+// shownBounds is how many partitions a plan lists as text.
+const shownBounds = 24
 
 func switchoverCommand() *cobra.Command {
 	move := new(failover.PairMove)
@@ -70,24 +66,27 @@ func moveCommand(move *failover.PairMove, cmd *cobra.Command) *cobra.Command {
 	output, consent, reason := addOutputFlag(cmd), addConsentFlags(cmd), addReasonFlag(cmd)
 	cmd.Flags().StringVar(&move.To, "to", "", "the `region` to make active")
 	cmd.Flags().StringVar(&move.ExpectActive, "expect-active", "", "refuse unless this `region` is active")
-	cmd.Flags().DurationVar(&move.Timeout, "timeout", defaultMoveTimeout, "roll back if the region cannot be promoted within this time")
+	cmd.Flags().DurationVar(&move.Timeout, "timeout", failover.DefaultMoveTimeout, "roll back if the region cannot be promoted within this time")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		switch {
 		case move.To == "":
 			return usagef("name the region to make active with --to")
 		case move.ExpectActive == "" && cmd.Flag("expect-active").Changed:
 			return usagef("--expect-active is empty; name a region")
-		case move.Timeout < time.Second || move.Timeout > maxMoveTimeout:
-			return usagef("--timeout %v is out of range; choose from 1s to %v", move.Timeout, maxMoveTimeout)
+		case move.Timeout < failover.MinMoveTimeout || move.Timeout > failover.MaxMoveTimeout:
+			return usagef("--timeout %v is out of range; choose from %v to %v", move.Timeout, failover.MinMoveTimeout, failover.MaxMoveTimeout)
 		}
 		if err := checkSwitchoverFlags(cmd); err != nil {
 			return err
 		}
-		move.Who, move.Why = operator(), reason.String()
+		move.Who, move.Why = caller(cmd), reason.String()
 		// With JSON, the plan and the progress are still there for whoever is asked.
 		progress := os.Stdout
 		if *output == formatJSON {
 			progress = os.Stderr
+		}
+		if err := consent.permitted(cmd); err != nil {
+			return errors.Join(err, output.print(moveReport{Error: err.Error()}, func(*page) {}))
 		}
 		if paired(cmd) {
 			return pairMove(cmd, *move, consent, output, progress)

@@ -49,6 +49,9 @@ It changes no record. The exit status is 1 if any partition is refused.`,
 			_, err := loadTopology(cmd)
 			return cmp.Or(err, usagef("no region is Apache Kafka, so MirrorMaker 2 has left nothing to take over; see docs/mirrormaker.md"))
 		}
+		if err := consent.permitted(cmd); err != nil {
+			return err
+		}
 		return withPair(cmd, func(pair ledger.Pair, s scope.Scope) error {
 			plan, err := planTakeover(cmd.Context(), pair, s, topics)
 			if err != nil {
@@ -78,7 +81,7 @@ func takeOver(cmd *cobra.Command, plan *mirror.Takeover, output *format, c *cons
 	if len(plan.With(mirror.Adopt)) > 0 {
 		var agreed bool
 		if agreed, err = c.ask(cmd, "Take over?"); agreed {
-			err = plan.Apply(cmd.Context(), operator())
+			err = plan.Apply(cmd.Context(), caller(cmd))
 			report.Applied = err == nil
 		}
 	}
@@ -93,7 +96,7 @@ func takeOver(cmd *cobra.Command, plan *mirror.Takeover, output *format, c *cons
 }
 
 // adoptFirst is for a worker that is about to start, and will show the refused partitions as faults.
-func adoptFirst(ctx context.Context, cfg mirror.CopyConfig) error {
+func adoptFirst(ctx context.Context, cfg mirror.CopyConfig, who string) error {
 	pair, err := ledger.Connect(ctx, cfg.Source, cfg.Target)
 	if err != nil {
 		return err
@@ -107,7 +110,7 @@ func adoptFirst(ctx context.Context, cfg mirror.CopyConfig) error {
 	if len(plan.Hints) > 0 && len(plan.With(mirror.Adopt))+len(plan.With(mirror.AlreadyMirrored)) == 0 {
 		return errors.New("there is nothing to take over under these names, and the names cannot change later; give the prefix, or leave out --adopt")
 	}
-	return plan.Apply(ctx, operator())
+	return plan.Apply(ctx, who)
 }
 
 func adoptText(plan *mirror.Takeover) string {

@@ -21,6 +21,7 @@ import (
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/mirror"
+	"github.com/holdfast/holdfast/regions"
 )
 
 const (
@@ -45,6 +46,7 @@ With --name it is that worker of the configuration, and logs to standard error.`
 	w := &watcher{output: addOutputFlag(cmd)}
 	cmd.Flags().DurationVar(&w.every, "every", 5*time.Second, "how often to print the progress")
 	address := cmd.Flags().String("http", "", "serve /healthz, /metrics and /progress on this `address`; :PORT means loopback")
+	insecure := cmd.Flags().Bool("insecure", false, "let --http listen beyond loopback, for anyone and in plain text")
 	adopt := cmd.Flags().Bool("adopt", false, "first take over what MirrorMaker 2 has copied, as mirror adopt --yes does")
 	cmd.AddCommand(adoptCommand(), mirrorAcceptCommand(), mirrorReseedCommand())
 	named := cmd.RunE
@@ -55,7 +57,7 @@ With --name it is that worker of the configuration, and logs to standard error.`
 		_, byFlags := pairFlags(cmd)
 		flags := cmd.Flags()
 		switch {
-		case flags.Changed("name") && (byFlags || slices.ContainsFunc([]string{"output", "every", "http", "adopt"}, flags.Changed)):
+		case flags.Changed("name") && (byFlags || slices.ContainsFunc([]string{"output", "every", "http", "insecure", "adopt"}, flags.Changed)):
 			return usagef("a worker with --name takes everything from the configuration; give no other flag but --config")
 		case flags.Changed("name"):
 			return named(cmd, args)
@@ -64,6 +66,9 @@ With --name it is that worker of the configuration, and logs to standard error.`
 		}
 		if _, _, err := net.SplitHostPort(*address); flags.Changed("http") && err != nil {
 			return usagef("--http %q is not host:port; write it as :9101 for loopback, or 10.0.0.1:9101", *address)
+		}
+		if flags.Changed("http") && !regions.Loopback(*address) && !*insecure {
+			return usagef("--http %s would listen beyond loopback, for anyone and in plain text; write it as :PORT, or add --insecure", *address)
 		}
 		if _, err := loadTopology(cmd); err != nil && configPath(cmd) != defaultConfig {
 			return err
@@ -111,7 +116,7 @@ func mirrorInForeground(cmd *cobra.Command, w *watcher, address string, adopt bo
 		}
 	}
 	if adopt {
-		if err := adoptFirst(cmd.Context(), cfg); err != nil {
+		if err := adoptFirst(cmd.Context(), cfg, caller(cmd)); err != nil {
 			return err
 		}
 	}

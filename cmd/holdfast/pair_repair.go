@@ -36,6 +36,9 @@ func mirrorAcceptCommand() *cobra.Command {
 		} else if !cmd.Flag("partition").Changed {
 			partition = nil
 		}
+		if err := agree.permitted(cmd); err != nil {
+			return err
+		}
 		return withRepair(cmd, func(r mirror.Repair) error {
 			plan, err := r.PlanAccept(cmd.Context(), args[0], partition)
 			if err != nil {
@@ -47,7 +50,7 @@ func mirrorAcceptCommand() *cobra.Command {
 			return carryOut(cmd, output, agree, plan, fmt.Sprintf(either(plan.Forget, "Forget %s?", "Go on mirroring %s?"), plan.Topic),
 				func(p *page) { p.acceptPlan(plan) },
 				func() (mirror.Acceptance, error) {
-					return r.Accept(cmd.Context(), plan, mirror.Operator{Who: operator(), Why: string(*why)})
+					return r.Accept(cmd.Context(), plan, mirror.Operator{Who: caller(cmd), Why: string(*why)})
 				},
 				(*page).accepted)
 		})
@@ -100,6 +103,9 @@ func mirrorReseedCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "reseed TOPIC", Args: oneArgument("topic name"), Short: "Delete the standby's topic, so that it is copied afresh"}
 	output, agree, why := addOutputFlag(cmd), addConsentFlags(cmd), addReasonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := agree.permitted(cmd); err != nil {
+			return err
+		}
 		return withRepair(cmd, func(r mirror.Repair) error {
 			plan, err := r.PlanReseed(cmd.Context(), args[0])
 			if err != nil {
@@ -113,7 +119,7 @@ func mirrorReseedCommand() *cobra.Command {
 			return carryOut(cmd, output, agree, plan, fmt.Sprintf("Delete %s in %s?", plan.Topic, plan.Standby),
 				func(p *page) { p.reseedPlan(plan) },
 				func() (mirror.Reseed, error) {
-					return r.Reseed(cmd.Context(), plan, mirror.Operator{Who: operator(), Why: string(*why)})
+					return r.Reseed(cmd.Context(), plan, mirror.Operator{Who: caller(cmd), Why: string(*why)})
 				},
 				func(p *page, done mirror.Reseed) {
 					p.line("Deleted %s in %s. A worker now copies it afresh; holdfast status shows how far it is.", done.Topic, done.Standby)

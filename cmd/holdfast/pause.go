@@ -15,6 +15,9 @@ type pauser interface {
 }
 
 func withPauser(cmd *cobra.Command, work func(pauser) error) error {
+	if err := mayOperate(cmd); err != nil {
+		return err
+	}
 	if paired(cmd) {
 		return withPairClient(cmd, func(pair *failover.Pair) error { return work(pair) })
 	}
@@ -34,7 +37,7 @@ func pauseCommand() *cobra.Command {
 			return usagef("say why with --reason, for whoever finds the pause")
 		}
 		return withPauser(cmd, func(client pauser) error {
-			result, err := client.Pause(cmd.Context(), operator(), reason.String())
+			result, err := client.Pause(cmd.Context(), caller(cmd), reason.String())
 			if err != nil {
 				return err
 			}
@@ -60,7 +63,7 @@ func resumeCommand() *cobra.Command {
 	output, reason := addOutputFlag(cmd), addReasonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return withPauser(cmd, func(client pauser) error {
-			result, err := client.Resume(cmd.Context(), operator(), reason.String())
+			result, err := client.Resume(cmd.Context(), caller(cmd), reason.String())
 			if err != nil {
 				return err
 			}

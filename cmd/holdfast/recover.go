@@ -21,7 +21,9 @@ func recoverCommand() *cobra.Command {
 		Long: `Rebuild the metadata from what the brokers hold, and make a region active on it.
 
 This is for when etcd has lost its quorum for good, or its data. It needs an empty etcd to write to: see
-holdfast runbook etcd-quorum-loss, or etcd-total-loss. If it is cut short, run it again.`,
+holdfast runbook etcd-quorum-loss, or etcd-total-loss. If it is cut short, run it again.
+
+With security it needs the certificate of one of the servers, for only they reach etcd: name it with --cert.`,
 		Args: cobra.NoArgs,
 	}
 	cmd.Flags().StringVar(&request.To, "to", "", "the `region` to make active")
@@ -41,7 +43,7 @@ holdfast runbook etcd-quorum-loss, or etcd-total-loss. If it is cut short, run i
 			return err
 		}
 		defer client.Close()
-		request.Who, request.Why = operator(), string(*why)
+		request.Who, request.Why = caller(cmd), string(*why)
 		plan, err := client.PlanRecovery(cmd.Context(), request)
 		if err != nil {
 			return err

@@ -43,6 +43,9 @@ func salvageExportCommand() *cobra.Command {
 	output := addOutputFlag(cmd)
 	tails := cmd.Flags().Bool("tails", false, "write all that brokers have set aside instead, acknowledged or not")
 	onSelection(cmd, func(s salvager, sel mirror.Selection) error {
+		if err := mayOperate(cmd); err != nil {
+			return err
+		}
 		read := s.Export
 		if *tails {
 			read = s.ExportTails

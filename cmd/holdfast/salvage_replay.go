@@ -48,6 +48,10 @@ func salvageReplayCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "replay TOPIC", Short: "Put stranded records back at the end of their own partitions"}
 	output, agree, why := addOutputFlag(cmd), addConsentFlags(cmd), addReasonFlag(cmd)
 	return onSelection(cmd, func(s salvager, sel mirror.Selection) error {
+		// Even the plan reads the records.
+		if err := mayOperate(cmd); err != nil {
+			return err
+		}
 		plan, err := s.PlanReplay(cmd.Context(), sel)
 		if err != nil {
 			return err
@@ -55,7 +59,7 @@ func salvageReplayCommand() *cobra.Command {
 		return carryOut(cmd, output, agree, plan, fmt.Sprintf("Put %s back in %s?", recordCount(plan.Write), plan.Topic),
 			func(p *page) { p.replayPlan(plan) },
 			func() (mirror.Replay, error) {
-				return s.Replay(cmd.Context(), sel, mirror.Operator{Who: operator(), Why: string(*why)})
+				return s.Replay(cmd.Context(), sel, mirror.Operator{Who: caller(cmd), Why: string(*why)})
 			},
 			func(p *page, done mirror.Replay) {
 				p.line("Put %s back in %s (back already: %d, held back: %d).", recordCount(done.Write), done.Topic, done.Back, done.HeldBack)
@@ -92,6 +96,9 @@ func salvageDiscardCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "discard TOPIC", Short: "Give up stranded records that have not been copied, and delete their tails"}
 	output, agree, why := addOutputFlag(cmd), addConsentFlags(cmd), addReasonFlag(cmd)
 	return onSelection(cmd, func(s salvager, sel mirror.Selection) error {
+		if err := agree.permitted(cmd); err != nil {
+			return err
+		}
 		plan := slices.DeleteFunc(s.Report(cmd.Context(), sel).Ranges, func(r mirror.StrandedRange) bool { return !r.Discardable() })
 		for i := range plan {
 			plan[i].Count = plan[i].AtStake()
@@ -114,7 +121,7 @@ func salvageDiscardCommand() *cobra.Command {
 				p.line("holdfast salvage export %s FILE", sel.Topic)
 			},
 			func() ([]mirror.StrandedRange, error) {
-				return s.Discard(cmd.Context(), plan, mirror.Operator{Who: operator(), Why: string(*why)})
+				return s.Discard(cmd.Context(), plan, mirror.Operator{Who: caller(cmd), Why: string(*why)})
 			},
 			func(p *page, done []mirror.StrandedRange) {
 				p.line("Discarded %s of %s.", recordCount(recordsIn(done)), sel.Topic)

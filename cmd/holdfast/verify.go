@@ -67,6 +67,9 @@ only behind passes. With --watch, the exit status is that of the last pass.`,
 		case every < time.Second || fullEvery < time.Second:
 			return usagef("--every and --full-every must be at least 1s")
 		}
+		if err := mayOperate(cmd); err != nil {
+			return err
+		}
 		options.Topics, watch = topics, watch || flags.Changed("every") || flags.Changed("full-every")
 		run := func(v verifier) error {
 			if watch {

@@ -1,11 +1,13 @@
 package decide
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/holdfast/holdfast/internal/stream"
 )
@@ -150,6 +152,17 @@ func (e Entry) Bounded() Entry {
 		e.Steps[i] = Step{Name: plain(s.Name), At: s.At.UTC()}
 	}
 	return e
+}
+
+// CheckText refuses what plain would change.
+func CheckText(text string) error {
+	if len(text) > MaxText {
+		return fmt.Errorf("it has %d bytes; shorten it to %d", len(text), MaxText)
+	}
+	if !utf8.ValidString(text) || plain(text) != text {
+		return errors.New("write one line of printable text")
+	}
+	return nil
 }
 
 // plain makes a text fit to store and to print: at most MaxText bytes, all of it printable.

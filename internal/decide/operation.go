@@ -37,6 +37,17 @@ type Accepted struct {
 	Growing  bool          `json:"growing,omitempty"`
 }
 
+// Within narrows a fresh plan's loss to that of an earlier one, so that it allows nothing that either forbids.
+func (a Accepted) Within(earlier Accepted) Accepted {
+	if a.Loss == LossOutOfSync && earlier.Loss != LossOutOfSync {
+		a.Loss = LossAsync
+	}
+	if a.Revision = min(a.Revision, earlier.Revision); !earlier.Growing {
+		a.Reserved, a.Growing = min(a.Reserved, earlier.Reserved), false
+	}
+	return a
+}
+
 // The steps of a promotion.
 const (
 	StepRequested = "requested"

@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -16,8 +18,8 @@ import (
 
 const (
 	version = 1
-	// maxLinks is how many links one listener has open. One more is closed at once.
-	maxLinks = 4096
+	// helloLimit is how long a hello may take to arrive, however steadily it trickles in.
+	helloLimit = 2 * SilentLimit
 )
 
 // Role is what the dialling end wants to be.
@@ -32,6 +34,8 @@ const (
 	// Probe only listens for signs of life.
 	Probe Role = "probe"
 )
+
+var roles = []Role{Source, Sink, Probe}
 
 // Hello opens a link, in each direction.
 type Hello struct {
@@ -62,6 +66,11 @@ func Dial(ctx context.Context, as *trust.Identity, address string, self Hello) (
 		return nil, err
 	}
 	c := newConn(socket)
+	// Servers that share a host are all good for its address.
+	if name := trust.ServerName(socket); name != "" && name != self.To {
+		c.Close()
+		return nil, fmt.Errorf("%w: %s is %s, not %s; check the addresses in the configuration", ErrRefused, address, name, self.To)
+	}
 	defer context.AfterFunc(ctx, c.Close)()
 	if err = c.sayHello(self); err == nil {
 		err = c.hearHello()
@@ -82,7 +91,7 @@ func Serve(ctx context.Context, ln net.Listener, as *trust.Identity, self Hello,
 	var handlers sync.WaitGroup
 	defer handlers.Wait()
 	defer context.AfterFunc(ctx, func() { ln.Close() })()
-	open := make(chan struct{}, maxLinks)
+	var door trust.Door
 	for ctx.Err() == nil {
 		socket, err := ln.Accept()
 		if err != nil {
@@ -92,42 +101,57 @@ func Serve(ctx context.Context, ln net.Listener, as *trust.Identity, self Hello,
 			}
 			continue
 		}
-		select {
-		case open <- struct{}{}:
-		default:
-			socket.Close()
-			continue
-		}
+		visit := door.Enter(socket)
 		handlers.Go(func() {
-			defer func() { <-open }()
+			defer visit.Leave()
 			defer socket.Close()
 			secured, peer, err := as.Accept(ctx, socket)
 			if err != nil {
+				if !errors.Is(err, io.EOF) && ctx.Err() == nil { // A check that the port is open is no refusal.
+					as.Refused("a link's handshake", socket.RemoteAddr().String(), err)
+				}
 				return
 			}
 			c := newConn(secured)
 			defer context.AfterFunc(ctx, c.Close)()
-			if c.answer(self, peer) {
+			if c.answer(as, self, peer, visit) {
 				handle(c)
 			}
 		})
 	}
 }
 
-func (c *Conn) answer(self Hello, peer trust.Peer) bool {
-	if c.hearHello() != nil {
+// permit is nil if the peer may be what its hello says.
+func (h Hello) permit(peer trust.Peer) error {
+	if h.Role == Probe {
+		return peer.Lacks(trust.Reader)
+	}
+	if err := peer.Lacks(trust.Member); err != nil {
+		return err
+	}
+	if peer.Name != "" && peer.Name != h.From {
+		return fmt.Errorf("the certificate is that of %s; a server speaks only in its own name", peer.Name)
+	}
+	return nil
+}
+
+func (c *Conn) answer(as *trust.Identity, self Hello, peer trust.Peer, visit *trust.Visit) bool {
+	late := time.AfterFunc(helloLimit, c.Close)
+	err := c.hearHello()
+	if late.Stop(); err != nil {
+		if errors.Is(err, errMalformed) {
+			as.Refused("a link", c.socket.RemoteAddr().String(), err)
+		}
 		return false
 	}
 	self.To = c.Peer.From
-	needs := trust.Member
-	if c.Peer.Role == Probe {
-		needs = trust.Reader
+	if err = c.Peer.permit(peer); err == nil {
+		err = visit.Admit(peer)
 	}
-	switch lack := peer.Lacks(needs); {
-	case lack != nil:
-		self = Hello{Refusal: lack.Error()}
-	case needs == trust.Member && peer.Name != "" && peer.Name != c.Peer.From:
-		self = Hello{Refusal: fmt.Sprintf("the certificate is that of %s; a server speaks only in its own name", peer.Name)}
+	switch {
+	case err != nil:
+		as.Refused("a link", c.socket.RemoteAddr().String(), err)
+		self = Hello{Refusal: err.Error()} // It learns nothing of this end.
 	case c.Peer.Version != version:
 		self.Refusal = fmt.Sprintf("it speaks link version %d, not %d; run the same release on both", version, c.Peer.Version)
 	case c.Peer.Cluster != self.Cluster:
@@ -136,6 +160,8 @@ func (c *Conn) answer(self Hello, peer trust.Peer) bool {
 		self.Refusal = fmt.Sprintf("it is in era %q, not %q, for etcd has been recovered; see holdfast runbook etcd-quorum-loss", self.Era, c.Peer.Era)
 	case c.Peer.To != self.From:
 		self.Refusal = fmt.Sprintf("it is %s, not %s; check the addresses in the configuration", self.From, c.Peer.To)
+	case !slices.Contains(roles, c.Peer.Role):
+		self.Refusal = fmt.Sprintf("it knows no role %.64q; run the same release on both", c.Peer.Role)
 	}
 	return c.sayHello(self) == nil && self.Refusal == ""
 }

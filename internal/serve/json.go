@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"mime"
 	"net/http"
 
 	"github.com/holdfast/holdfast/internal/trust"
@@ -66,12 +67,27 @@ func Denied(err error) bool {
 }
 
 // Decode reads a request's body. A browser cannot send this content type to another origin unasked.
-func Decode(r *http.Request, into any) error {
-	if r.Header.Get("Content-Type") != "application/json" {
+func Decode(r *http.Request, into any) error { return decode(r, json.NewDecoder(r.Body), into) }
+
+// DecodeStrictly is for what people write: a mistyped "dry_run" must not be left out in silence.
+func DecodeStrictly(r *http.Request, into any) error {
+	decoder := json.NewDecoder(r.Body)
+	decoder.DisallowUnknownFields()
+	if err := decode(r, decoder, into); err != nil {
+		return err
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return Refuse(http.StatusBadRequest, "the body goes on after its JSON; send one object")
+	}
+	return nil
+}
+
+func decode(r *http.Request, decoder *json.Decoder, into any) error {
+	if kind, _, err := mime.ParseMediaType(r.Header.Get("Content-Type")); err != nil || kind != "application/json" {
 		return Refuse(http.StatusUnsupportedMediaType, "send JSON, with Content-Type: application/json")
 	}
-	if err := json.NewDecoder(r.Body).Decode(into); err != nil {
-		return Refuse(http.StatusBadRequest, "the body is not the JSON that this route takes: %v", err)
+	if err := decoder.Decode(into); err != nil {
+		return Refuse(http.StatusBadRequest, "the body is not the JSON that this route takes: %.300v", err)
 	}
 	return nil
 }

@@ -8,6 +8,9 @@ import (
 	"github.com/holdfast/holdfast/internal/trust"
 )
 
+// IndexPath gives the least role for each of a server's routes, by pattern.
+const IndexPath = "/routes"
+
 // Routes are by their http.ServeMux patterns.
 type Routes map[string]Route
 
@@ -28,7 +31,24 @@ func (routes Routes) With(more Routes) Routes {
 	return routes
 }
 
-type peerKey struct{}
+// AtMost refuses, with a status, the requests beyond so many at once.
+func AtMost(limit, status int, handler http.Handler) http.Handler {
+	slots := make(chan struct{}, limit)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case slots <- struct{}{}:
+			defer func() { <-slots }()
+			handler.ServeHTTP(w, r)
+		default:
+			Fail(w, Refuse(status, "the server is working on %d such requests; try again shortly", limit))
+		}
+	})
+}
+
+type (
+	peerKey  struct{}
+	visitKey struct{}
+)
 
 // Peer is who has sent a request.
 func Peer(r *http.Request) trust.Peer {
@@ -36,21 +56,41 @@ func Peer(r *http.Request) trust.Peer {
 	return peer
 }
 
-func (route Route) guarded(self *trust.Identity) http.Handler {
-	if route.probe && self != nil && !self.OpenProbes {
-		route.role = trust.Reader
-	}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		peer := self.Who(r.TLS)
-		lack := peer.Lacks(route.role)
-		if lack == nil {
+// mux serves the routes, and their index.
+func (routes Routes) mux(self *trust.Identity) http.Handler {
+	mux, index := http.NewServeMux(), make(map[string]string)
+	routes["GET "+IndexPath] = For(trust.Reader, JSON(func(*http.Request) (any, error) { return index, nil }))
+	for pattern, route := range routes {
+		if route.probe && self != nil && !self.OpenProbes {
+			route.role = trust.Reader
+		}
+		index[pattern] = route.role.String()
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			peer := self.Who(r.TLS)
+			if err := route.admit(r, peer); err != nil {
+				self.Refused(pattern, r.RemoteAddr, err)
+				w.Header().Set("Connection", "close")
+				Fail(w, err)
+				return
+			}
 			route.handler.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), peerKey{}, peer)))
-			return
-		}
-		status := http.StatusForbidden
-		if peer.Flaw != nil {
-			status = http.StatusUnauthorized
-		}
-		Fail(w, Refuse(status, "%v", lack))
-	})
+		})
+	}
+	return mux
+}
+
+func (route Route) admit(r *http.Request, peer trust.Peer) error {
+	switch lack := peer.Lacks(route.role); {
+	case lack != nil && peer.Flaw != nil:
+		return Refuse(http.StatusUnauthorized, "%v", lack)
+	case lack != nil:
+		return Refuse(http.StatusForbidden, "%v", lack)
+	// A browser names the page's origin in all but these, and would bring the operator's certificate too.
+	case r.Method != http.MethodGet && r.Method != http.MethodHead && r.Header["Origin"] != nil:
+		return Refuse(http.StatusForbidden, "no web page may call this route; send no Origin header")
+	}
+	if err := r.Context().Value(visitKey{}).(*trust.Visit).Admit(peer); err != nil {
+		return Refuse(http.StatusTooManyRequests, "%v", err)
+	}
+	return nil
 }

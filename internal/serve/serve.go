@@ -7,9 +7,11 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"syscall"
 	"time"
 
@@ -25,6 +27,10 @@ const (
 	maxScrapes     = 8 // at once; more get 503
 	headerTimeout  = 10 * time.Second
 	idleTimeout    = 2 * time.Minute
+	// requestTimeout is for a whole request to arrive. answerTimeout is for the work and the answer, or
+	// for each write of a [Streaming] one.
+	requestTimeout = 30 * time.Second
+	answerTimeout  = 3 * time.Minute
 )
 
 // Listen takes a TCP address. What names its purpose in errors, such as "broker east-1's link".
@@ -64,12 +70,23 @@ func HTTP(ctx context.Context, ln net.Listener, self *trust.Identity, routes Rou
 		ln = tls.NewListener(ln, self.ServerConfig())
 	}
 	all := Routes{"/metrics": For(trust.Reader, metrics()), HealthPath: Ready(always), ReadyPath: Ready(always)}.With(routes)
-	mux := http.NewServeMux()
-	for pattern, route := range all {
-		mux.Handle(pattern, route.guarded(self))
-	}
+	var door trust.Door
+	var visits sync.Map // by connection
 	server := &http.Server{
-		Handler:           mux,
+		Handler: all.mux(self),
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			visit := door.Enter(conn)
+			visits.Store(conn, visit)
+			return context.WithValue(ctx, visitKey{}, visit)
+		},
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			if state == http.StateClosed || state == http.StateHijacked {
+				visit, _ := visits.LoadAndDelete(conn)
+				visit.(*trust.Visit).Leave()
+			}
+		},
+		ReadTimeout:       requestTimeout,
+		WriteTimeout:      answerTimeout,
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout,
@@ -82,6 +99,18 @@ func HTTP(ctx context.Context, ln net.Listener, self *trust.Identity, routes Rou
 		return fmt.Errorf("serve HTTP on %s: %w", ln.Addr(), err)
 	}
 	return nil
+}
+
+// Streaming is for an answer that may take any time, as long as its reader keeps taking it.
+func Streaming(w http.ResponseWriter) io.Writer { return streaming{w} }
+
+type streaming struct{ w http.ResponseWriter }
+
+func (s streaming) Write(p []byte) (int, error) {
+	if err := http.NewResponseController(s.w).SetWriteDeadline(time.Now().Add(answerTimeout)); err != nil {
+		return 0, err
+	}
+	return s.w.Write(p)
 }
 
 // metrics has a registry of its own, so that several servers can share a process.

@@ -33,6 +33,36 @@ func TestListen(t *testing.T) {
 	}
 }
 
+func TestOpenProbesOpenNothingElse(t *testing.T) {
+	folder := trust.Folder(t.TempDir())
+	ln, err := Listen("http", ":0")
+	if err := errors.Join(err, folder.Found("group"), folder.IssueServer("self", []string{"127.0.0.1"}, trust.Lifetime), folder.IssueUser("app", trust.Lifetime)); err != nil {
+		t.Fatal(err)
+	}
+	as := func(name string) *trust.Identity {
+		return trust.New(trust.Config{
+			ServersAuthority: folder.Certificate(trust.ServersAuthority), UsersAuthority: folder.Certificate(trust.UsersAuthority),
+			Certificate: folder.Certificate(name), Members: []string{"self"}, OpenProbes: true,
+		})
+	}
+	done := make(chan error)
+	t.Cleanup(func() { <-done })
+	go func() {
+		done <- HTTP(t.Context(), ln, as("self"), Routes{ReadyPath: Ready(func(context.Context) error { return errors.New("starting") })})
+	}()
+	for path, want := range map[string]int{HealthPath: http.StatusOK, ReadyPath: http.StatusServiceUnavailable, "/metrics": http.StatusForbidden, IndexPath: http.StatusForbidden} {
+		refusal := &Refusal{Status: http.StatusOK}
+		if body, err := Open(t.Context(), as("app"), ln.Addr().String(), path, nil); err == nil {
+			body.Close()
+		} else if !errors.As(err, &refusal) {
+			t.Fatal(err)
+		}
+		if refusal.Status != want {
+			t.Errorf("%s gives %d, want %d", path, refusal.Status, want)
+		}
+	}
+}
+
 func TestHTTP(t *testing.T) {
 	ln, err := Listen("http", ":0")
 	if err != nil {

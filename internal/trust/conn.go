@@ -41,6 +41,14 @@ func (id *Identity) Dial(ctx context.Context, address string, protocols ...strin
 	return (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", address)
 }
 
+// ServerName is the common name of the server that [Identity.Dial] has reached. It is empty without security.
+func ServerName(conn net.Conn) string {
+	if secured, ok := conn.(*tls.Conn); ok {
+		return secured.ConnectionState().PeerCertificates[0].Subject.CommonName
+	}
+	return ""
+}
+
 // DialNetwork is Dial in the shape that HTTP and Kafka clients take.
 func (id *Identity) DialNetwork(ctx context.Context, _, address string) (net.Conn, error) {
 	return id.Dial(ctx, address)

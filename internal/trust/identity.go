@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -51,6 +52,8 @@ type Identity struct {
 	checked time.Time
 	// flaw is why the files were last refused.
 	flaw error
+
+	refusals refusals
 }
 
 // material is what the files held at one time.
@@ -154,14 +157,50 @@ func (id *Identity) read() (*material, error) {
 	if m.certificate, err = auth.Identity(store(2), store(3)); err != nil {
 		return nil, fmt.Errorf("%s and its key: %w", paths[2], err)
 	}
-	if id.present == nil || id.AnyServer {
+	if id.AnyServer {
 		return m, nil
 	}
-	// A wrong file must not cut a running server off from the others.
-	if was, now := id.own(id.present), id.own(m); was.Flaw == nil && now.Flaw != nil {
-		return nil, fmt.Errorf("%s: %w", id.Certificate, now.Flaw)
-	} else if was.Flaw == nil && (now.Name != was.Name || now.Role != was.Role) {
-		return nil, fmt.Errorf("%s is for %s, and this is %s", id.Certificate, now, was)
+	if m.serversVouchFor([]byte(m.files[1])) {
+		return nil, fmt.Errorf("an authority in %s is also in %s, or is signed by one there, so a user could pass for a server; give each an authority of its own", paths[1], paths[0])
+	}
+	if id.present != nil {
+		if err := id.succeeds(m); err != nil {
+			return nil, fmt.Errorf("%s: %w", id.Certificate, err)
+		}
 	}
 	return m, nil
+}
+
+func (m *material) serversVouchFor(authorities []byte) bool {
+	for block, rest := pem.Decode(authorities); block != nil; block, rest = pem.Decode(rest) {
+		if c, err := x509.ParseCertificate(block.Bytes); err == nil {
+			if _, err := c.Verify(x509.VerifyOptions{Roots: m.servers, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}}); err == nil {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// succeeds keeps a wrong file from cutting a running server off from the others, or from making it another.
+func (id *Identity) succeeds(next *material) error {
+	old, leaf := id.present.certificate.Leaf, next.certificate.Leaf
+	hosts := slices.Clone(old.DNSNames)
+	for _, ip := range old.IPAddresses {
+		hosts = append(hosts, ip.String())
+	}
+	covered := func(host string) bool { return leaf.VerifyHostname(strings.Replace(host, "*", "any", 1)) == nil }
+	switch was, now := id.own(id.present), id.own(next); {
+	case leaf.Subject.CommonName != old.Subject.CommonName:
+		return fmt.Errorf("it is for %.64q, and this is %q", leaf.Subject.CommonName, old.Subject.CommonName)
+	case was.Flaw != nil:
+		return nil // Nothing is left to lose.
+	case now.Flaw != nil:
+		return now.Flaw
+	case now.Role != was.Role:
+		return fmt.Errorf("it is for %s, and this is %s", now, was)
+	case was.Role == Member && len(hosts) > 0 && !slices.ContainsFunc(hosts, covered):
+		return fmt.Errorf("it is good for none of this server's hosts, %s", strings.Join(hosts, ", "))
+	}
+	return nil
 }

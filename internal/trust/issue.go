@@ -13,6 +13,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 )
 
@@ -86,6 +87,9 @@ func (f Folder) IssueUser(name string, lifetime time.Duration) error {
 }
 
 func (f Folder) issue(authority, name string, template *x509.Certificate, lifetime time.Duration) error {
+	if !filepath.IsLocal(name) || name != filepath.Base(name) || strings.EqualFold(name, ServersAuthority) || strings.EqualFold(name, UsersAuthority) {
+		return fmt.Errorf("%.64q cannot be the name of a certificate's file; choose another", name)
+	}
 	signer, err := tls.LoadX509KeyPair(f.Certificate(authority), f.authorityKey(authority))
 	if err != nil {
 		return fmt.Errorf("cannot sign for %s: %w; do this where the authorities' keys are kept", name, err)

@@ -10,6 +10,9 @@ import (
 	"github.com/holdfast/holdfast/internal/auth"
 )
 
+// maxChain bounds the signatures that a stranger can have checked.
+const maxChain = 8
+
 // Role is what a peer may do. Each may do all that a lower one may.
 type Role uint8
 
@@ -75,6 +78,9 @@ func (id *Identity) Who(state *tls.ConnectionState) Peer {
 }
 
 func (id *Identity) judge(m *material, chain []*x509.Certificate) Peer {
+	if len(chain) > maxChain {
+		return Peer{Flaw: fmt.Errorf("the chain has %d certificates, and the limit is %d", len(chain), maxChain)}
+	}
 	leaf := chain[0]
 	options := x509.VerifyOptions{Roots: m.servers, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
 	for _, c := range chain[1:] {
@@ -82,6 +88,10 @@ func (id *Identity) judge(m *material, chain []*x509.Certificate) Peer {
 	}
 	p := Peer{Name: leaf.Subject.CommonName, Principal: "User:" + auth.Subject(leaf)}
 	_, asServer := leaf.Verify(options)
+	// The servers' authority may be a company's, and sign for clients too.
+	if asServer == nil && len(leaf.ExtKeyUsage) > 0 && !slices.Contains(leaf.ExtKeyUsage, x509.ExtKeyUsageServerAuth) {
+		asServer = errors.New("the servers' authority has signed it, but not for use by a server")
+	}
 	if asServer == nil && slices.Contains(id.Members, p.Name) {
 		p.Role = Member
 		return p

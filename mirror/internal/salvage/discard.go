@@ -34,35 +34,43 @@ func givenUp(s decide.Stranded) decide.SalvageState {
 // Discard gives up ranges that a report listed, so that brokers delete their tails. It passes over any
 // that has come further since, and returns the others, each with the count of what it lost.
 func (g Group) Discard(ctx context.Context, planned []Range, by Operator) (discarded []Range, err error) {
-	// Each write holds its own entry, so nothing is given up unrecorded.
 	for some := range slices.Chunk(planned, discardsPerWrite) {
-		var chosen []Range
-		err := g.update(ctx, func(v *metadata.View) (decide.Write, bool) {
-			var w decide.Write
-			var records int64
-			chosen = nil
-			for _, r := range some {
-				s, exists := v.Get(r.Key()).Value.(decide.Stranded)
-				if exists && discardable(s) {
-					records += s.AtStake()
-					s.State, s.Note = givenUp(s), ""
-					w.Guards = append(w.Guards, v.Same(s.Key()))
-					w.Changes = append(w.Changes, decide.Change{Key: s.Key(), Value: s})
-				}
-				if s.State == givenUp(r.Stranded) {
-					r.Stranded, r.Count = s, r.AtStake()
-					chosen = append(chosen, r)
-				}
-			}
-			detail := fmt.Sprintf("gave up %d: topic %q", records, some[0].Topic)
-			return decide.Recorded(v.View, w, by.entry(ActionDiscard, decide.Done, detail)), len(w.Changes) > 0
-		})
+		chosen, err := g.discard(ctx, some, by)
 		if err != nil {
 			return discarded, errors.Join(errors.New("some ranges may have been discarded"), err)
 		}
 		discarded = append(discarded, chosen...)
 	}
 	return discarded, nil
+}
+
+// discard makes one write. It holds its own entry, so nothing is given up unrecorded.
+func (g Group) discard(ctx context.Context, some []Range, by Operator) (chosen []Range, err error) {
+	if g.Store.Relayed() {
+		err = g.Store.Request(ctx, discardPath, discardRequest{some, by.Why}, &chosen)
+		return chosen, err
+	}
+	err = g.update(ctx, func(v *metadata.View) (decide.Write, bool) {
+		var w decide.Write
+		var records int64
+		chosen = nil
+		for _, r := range some {
+			s, exists := v.Get(r.Key()).Value.(decide.Stranded)
+			if exists && discardable(s) {
+				records += s.AtStake()
+				s.State, s.Note = givenUp(s), ""
+				w.Guards = append(w.Guards, v.Same(s.Key()))
+				w.Changes = append(w.Changes, decide.Change{Key: s.Key(), Value: s})
+			}
+			if s.State == givenUp(r.Stranded) {
+				r.Stranded, r.Count = s, r.AtStake()
+				chosen = append(chosen, r)
+			}
+		}
+		detail := fmt.Sprintf("gave up %d: topic %q", records, some[0].Topic)
+		return decide.Recorded(v.View, w, by.entry(ActionDiscard, decide.Done, detail)), len(w.Changes) > 0
+	})
+	return chosen, err
 }
 
 // discardsPerWrite leaves room under etcd's limit of operations in a transaction.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/decide"
@@ -60,30 +59,24 @@ func (g Group) PlanReplay(ctx context.Context, sel Selection) (Replay, error) {
 // It may be repeated at any time, and run by several at once.
 func (g Group) Replay(ctx context.Context, sel Selection, by Operator) (Replay, error) {
 	v := g.Store.View()
-	ranges, err := sel.readable(v)
-	if err != nil {
+	if _, err := sel.readable(v); err != nil {
 		return Replay{}, err
 	}
-	if err := g.record(ctx, by.entry(ActionReplay, Begun, sel.String())); err != nil {
+	n := replayNote{Topic: sel.Topic, Partition: sel.Partition, Term: sel.Term, Reason: by.Why, During: v.Term()}
+	if err := g.note(ctx, by.Who, n); err != nil {
 		return Replay{}, err
 	}
 	done, err := g.replay(ctx, v, sel, true)
 	if err != nil {
 		return Replay{}, fmt.Errorf("%w; some records may be back, and the same command adds only the rest", err)
 	}
-	for i, t := range done.Ranges {
-		err := g.amend(ctx, v.Term(), ranges[i], func(s *decide.Stranded) bool {
-			if s.Replayed == nil || s.Replayed.Records != t.Write+t.Back || s.Replayed.HeldBack != t.HeldBack {
-				s.Replayed = &decide.Replayed{At: time.Now().UTC(), Records: t.Write + t.Back, HeldBack: t.HeldBack}
-			}
-			return true
-		})
-		if err != nil {
+	for n.Ranges = range slices.Chunk(done.Ranges, rangesPerRequest) {
+		if err := g.note(ctx, by.Who, n); err != nil {
 			return done, fmt.Errorf("the records are back, but that is not recorded: %w", err)
 		}
 	}
-	return done, g.record(ctx, by.entry(ActionReplay, decide.Done,
-		fmt.Sprintf("put back %d, held back %d, back already %d: %s", done.Write, done.HeldBack, done.Back, sel)))
+	n.Ranges, n.Total = nil, &done.Tally
+	return done, g.note(ctx, by.Who, n)
 }
 
 func (g Group) replay(ctx context.Context, v *metadata.View, sel Selection, write bool) (Replay, error) {

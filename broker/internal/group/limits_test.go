@@ -195,3 +195,27 @@ func TestGroupsShareABoundOnOffsetMetadata(t *testing.T) {
 		}
 	})
 }
+
+func TestATransactionsMetadataCountsUntilItIsReplacedOrAborted(t *testing.T) {
+	withFixture(t, func(t *testing.T, f *fixture) {
+		ctx := t.Context()
+		wantBytes := func(want int) {
+			t.Helper()
+			if _, got := f.footprint(); got != want {
+				t.Errorf("the partition counts %d bytes, want %d", got, want)
+			}
+		}
+		for producer, metadata := range []string{"a", "bb", "cccc"} {
+			r := CommitRequest{Group: "g", Generation: -1, Offsets: []Offset{{TopicPartition{"orders", 0}, Position{Metadata: metadata}}}}
+			f.want(f.CommitIn(ctx, confirmed(int64(producer)), r)(ctx)[0], nil)
+		}
+		wantBytes(7)
+		f.log.mark(0, true)
+		f.log.mark(1, true)
+		wantBytes(6)
+		f.log.mark(2, false)
+		wantBytes(2)
+		f.failOver(0)
+		wantBytes(2)
+	})
+}

@@ -54,6 +54,7 @@ func routes(ctx context.Context, t *regions.Topology, name string, store *metada
 			return status, err
 		})),
 		translationPattern:    serve.For(trust.Reader, translation),
+		regions.VitalsPattern: t.Vitals(name),
 
 		"GET /v1/history": serve.For(trust.Reader, serve.AtMost(maxHistories, http.StatusTooManyRequests, serve.JSON(func(r *http.Request) (any, error) {
 			entries, err := history(r.Context(), store, pair)

@@ -42,6 +42,7 @@ func TestADeploymentsLife(t *testing.T) {
 		{"topics", user.checkTopics},
 		{"topic settings", user.checkSettings},
 		{"quotas", user.checkQuotas},
+		{"users", user.checkUsers},
 		{"produce and consume", user.checkRecords},
 		{"verify", user.checkVerify},
 		{"watch", user.checkWatch},

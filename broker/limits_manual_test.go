@@ -50,7 +50,7 @@ func TestTheManualsLimitsAreTheCodes(t *testing.T) {
 			for text := range strings.SplitSeq(m[2], ",") {
 				expr, err := parser.ParseExpr(text)
 				check(t, err)
-				n, known := constant.Int64Val(folders[m[1]].value(expr))
+				n, known := constant.Int64Val(constant.ToInt(folders[m[1]].value(expr)))
 				if coded = append(coded, n); !known {
 					t.Errorf("%s has no constant %s", m[1], text)
 				}

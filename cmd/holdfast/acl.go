@@ -16,8 +16,6 @@ import (
 	"github.com/holdfast/holdfast/internal/kafka"
 )
 
-func init() { ungrouped = append(ungrouped, aclCommand) }
-
 func aclCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "acl",

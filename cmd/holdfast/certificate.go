@@ -15,8 +15,6 @@ import (
 	"github.com/holdfast/holdfast/regions"
 )
 
-func init() { ungrouped = append(ungrouped, certificateCommand) }
-
 const (
 	oneDay             = 24 * time.Hour
 	maxCertificateDays = 3650

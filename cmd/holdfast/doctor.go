@@ -13,8 +13,6 @@ import (
 	"github.com/holdfast/holdfast/cmd/holdfast/internal/doctor"
 )
 
-func init() { ungrouped = append(ungrouped, doctorCommand) }
-
 func doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",

@@ -104,7 +104,7 @@ func (r *restoring) recoverTo(region string) (bool, error) {
 	}
 	defer client.Close()
 	fmt.Print("etcd lacks what the brokers hold. Their copies, and not the snapshot, say what the logs are, so a recovery comes first.\n\n")
-	plan, err := client.PlanRecovery(ctx, failover.RecoveryRequest{To: region, Who: operator(), Why: string(*r.why)})
+	plan, err := client.PlanRecovery(ctx, failover.RecoveryRequest{To: region, Who: caller(r.cmd), Why: string(*r.why)})
 	if err != nil {
 		return false, fmt.Errorf("%w\nRun holdfast recover, and then this again", err)
 	}
@@ -147,7 +147,7 @@ func (r *restoring) bringBack() error {
 	if goAhead, err := r.consent.ask(r.cmd, "Bring these back ("+what+")?"); !goAhead {
 		return err
 	}
-	entry := decide.Entry{Who: operator(), Why: string(*r.why), Detail: fmt.Sprintf("from a snapshot of %s (%s)", r.snapshot.TakenAt.Format(time.RFC3339), what)}
+	entry := decide.Entry{Who: caller(r.cmd), Why: string(*r.why), Detail: fmt.Sprintf("from a snapshot of %s (%s)", r.snapshot.TakenAt.Format(time.RFC3339), what)}
 	ctx, stop := context.WithCancel(r.cmd.Context())
 	defer stop()
 	watchErr := serve.Together(ctx, r.store.Run, func(ctx context.Context) error {

@@ -18,8 +18,6 @@ import (
 	"github.com/holdfast/holdfast/regions"
 )
 
-func init() { ungrouped = append(ungrouped, initCommand) }
-
 // localSites are those of the example, which runs as it is on one machine.
 var localSites = []string{"east=127.0.0.1", "west=127.0.0.1", "witness=127.0.0.1"}
 

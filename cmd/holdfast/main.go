@@ -55,9 +55,6 @@ func run() int {
 	return exitFailed
 }
 
-// ungrouped are the commands that have no place in the help yet.
-var ungrouped []func() *cobra.Command
-
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "holdfast",
@@ -78,16 +75,15 @@ Exit status: 0 done or healthy; 1 failed, refused or unhealthy; 2 bad usage or c
 			root.AddCommand(c)
 		}
 	}
-	group("On this machine", upCommand(), downCommand(), drillCommand())
+	group("On this machine", upCommand(), downCommand(), drillCommand(), versionCommand())
+	group("On your own hosts", initCommand(), certificateCommand(), doctorCommand())
 	group("With a deployment", statusCommand(), topicCommand(), produceCommand(), consumeCommand(), verifyCommand(), benchCommand())
 	group("Moving the active region", switchoverCommand(), failoverCommand(), pauseCommand(), resumeCommand(), historyCommand())
 	group("When something is wrong", runbookCommand(), recoverCommand(), salvageCommand())
 	group("For consumers", lagCommand(), offsetsCommand())
+	group("For applications", userCommand(), aclCommand(), quotaCommand())
 	group("From MirrorMaker 2", importCommand())
 	group("Servers", serverCommands()...)
-	for _, command := range ungrouped {
-		root.AddCommand(command())
-	}
 	addPairFlags(root)
 	return root
 }

@@ -15,8 +15,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-func init() { ungrouped = append(ungrouped, quotaCommand) }
-
 // Kafka's names for the rates, and for the halves of an entity. The latter are flags too.
 const (
 	produceRateKey, consumeRateKey = "producer_byte_rate", "consumer_byte_rate"

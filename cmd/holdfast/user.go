@@ -13,8 +13,6 @@ import (
 	"github.com/holdfast/holdfast/metadata"
 )
 
-func init() { ungrouped = append(ungrouped, userCommand) }
-
 // userIterations is how many times a password is hashed.
 const userIterations = 8192
 

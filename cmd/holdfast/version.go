@@ -9,8 +9,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func init() { ungrouped = append(ungrouped, versionCommand) }
-
 // givenVersion is make's VERSION, for a build that git cannot name. The linker sets it.
 var givenVersion string
 

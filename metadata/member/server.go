@@ -12,6 +12,8 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/holdfast/holdfast/metadata"
 )
@@ -80,6 +82,7 @@ func (m *member) start(peers []string, token string) (*server, error) {
 	c.QuotaBackendBytes = m.limits.quota
 	c.BackendBatchInterval = commitInterval
 	c.EnableGRPCGateway = false
+	c.GRPCAdditionalServerOptions = []grpc.ServerOption{grpc.ChainUnaryInterceptor(s.admitCall), grpc.ChainStreamInterceptor(s.admitStream)}
 	c.ServiceRegister = s.grpc.Store
 	c.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(errorCore{log: m.log, stopping: &s.stopping, mismatched: new(atomic.Bool)}))
 
@@ -87,6 +90,24 @@ func (m *member) start(peers []string, token string) (*server, error) {
 		return nil, fmt.Errorf("start etcd member %s on %s: %w", m.Name, m.DataDir, err)
 	}
 	return s, nil
+}
+
+// With TLS, gRPC goes on taking calls while its Stop waits for them all to end, and clients open each
+// watch again at once. So a member that is stopping refuses them itself.
+var errStopping = status.Error(codes.Unavailable, "this member of etcd is stopping")
+
+func (s *server) admitCall(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+	if s.stopping.Load() {
+		return nil, errStopping
+	}
+	return handle(ctx, req)
+}
+
+func (s *server) admitStream(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+	if s.stopping.Load() {
+		return errStopping
+	}
+	return handle(service, stream)
 }
 
 // wait returns nil when ctx ends, or else why etcd stopped.

@@ -15,15 +15,6 @@ import (
 	"github.com/holdfast/holdfast/broker/internal/sasl"
 )
 
-func init() {
-	unlisted = append(unlisted,
-		serves(0, 1, (*Server).handleSASLHandshake),
-		serves(0, 2, (*Server).handleSASLAuthenticate),
-		serves(0, 0, (*Server).handleDescribeUserSCRAMCredentials),
-		serves(0, 0, (*Server).handleAlterUserSCRAMCredentials),
-	)
-}
-
 func (s *Server) handleSASLHandshake(_ context.Context, c *call, req *kmsg.SASLHandshakeRequest) reply {
 	l := &c.conn.login
 	if s.cfg.Topology.Security == nil || l.mechanism != "" {

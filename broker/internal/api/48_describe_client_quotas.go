@@ -14,10 +14,6 @@ import (
 	"github.com/holdfast/holdfast/internal/decide"
 )
 
-func init() {
-	unlisted = append(unlisted, serves(0, 1, (*Server).handleDescribeClientQuotas))
-}
-
 // The types of entity.
 const userEntity, clientEntity, ipEntity = "user", "client-id", "ip"
 

@@ -19,10 +19,6 @@ import (
 	"github.com/holdfast/holdfast/internal/decide"
 )
 
-func init() {
-	unlisted = append(unlisted, serves(0, 1, (*Server).handleAlterClientQuotas))
-}
-
 // quotaChangeWait stands in for the timeout that the request lacks.
 const quotaChangeWait = 15 * time.Second
 

@@ -11,7 +11,7 @@ import (
 
 // table lists the requests that are served, by key. ApiVersions is derived from it.
 func table() []route {
-	return append([]route{
+	return []route{
 		serves(0, 11, (*Server).handleProduce),
 		serves(4, 12, (*Server).handleFetch),
 		serves(1, 11, (*Server).handleListOffsets),
@@ -25,6 +25,7 @@ func table() []route {
 		serves(0, 5, (*Server).handleSyncGroup),
 		serves(0, 5, (*Server).handleDescribeGroups),
 		serves(0, 5, (*Server).handleListGroups),
+		serves(0, 1, (*Server).handleSASLHandshake),
 		serves(0, 4, (*Server).handleAPIVersions),
 		serves(0, 7, (*Server).handleCreateTopics),
 		serves(0, 6, (*Server).handleDeleteTopics),
@@ -42,21 +43,23 @@ func table() []route {
 		serves(0, 4, (*Server).handleDescribeConfigs),
 		serves(0, 2, (*Server).handleAlterConfigs),
 		serves(0, 4, (*Server).handleDescribeLogDirs),
+		serves(0, 2, (*Server).handleSASLAuthenticate),
 		serves(0, 3, (*Server).handleCreatePartitions),
 		serves(0, 2, (*Server).handleDeleteGroups),
 		serves(0, 2, (*Server).handleElectLeaders),
 		serves(0, 1, (*Server).handleIncrementalAlterConfigs),
 		serves(0, 0, (*Server).handleListPartitionReassignments),
 		serves(0, 0, (*Server).handleOffsetDelete),
+		serves(0, 1, (*Server).handleDescribeClientQuotas),
+		serves(0, 1, (*Server).handleAlterClientQuotas),
+		serves(0, 0, (*Server).handleDescribeUserSCRAMCredentials),
+		serves(0, 0, (*Server).handleAlterUserSCRAMCredentials),
 		serves(0, 2, (*Server).handleDescribeCluster),
 		serves(0, 0, (*Server).handleDescribeProducers),
 		serves(0, 0, (*Server).handleDescribeTransactions),
 		serves(0, 1, (*Server).handleListTransactions),
-	}, unlisted...)
+	}
 }
-
-// unlisted are the rows that have no place in the table yet.
-var unlisted []route
 
 // route is a row of the table.
 type route struct {

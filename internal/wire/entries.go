@@ -6,41 +6,54 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-func measureProduce(req *kmsg.ProduceRequest) (entries, nameBytes int) {
+// extent is what a request's cost follows, rather than its bytes.
+type extent struct {
+	// entries counts the elements of all arrays.
+	entries int
+	// textBytes and longest are of its strings.
+	textBytes, longest int
+}
+
+func (e *extent) addString(bytes int) {
+	e.textBytes, e.longest = e.textBytes+bytes, max(e.longest, bytes)
+}
+
+func (e *extent) addProduce(req *kmsg.ProduceRequest) {
 	if req.TransactionID != nil {
-		nameBytes = len(*req.TransactionID)
+		e.addString(len(*req.TransactionID))
 	}
 	for i := range req.Topics {
-		entries += 1 + len(req.Topics[i].Partitions)
-		nameBytes += len(req.Topics[i].Topic)
+		e.entries += 1 + len(req.Topics[i].Partitions)
+		e.addString(len(req.Topics[i].Topic))
 	}
-	return entries, nameBytes
 }
 
 var tagsType = reflect.TypeFor[kmsg.Tags]()
 
-// countEntries counts the elements of all of a request's arrays, for its cost follows those and not its
-// bytes. It drops the unknown tags, which kmsg keeps in a map for each element.
-func countEntries(v reflect.Value) (n int) {
+// add takes any request, or a part of one. It drops the unknown tags, which kmsg keeps in a map for each element.
+func (e *extent) add(v reflect.Value) {
 	switch v.Kind() {
+	case reflect.Pointer:
+		e.add(v.Elem())
+	case reflect.String:
+		e.addString(v.Len())
 	case reflect.Struct:
 		if v.Type() == tagsType {
 			v.SetZero()
-			return 0
+			return
 		}
 		for i := range v.NumField() {
-			n += countEntries(v.Field(i))
+			e.add(v.Field(i))
 		}
 	case reflect.Slice:
 		switch v.Type().Elem().Kind() {
 		case reflect.Uint8:
-			return 0
-		case reflect.Struct:
+			return
+		case reflect.Struct, reflect.String:
 			for i := range v.Len() {
-				n += countEntries(v.Index(i))
+				e.add(v.Index(i))
 			}
 		}
-		n += v.Len()
+		e.entries += v.Len()
 	}
-	return n
 }

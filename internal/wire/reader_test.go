@@ -9,6 +9,7 @@ import (
 	"net"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -139,6 +140,23 @@ func TestBadRequestsAreRefused(t *testing.T) {
 	for name, b := range cases {
 		if _, err := decode(b); !errors.Is(err, ErrProtocol) {
 			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
+func TestStringsAreNoLongerThanKafkaAllows(t *testing.T) {
+	for length, want := range map[int]error{maxStringBytes: nil, maxStringBytes + 1: errLongString} {
+		s := strings.Repeat("x", length)
+		for name, req := range map[string]kmsg.Request{
+			"a produced topic":   &kmsg.ProduceRequest{Version: 9, Topics: []kmsg.ProduceRequestTopic{{Topic: s}}},
+			"a transactional id": &kmsg.ProduceRequest{Version: 9, TransactionID: &s},
+			"a plain one":        &kmsg.ListOffsetsRequest{Version: 7, Topics: []kmsg.ListOffsetsRequestTopic{{Topic: s}}},
+			"a nullable one":     &kmsg.MetadataRequest{Version: 12, Topics: []kmsg.MetadataRequestTopic{{Topic: &s}}},
+			"one of a list":      &kmsg.DescribeGroupsRequest{Version: 5, Groups: []string{s, "short"}},
+		} {
+			if _, err := decode(encode(req)); !errors.Is(err, want) {
+				t.Errorf("%s, of %d bytes: got %v", name, length, err)
+			}
 		}
 	}
 }

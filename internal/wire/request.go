@@ -17,9 +17,14 @@ var ErrProtocol = errors.New("bad request")
 // MaxEntries is the most topics, partitions, names and the like, counted together, in one request.
 const MaxEntries = 1 << 17
 
+// maxStringBytes is Kafka's limit, though flexible versions could encode more. Handlers look a topic's
+// name up for each of its partitions, so one of megabytes would keep a core busy for many seconds.
+const maxStringBytes = 32_767
+
 var (
 	errMalformed      = errors.New("its fields do not fit in its frame")
 	errTooManyEntries = fmt.Errorf("it lists more than %d topics, partitions and the like; split it", MaxEntries)
+	errLongString     = fmt.Errorf("it has a name or other string of over %d bytes", maxStringBytes)
 )
 
 // Header is the part of a request's header that every version of every request has.
@@ -35,8 +40,8 @@ type Frame struct {
 	Header
 	// Size is the request's length in bytes.
 	Size int
-	// Decode sets Entries, which counts the elements of all arrays, and for Produce NameBytes, which
-	// counts the bytes of its names.
+	// Decode sets Entries, which counts the elements of all arrays, and NameBytes, which counts the
+	// bytes of its strings.
 	Entries, NameBytes int
 
 	data  []byte // what follows Header
@@ -58,25 +63,29 @@ func (f *Frame) Decode() (req kmsg.Request, clientID string, err error) {
 	if req.IsFlexible() {
 		skipTags(r)
 	}
+	var size extent
 	produce, isProduce := req.(*kmsg.ProduceRequest)
 	switch {
 	case !r.Ok():
 		err = r.Complete()
 	case isProduce:
 		err = decodeProduce(r, produce)
-		f.Entries, f.NameBytes = measureProduce(produce)
+		size.addProduce(produce)
 	default:
 		if err = req.ReadFrom(r.Src); err == nil {
-			f.Entries = countEntries(reflect.ValueOf(req).Elem())
+			size.add(reflect.ValueOf(req))
 		}
 	}
-	if f.Entries > MaxEntries {
+	f.Entries, f.NameBytes = size.entries, size.textBytes
+	switch {
+	case size.entries > MaxEntries || errors.Is(err, errTooManyEntries):
 		err = errTooManyEntries
+	case err != nil:
+		err = errMalformed // kmsg's own words are about responses.
+	case size.longest > maxStringBytes:
+		err = errLongString
 	}
 	if err != nil {
-		if !errors.Is(err, errTooManyEntries) {
-			err = errMalformed // kmsg's own words are about responses.
-		}
 		return nil, "", fmt.Errorf("%w: %s v%d: %w", ErrProtocol, kmsg.NameForKey(f.Key), f.Version, err)
 	}
 	return req, clientID, nil

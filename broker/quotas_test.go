@@ -217,6 +217,19 @@ func TestThrottledClientsHoldUpNeitherOthersNorAShutdown(t *testing.T) {
 	readers.Wait()
 }
 
+func TestAnUnansweredRefusalIsLogged(t *testing.T) {
+	t.Parallel()
+	g := testgroup.Start(t, testgroup.Options{Regions: 1, Brokers: 1})
+	s := dial(t, g.Bootstrap()[0])
+	req, l := produceRequest(s.topic(1), bulk(10_000)), s.limit(producerRate, 1)
+	g.AwaitLog(`msg="altering a quota" server=east-broker-1 principal=User:ANONYMOUS`)
+	l.produce(req)
+	req.Acks, l = 0, l.another()
+	l.send(req)
+	l.wantClosed()
+	g.AwaitLog("over its producer_byte_rate")
+}
+
 func TestQuotaRequests(t *testing.T) {
 	t.Parallel()
 	s := dial(t, testgroup.Start(t, testgroup.Options{Regions: 1, Brokers: 1}).Bootstrap()[0])

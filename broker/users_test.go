@@ -148,6 +148,7 @@ func TestUsers(t *testing.T) {
 	const name, password = "zoë, of/accounts", "pässword\u00a0=,secret"
 	g.set(t, name, password)
 	g.set(t, "root", password)
+	g.AwaitLog(`principal="User:CN=admin" host=127.0.0.1 user=root`)
 
 	t.Run("each client logs in by each mechanism", func(t *testing.T) {
 		for _, m := range saslMechanisms {

@@ -68,15 +68,10 @@ func bindingOf(c kmsg.CreateACLsRequestCreation) (acl.Binding, error) {
 	return b, invalidRequest(b.Check())
 }
 
-// logACLs says who changed what.
 func (c *call) logACLs(event string, bindings []acl.Binding, err error) {
 	var first []string
 	for _, b := range bindings[:min(len(bindings), maxLoggedACLs)] {
 		first = append(first, b.String())
 	}
-	attrs := []any{"principal", c.principal, "host", c.conn.host, "count", len(bindings), "acls", first}
-	if err != nil {
-		attrs = append(attrs, "error", err)
-	}
-	c.conn.server.cfg.Logger.Info(event, attrs...)
+	c.logChange(event, err, "count", len(bindings), "acls", first)
 }

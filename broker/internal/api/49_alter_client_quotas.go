@@ -47,6 +47,9 @@ func (s *Server) handleAlterClientQuotas(ctx context.Context, c *call, req *kmsg
 			err = refuse(kerr.InvalidRequest, "the request names the entity more than once")
 		default:
 			err = changeError(s.cfg.Metadata.AlterQuota(ctx, e, req.ValidateOnly, rates), req.ValidateOnly)
+			if !req.ValidateOnly {
+				c.logChange("altering a quota", err, "quota", decide.QuotaKey(e))
+			}
 		}
 		answer := kmsg.AlterClientQuotasResponseEntry{ErrorCode: errorCode(err), ErrorMessage: errorMessage(err)}
 		for _, p := range entry.Entity {

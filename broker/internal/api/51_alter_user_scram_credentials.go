@@ -39,6 +39,9 @@ func (s *Server) handleAlterUserSCRAMCredentials(ctx context.Context, c *call, r
 			err = refuse(kerr.ClusterAuthorizationFailed, "%s may not Alter the cluster", c.principal)
 		} else if err == nil {
 			err = s.cfg.Metadata.AlterUser(ctx, change.name, change.credentials)
+			if !errors.Is(err, kerr.UnacceptableCredential) { // That name may be anything, even a password.
+				c.logChange("altering a user", err, "user", change.name)
+			}
 		}
 		if err != nil && !errors.As(err, new(*kerr.Error)) {
 			err = refuse(kerr.RequestTimedOut, "etcd did not confirm the change, which may or may not have happened (%v)", err)

@@ -91,6 +91,15 @@ func (c *call) authorizedOperations(resource acl.Pattern) int32 {
 	return 0
 }
 
+// logChange says who asked to change an ACL, a user or a quota, and how that ended.
+func (c *call) logChange(event string, err error, what ...any) {
+	attrs := append([]any{"principal", c.principal, "host", c.conn.host}, what...)
+	if err != nil {
+		attrs = append(attrs, "error", err)
+	}
+	c.conn.server.cfg.Logger.Info(event, attrs...)
+}
+
 // aclCache is a broker's index of the ACLs, and its memory of whom they have refused.
 type aclCache struct {
 	// mu is held to replace current, so that each index is built once.

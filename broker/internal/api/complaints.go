@@ -18,7 +18,9 @@ const (
 )
 
 // complaintKinds are rationed apart, so that a flood of one hides no other. The rest share a ration.
-var complaintKinds = [...]error{errLogin, errHandshake, errLoginTooOld, errCrowdedOut, errFull, errIdle, errHoarding, errObstructs, wire.ErrProtocol}
+var complaintKinds = [...]error{
+	errLogin, errHandshake, errLoginTooOld, errCrowdedOut, errFull, errIdle, errHoarding, errObstructs, errOverQuota, wire.ErrProtocol,
+}
 
 // complaints logs why the broker closes connections, at a rate that clients cannot raise.
 type complaints struct {

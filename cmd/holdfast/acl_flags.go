@@ -65,7 +65,7 @@ func (f *aclFlags) patterns() (all []acl.Pattern) {
 func principalOf(text string) string {
 	kind, name, typed := strings.Cut(text, ":")
 	switch {
-	case !typed:
+	case !typed, strings.Contains(kind, "="): // A certificate's subject may have a colon.
 		return "User:" + text
 	case strings.EqualFold(kind, "User"):
 		return "User:" + name

@@ -9,6 +9,16 @@ import (
 	"github.com/holdfast/holdfast/internal/trust"
 )
 
+func TestAPrincipalGetsTheTypeThatItLacks(t *testing.T) {
+	for text, want := range map[string]string{
+		"alice": "User:alice", "user:a:b": "User:a:b", "Group:staff": "Group:staff", "CN=billing:eu": "User:CN=billing:eu",
+	} {
+		if got := principalOf(text); got != want {
+			t.Errorf("%s is taken for %s, want %s", text, got, want)
+		}
+	}
+}
+
 func TestACLsDecideWhatAUserMayDo(t *testing.T) {
 	t.Parallel()
 	g := testgroup.Start(t, testgroup.Options{Regions: 1, Brokers: 1, Secure: true})

@@ -118,6 +118,9 @@ func (r *relay) request(ctx context.Context, servers []regions.Node, path string
 		err = r.caller.Ask(asking, server.HTTP, path, question, answer)
 		cancel()
 		if refusal, refused := errors.AsType[*serve.Refusal](err); err == nil || (refused && refusal.Status != http.StatusServiceUnavailable) {
+			if err != nil && unconfirmed != nil {
+				return fmt.Errorf("%w\n%s refuses it: %w", unconfirmed, server.Name, err)
+			}
 			return err
 		}
 		unconfirmed = fmt.Errorf("%s has not confirmed the request, which may still take effect; run the command again: %w", server.Name, err)
@@ -147,7 +150,7 @@ func (s *Store) serveGiveUp(ctx context.Context, who string, q giveUpRequest) (a
 	if err := CheckReason(q.Reason); err != nil {
 		return nil, err
 	}
-	if _, err := s.Confirmed(ctx); err != nil {
+	if _, err := s.CaughtUp(ctx); err != nil {
 		return nil, err
 	}
 	var answer struct {

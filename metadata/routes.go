@@ -204,6 +204,15 @@ func (s *Store) Confirmed(ctx context.Context) (*View, error) {
 	return fresh.View(), err
 }
 
+// CaughtUp waits until a running store's own view has all that a quorum has now, as a decision on it needs.
+func (s *Store) CaughtUp(ctx context.Context) (*View, error) {
+	confirmed, err := s.Confirmed(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.Wait(ctx, func(v *View) bool { return v.Revision() >= confirmed.Changed() })
+}
+
 // aside is an empty store on the same connections, so that no asker moves a server's own view.
 func (s *Store) aside(era decide.Era) *Store {
 	return (&Store{group: s.group, topology: s.topology, etcd: s.etcd, logger: s.logger}).empty(era)

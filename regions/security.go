@@ -208,10 +208,7 @@ func (t *Topology) EtcdIdentity() *trust.Identity {
 	if own == nil || len(t.ExternalEtcd) == 0 {
 		return own
 	}
-	c := own.Config
-	c.ServersAuthority, c.Certificate = cmp.Or(t.Security.EtcdCAFile, c.ServersAuthority), cmp.Or(t.Security.EtcdCertFile, c.Certificate)
-	c.AnyServer = true
-	return trust.New(c)
+	return own.Outward(t.Security.EtcdCAFile, t.Security.EtcdCertFile)
 }
 
 // KafkaOptions let a franz-go client reach the group's own brokers as this process.

@@ -21,16 +21,20 @@ func (id *Identity) Dial(ctx context.Context, address string, protocols ...strin
 	if id == nil {
 		return new(net.Dialer).DialContext(ctx, "tcp", address)
 	}
-	m, err := id.material()
+	shown, err := id.keeperOf(id.Certificate).material()
+	if err != nil {
+		return nil, err
+	}
+	trusted, err := id.keeperOf(id.ServersAuthority).material()
 	if err != nil {
 		return nil, err
 	}
 	config := &tls.Config{
-		MinVersion: tls.VersionTLS12, RootCAs: m.servers, NextProtos: protocols,
+		MinVersion: tls.VersionTLS12, RootCAs: trusted.servers, NextProtos: protocols,
 		// Sent whichever authorities the server lists, so that a refusal names the true cause.
-		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return m.certificate, nil },
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return shown.certificate, nil },
 		VerifyConnection: func(s tls.ConnectionState) error {
-			if name := s.PeerCertificates[0].Subject.CommonName; !id.AnyServer && !slices.Contains(id.Members, name) {
+			if name := s.PeerCertificates[0].Subject.CommonName; id.home == nil && !slices.Contains(id.Members, name) {
 				return fmt.Errorf("%s has the certificate of %.64q, %w", address, name, ErrStranger)
 			}
 			return nil
@@ -39,6 +43,14 @@ func (id *Identity) Dial(ctx context.Context, address string, protocols ...strin
 	ctx, cancel := context.WithTimeout(ctx, HandshakeLimit)
 	defer cancel()
 	return (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", address)
+}
+
+// keeperOf is the identity that decides which contents of a file to use.
+func (id *Identity) keeperOf(file string) *Identity {
+	if id.home != nil && (file == id.home.Certificate || file == id.home.ServersAuthority) {
+		return id.home
+	}
+	return id
 }
 
 // ServerName is the common name of the server that [Identity.Dial] has reached. It is empty without security.

@@ -10,7 +10,6 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -35,8 +34,6 @@ type Config struct {
 	Certificate string
 
 	Members, Operators, Readers []string
-	// AnyServer lets Dial accept a server that is no member, as an external etcd is not.
-	AnyServer bool
 	// OpenProbes lets anyone ask whether this server is alive and ready.
 	OpenProbes bool
 	// Logger hears of files that have changed. It may be nil.
@@ -46,6 +43,8 @@ type Config struct {
 // Identity follows its files as they are replaced. It is safe for concurrent use.
 type Identity struct {
 	Config
+	// home is set in one that [Identity.Outward] has made.
+	home *Identity
 
 	mu      sync.Mutex
 	present *material
@@ -67,6 +66,14 @@ type material struct {
 func New(c Config) *Identity {
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	return &Identity{Config: c}
+}
+
+// Outward is for dialling a server that is no member, as an external etcd is not. Where the authority or
+// the certificate is empty, it has what id has accepted, and so ignores the same bad replacements.
+func (id *Identity) Outward(authority, certificate string) *Identity {
+	c := id.Config
+	c.ServersAuthority, c.Certificate = cmp.Or(authority, c.ServersAuthority), cmp.Or(certificate, c.Certificate)
+	return &Identity{Config: c, home: id}
 }
 
 // KeyFile is NAME.key beside NAME.pem or NAME.crt. If there is none, the key is in the certificate's file.
@@ -157,10 +164,14 @@ func (id *Identity) read() (*material, error) {
 	if m.certificate, err = auth.Identity(store(2), store(3)); err != nil {
 		return nil, fmt.Errorf("%s and its key: %w", paths[2], err)
 	}
-	if id.AnyServer {
+	if id.home != nil {
 		return m, nil
 	}
-	if m.serversVouchFor([]byte(m.files[1])) {
+	usersAuthorities, err := store(1).Certificates()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", paths[1], err)
+	}
+	if slices.ContainsFunc(usersAuthorities, m.serversVouchFor) {
 		return nil, fmt.Errorf("an authority in %s is also in %s, or is signed by one there, so a user could pass for a server; give each an authority of its own", paths[1], paths[0])
 	}
 	if id.present != nil {
@@ -171,15 +182,9 @@ func (id *Identity) read() (*material, error) {
 	return m, nil
 }
 
-func (m *material) serversVouchFor(authorities []byte) bool {
-	for block, rest := pem.Decode(authorities); block != nil; block, rest = pem.Decode(rest) {
-		if c, err := x509.ParseCertificate(block.Bytes); err == nil {
-			if _, err := c.Verify(x509.VerifyOptions{Roots: m.servers, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}}); err == nil {
-				return true
-			}
-		}
-	}
-	return false
+func (m *material) serversVouchFor(c *x509.Certificate) bool {
+	_, err := c.Verify(x509.VerifyOptions{Roots: m.servers, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}})
+	return err == nil
 }
 
 // succeeds keeps a wrong file from cutting a running server off from the others, or from making it another.

@@ -3,6 +3,7 @@ package trust
 import (
 	"bytes"
 	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"io"
 	"log/slog"
@@ -121,6 +122,41 @@ func TestTheAuthoritiesMustDiffer(t *testing.T) {
 	id.ServersAuthority = id.UsersAuthority
 	if _, err := id.Self(); err == nil || !strings.Contains(err.Error(), "could pass for a server") {
 		t.Errorf("got %v", err)
+	}
+
+	text, err := os.ReadFile(own.Certificate(ServersAuthority))
+	must(t, err)
+	block, _ := pem.Decode(text)
+	for form, data := range map[string][]byte{"a byte order mark": append([]byte("\ufeff"), text...), "DER": block.Bytes} {
+		must(t, os.WriteFile(own.Certificate(UsersAuthority), data, 0o644))
+		if _, err := own.identity(own.Certificate("broker")).Self(); err == nil || !strings.Contains(err.Error(), "could pass for a server") {
+			t.Errorf("with %s: got %v", form, err)
+		}
+	}
+}
+
+func TestAnOutsiderMeetsOnlyAcceptedFiles(t *testing.T) {
+	own, foreign := found(t), found(t)
+	must(t, own.IssueServer("etcd", loopback, Lifetime))
+	etcd, home := own.identity(own.Certificate("etcd")), own.identity(own.Certificate("broker"))
+	outward := home.Outward("", "")
+	check := func(when string) {
+		t.Helper()
+		home.checked, outward.checked, etcd.checked = time.Time{}, time.Time{}, time.Now().Add(time.Hour)
+		if peer, err := meet(t, etcd, outward); err != nil || peer.Role != Member {
+			t.Errorf("%s etcd meets %+v, %v", when, peer, err)
+		}
+	}
+	check("at first")
+	must(t, own.IssueServer("broker", loopback, -time.Minute))
+	check("with an expired replacement")
+	must(t, own.IssueServer("broker", loopback, Lifetime), os.Rename(foreign.Certificate(ServersAuthority), own.Certificate(ServersAuthority)))
+	check("with a foreign authority")
+
+	other := found(t)
+	peer, err := meet(t, other.identity(other.Certificate("broker")), home.Outward(other.Certificate(ServersAuthority), other.Certificate("admin")))
+	if must(t, err); peer.Name != "admin" {
+		t.Errorf("with files of its own it is %+v", peer)
 	}
 }
 

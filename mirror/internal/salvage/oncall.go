@@ -77,11 +77,7 @@ func (g Group) begin(ctx context.Context, reason string, ranges int) (*metadata.
 	if err := metadata.CheckReason(reason); err != nil {
 		return nil, err
 	}
-	confirmed, err := g.Store.Confirmed(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return g.Store.Wait(ctx, func(v *metadata.View) bool { return v.Revision() >= confirmed.Changed() })
+	return g.Store.CaughtUp(ctx)
 }
 
 // note writes to etcd, or has a controller do so in the name of this process's certificate.

@@ -33,6 +33,10 @@ func (v *validator) hostPort(at *string, who string) (machine string) {
 		return ""
 	}
 	key := v.origins[at].key
+	if strings.Contains(*at, "@") { // It is not repeated, for it may hold a password.
+		v.report(at, "%s has a user or a password, which would not be sent; write only host:port", key)
+		return ""
+	}
 	if _, bare, found := strings.Cut(*at, "://"); found {
 		v.report(at, "%s %q is a URL; write only host:port, as in %q", key, *at, strings.TrimSuffix(bare, "/"))
 		return ""

@@ -52,6 +52,16 @@ func TestSecuritysProblems(t *testing.T) {
 	}
 }
 
+func TestAPasswordInAnAddressIsNotRepeated(t *testing.T) {
+	text, _, _ := strings.Cut(smallest, "    etcd:")
+	for _, address := range []string{"https://root:hunter2@etcd:2379", "root:hunter2@etcd:2379"} {
+		_, err := Parse([]byte(text+"external_etcd: "+address), path)
+		if err == nil || strings.Contains(err.Error(), "hunter2") || !strings.Contains(err.Error(), "has a user or a password") {
+			t.Errorf("%s: got %v", address, err)
+		}
+	}
+}
+
 func TestOneStringServesForAList(t *testing.T) {
 	text, _, _ := strings.Cut(smallest, "    etcd:")
 	topology := parse(t, text+`external_etcd: a:1, b:2,

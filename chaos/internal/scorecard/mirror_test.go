@@ -66,7 +66,7 @@ func delayed(b *testing.B, node *peers.Server, rtt time.Duration) string {
 		ended <- wan.Run(ctx, wan.Config{
 			Version: wan.Version, HTTP: fmt.Sprint("127.0.0.1:", port), RTT: rtt, Sites: []string{"east", "west"},
 			Routes: []wan.Route{{Listen: node.Address(peers.Proxied), Target: node.Behind(), From: "west", To: "east"}},
-		})
+		}, wan.Keys{})
 	}()
 	b.Cleanup(func() {
 		cancel()

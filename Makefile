@@ -15,7 +15,8 @@ DIST = dist
 
 # The race detector needs cgo, and so a C compiler. `make test RACE=` turns it off.
 RACE ?= $(shell command -v $(firstword $(shell $(GO) env CC)) >/dev/null 2>&1 && echo -race)
-TEST = CGO_ENABLED=$(if $(RACE),1,0) $(GO) test $(RACE)
+# .ci/run has vet and the linter, which go test would repeat for every dependency.
+TEST = CGO_ENABLED=$(if $(RACE),1,0) $(GO) test -vet=off $(RACE)
 
 # These start whole deployments as processes, so they run last, and one at a time.
 DEPLOYMENTS = ./chaos/... ./cmd/...

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"strings"
 	"time"
 
@@ -152,6 +153,23 @@ func (s *Store) advance(next *snapshot) error {
 	return nil
 }
 
+// until ranges over a watch until it or ctx ends. etcd's client does not close the channel of a cancelled
+// watch while its stream waits to be sent again to a member that has gone, which may be for ever.
+func until(ctx context.Context, watch clientv3.WatchChan) iter.Seq[clientv3.WatchResponse] {
+	return func(yield func(clientv3.WatchResponse) bool) {
+		for {
+			select {
+			case response, open := <-watch:
+				if !open || !yield(response) {
+					return
+				}
+			case <-ctx.Done():
+				return
+			}
+		}
+	}
+}
+
 // watch follows one member for as long as it is known to hold this group's present era.
 func (s *Store) watch(ctx context.Context, member *endpoint) error {
 	ctx, cancel := context.WithCancel(ctx)
@@ -184,13 +202,13 @@ func (s *Store) watch(ctx context.Context, member *endpoint) error {
 	eras := member.Watch(ctx, s.eraKey(), clientv3.WithRev(int64(seen.revision)))
 	go func() {
 		defer cancel()
-		for response := range eras {
+		for response := range until(ctx, eras) {
 			if n := len(response.Events); n > 0 && stream.Revision(response.Events[n-1].Kv.ModRevision) > seen.revision {
 				return
 			}
 		}
 	}()
-	for response := range member.Watch(ctx, s.root(v.Era()), clientv3.WithPrefix(), clientv3.WithRev(int64(v.Revision()))) {
+	for response := range until(ctx, member.Watch(ctx, s.root(v.Era()), clientv3.WithPrefix(), clientv3.WithRev(int64(v.Revision())))) {
 		if response.CompactRevision != 0 {
 			return s.Refresh(ctx)
 		}

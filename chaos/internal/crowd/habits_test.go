@@ -43,9 +43,9 @@ func habits() []habit {
 	lying[len(lying)-16000] = 0x7f
 
 	return []habit{
-		{name: "idle", count: 1500, act: func(_ context.Context, c net.Conn) { _, _ = io.Copy(io.Discard, c) }},
+		{name: "idle", count: 2000, act: func(_ context.Context, c net.Conn) { _, _ = io.Copy(io.Discard, c) }},
 		{name: "silent, with no TLS or login", count: 250, stranger: true, act: func(_ context.Context, c net.Conn) { _, _ = io.Copy(io.Discard, c) }},
-		{name: "fetching and not reading", count: 1250, act: repeating(nil, slices.Repeat(large, 16))},
+		{name: "fetching and not reading", count: 1500, act: repeating(nil, slices.Repeat(large, 16))},
 		{name: "claiming 100 MiB", count: 500, act: stalling(wire.MaxProduceBytes, 0)},
 		{name: "claiming 100 MiB, sending 64 KiB", count: 500, act: stalling(wire.MaxProduceBytes, 64<<10)},
 		{name: "claiming 100 MiB, sending 99", count: 5, act: stalling(wire.MaxProduceBytes, 99<<20)},

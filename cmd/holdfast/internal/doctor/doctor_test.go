@@ -239,7 +239,7 @@ func TestBeforeAnythingRuns(t *testing.T) {
 			servers, err := os.ReadFile(f.Certificate("ca"))
 			users, usersErr := os.ReadFile(f.Certificate("users-ca"))
 			return errors.Join(err, usersErr, os.WriteFile(f.Certificate("users-ca"), append(users, servers...), 0o600))
-		}, []string{"failure certificates authorities: one authority signs both"}},
+		}, []string{"failure certificates authorities: one authority signs both", "failure certificates yours"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var file string

@@ -15,16 +15,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-
 	"github.com/holdfast/holdfast/internal/trust"
 )
 
 const (
 	maxHeaderBytes = 16 << 10
-	maxScrapes     = 8 // at once; more get 503
 	headerTimeout  = 10 * time.Second
 	idleTimeout    = 2 * time.Minute
 	// requestTimeout is for a whole request to arrive. answerTimeout is for the work and the answer, or
@@ -69,7 +64,7 @@ func HTTP(ctx context.Context, ln net.Listener, self *trust.Identity, routes Rou
 	if self != nil {
 		ln = tls.NewListener(ln, self.ServerConfig())
 	}
-	all := Routes{"/metrics": For(trust.Reader, metrics()), HealthPath: Ready(always), ReadyPath: Ready(always)}.With(routes)
+	all := Routes{MetricsPath: Metrics(), HealthPath: Ready(always), ReadyPath: Ready(always)}.With(routes)
 	var door trust.Door
 	var visits sync.Map // by connection
 	server := &http.Server{
@@ -111,14 +106,4 @@ func (s streaming) Write(p []byte) (int, error) {
 		return 0, err
 	}
 	return s.w.Write(p)
-}
-
-// metrics has a registry of its own, so that several servers can share a process.
-func metrics() http.Handler {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(
-		collectors.NewGoCollector(),
-		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-	)
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
 }

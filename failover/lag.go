@@ -63,6 +63,15 @@ type PartitionLag struct {
 
 // Lag measures one group or, if the name is empty, all. It needs no etcd.
 func (c *Client) Lag(ctx context.Context, group string) (ConsumerLag, error) {
+	return c.lag(ctx, group, dated)
+}
+
+// dating says whether a lag has Seconds. Without them, Records counts a transaction's last marker as unread.
+type dating bool
+
+const dated, undated dating = true, false
+
+func (c *Client) lag(ctx context.Context, group string, d dating) (ConsumerLag, error) {
 	lag := ConsumerLag{Groups: []GroupLag{}, Problems: []string{}}
 	k, err := dialKafka(ctx, c.topology)
 	if err != nil {
@@ -75,7 +84,7 @@ func (c *Client) Lag(ctx context.Context, group string) (ConsumerLag, error) {
 		return lag, err
 	}
 
-	lag.measure(ctx, k)
+	lag.measure(ctx, k, d)
 	return lag, ctx.Err()
 }
 
@@ -88,7 +97,7 @@ type logReader interface {
 }
 
 // measure fills in the figures. The ends are read after the commits, so that a busy group does not seem to be past them.
-func (lag *ConsumerLag) measure(ctx context.Context, k logReader) {
+func (lag *ConsumerLag) measure(ctx context.Context, k logReader, d dating) {
 	var rows []*PartitionLag
 	var names []PartitionName
 	for _, g := range lag.Groups {
@@ -111,8 +120,10 @@ func (lag *ConsumerLag) measure(ctx context.Context, k logReader) {
 	if len(unmeasured) > 0 {
 		lag.Problems = append(lag.Problems, "no leader gives the end of "+howMany(len(unmeasured), "partition"))
 	}
-	if failed := date(ctx, k, rows, lag.At); failed > 0 {
-		lag.Problems = append(lag.Problems, howMany(failed, "timestamp")+" could not be read")
+	if d == dated {
+		if failed := date(ctx, k, rows, lag.At); failed > 0 {
+			lag.Problems = append(lag.Problems, howMany(failed, "timestamp")+" could not be read")
+		}
 	}
 	for i := range lag.Groups {
 		lag.Groups[i].total()

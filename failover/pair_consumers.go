@@ -39,6 +39,10 @@ func (c PairConsumers) reign(ctx context.Context) (r ledger.Reign, down map[*led
 // Lag measures one group or, if the name is empty, all. It takes each topic where that is active, unless
 // it is given a region's name.
 func (c PairConsumers) Lag(ctx context.Context, region, group string) (ConsumerLag, error) {
+	return c.lag(ctx, region, group, dated)
+}
+
+func (c PairConsumers) lag(ctx context.Context, region, group string, d dating) (ConsumerLag, error) {
 	lag := ConsumerLag{At: time.Now().UTC(), Groups: []GroupLag{}, Problems: []string{}}
 	reign, down, err := c.reign(ctx)
 	if err != nil && region == "" {
@@ -49,7 +53,7 @@ func (c PairConsumers) Lag(ctx context.Context, region, group string) (ConsumerL
 		if l.Name != region && (region != "" || !reign.Leads(l.Self)) {
 			continue
 		}
-		part := pairCluster{l.Cluster}.lag(ctx, group, func(topic string) bool { return region != "" || reign.Seat(l.Self, topic).Active == l.Self })
+		part := pairCluster{l.Cluster}.lag(ctx, group, d, func(topic string) bool { return region != "" || reign.Seat(l.Self, topic).Active == l.Self })
 		var exceptions []ledger.GroupException
 		for _, standby := range []*ledger.Ledger{way.Target, l} {
 			if (standby == way.Target || region != "") && !down[standby] && reign.Leads(standby.Peer) {
@@ -160,7 +164,7 @@ func offsetsOf(read foreign.Commits, takes func(topic string) bool) commits {
 // pairCluster reads one cluster of a pair as any client would.
 type pairCluster struct{ *foreign.Cluster }
 
-func (k pairCluster) lag(ctx context.Context, only string, takes func(topic string) bool) (lag ConsumerLag) {
+func (k pairCluster) lag(ctx context.Context, only string, d dating, takes func(topic string) bool) (lag ConsumerLag) {
 	layout, err := k.WholeLayout(ctx)
 	if err != nil {
 		return ConsumerLag{Problems: []string{fmt.Sprintf("%v; --region shows the other cluster's groups", err)}}
@@ -188,7 +192,7 @@ func (k pairCluster) lag(ctx context.Context, only string, takes func(topic stri
 	if len(unread) > 0 {
 		lag.Problems = append(lag.Problems, fmt.Sprintf("%s of %s could not be read, such as %v", howMany(len(unread), "group"), k.Name, unread[0]))
 	}
-	lag.measure(ctx, k)
+	lag.measure(ctx, k, d)
 	return lag
 }
 

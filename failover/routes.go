@@ -7,8 +7,6 @@ import (
 	"net/http"
 	"strconv"
 
-	"golang.org/x/sync/singleflight"
-
 	"github.com/holdfast/holdfast/failover/internal/recall"
 	"github.com/holdfast/holdfast/internal/ledger"
 	"github.com/holdfast/holdfast/internal/measure"
@@ -33,25 +31,18 @@ func routes(ctx context.Context, t *regions.Topology, name string, store *metada
 	if pair != nil {
 		translation = pairTranslationRoute(pair.connect)
 	}
-	var surveys singleflight.Group
+	latest := newLatest(ctx, client, pair)
 	all := store.Routes().With(serve.Routes{
 		serve.ReadyPath: serve.Ready(store.Ready),
 
 		"GET " + recall.Path:      serve.For(trust.Reader, serve.JSON(func(*http.Request) (any, error) { return memory.Readings(), nil })),
 		"GET " + measure.SeenPath: serve.For(trust.Reader, serve.JSON(func(*http.Request) (any, error) { return store.Seen(t), nil })),
 
-		// Requests that overlap share one survey, so that no number of them loads etcd or the brokers.
-		"GET /v1/status": serve.For(trust.Reader, serve.JSON(func(*http.Request) (any, error) {
-			status, err, _ := surveys.Do("", func() (any, error) {
-				// An error is among the problems.
-				if pair != nil {
-					status, _ := pair.Status(ctx)
-					return status, nil
-				}
-				status, _ := client.Status(ctx)
-				return status, nil
-			})
-			return status, err
+		"GET /v1/status": serve.For(trust.Reader, serve.JSON(func(r *http.Request) (any, error) {
+			if pair != nil {
+				return latest.pairStatus.get(r.Context()), nil
+			}
+			return latest.status.get(r.Context()), nil
 		})),
 		translationPattern:    serve.For(trust.Reader, translation),
 		regions.VitalsPattern: t.Vitals(name),

@@ -19,6 +19,7 @@ import (
 	"github.com/holdfast/holdfast/broker/internal/cleaner"
 	"github.com/holdfast/holdfast/broker/internal/group"
 	"github.com/holdfast/holdfast/broker/internal/log"
+	"github.com/holdfast/holdfast/broker/internal/metrics"
 	"github.com/holdfast/holdfast/broker/internal/replica"
 	"github.com/holdfast/holdfast/broker/internal/transaction"
 	"github.com/holdfast/holdfast/internal/datadir"
@@ -48,6 +49,9 @@ type broker struct {
 	metadata              *metadata.Store
 	keeper                *keeper
 	findings              findings
+	metrics               *metrics.Broker
+	// awaitingSpace counts the steps that wait for a full disk.
+	awaitingSpace atomic.Int32
 	// logs is opened anew for each session.
 	logs *log.Store
 	// opened is logs while they are open, for the routes.
@@ -63,7 +67,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	if cfg.Topology, err = cfg.Topology.AsServer(cfg.Name, cfg.Logger); err != nil {
 		return err
 	}
-	b := &broker{Config: cfg}
+	b := &broker{Config: cfg, metrics: metrics.New()}
 	if b.self, err = cfg.Topology.Broker(cfg.Name); err != nil {
 		return err
 	}
@@ -96,13 +100,13 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		return err
 	}
 	return metadata.Follow(cfg.Topology, cfg.Logger, b.keeper.last().Era, func(store *metadata.Store) error {
-		afresh := &broker{Config: cfg, self: b.self, dir: b.dir, keeper: b.keeper, metadata: store, findings: findings{added: make(chan struct{}, 1)}}
+		afresh := &broker{Config: cfg, self: b.self, dir: b.dir, keeper: b.keeper, metrics: b.metrics, metadata: store, findings: findings{added: make(chan struct{}, 1)}}
 		present.Store(afresh)
 		return afresh.runEra(ctx)
 	})
 }
 
-// runEra serves until etcd is recovered. Nothing but the disk carries over to the next era.
+// runEra serves until etcd is recovered. Nothing but the disk and the counters carries over to the next era.
 func (b *broker) runEra(ctx context.Context) (err error) {
 	if b.clients, err = serve.Listen(b.Name+"'s Kafka address", b.Topology.Bind(b.Name, b.self.Address)); err != nil {
 		return err
@@ -151,6 +155,7 @@ func (b *broker) runSession(ctx context.Context, recheck []log.Segment) error {
 		JournalBytes: int64(b.Topology.Policy.Storage.JournalMB) << 20,
 		OpenFiles:    openSegments(),
 		BeforeFirst:  b.keeper.cover,
+		OnSync:       b.metrics.Synced,
 		OnCorrupt:    b.findings.add,
 		OnFailure:    func(err error) { diskFailed <- err },
 		OnDurable: func(p stream.Partition) {
@@ -196,7 +201,7 @@ func (b *broker) serve(ctx context.Context, registered *atomic.Pointer[replica.M
 		return err
 	}
 	replicas := replica.New(replica.Config{
-		Topology: b.Topology, Self: b.self, Hello: hello, Metadata: b.metadata, Logs: b.logs, Logger: b.Logger,
+		Topology: b.Topology, Self: b.self, Hello: hello, Metadata: b.metadata, Logs: b.logs, Metrics: b.metrics, Logger: b.Logger,
 	})
 	registered.Store(replicas)
 	transactions := transaction.New(transaction.Config{
@@ -207,7 +212,7 @@ func (b *broker) serve(ctx context.Context, registered *atomic.Pointer[replica.M
 	defer groups.Close()
 	server := api.New(api.Config{
 		Topology: b.Topology, Self: b.self,
-		Metadata: b.metadata, Replicas: replicas, Groups: groups, Transactions: transactions, Logger: b.Logger,
+		Metadata: b.metadata, Replicas: replicas, Groups: groups, Transactions: transactions, Metrics: b.metrics, Logger: b.Logger,
 	})
 	b.serving.Store(&session{
 		self: decide.Member{Broker: hello.Broker, Session: hello.Session}, server: server, replicas: replicas, logs: b.logs, transactions: transactions,

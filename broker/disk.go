@@ -44,6 +44,8 @@ func (b *broker) withSpace(ctx context.Context, step func() error) error {
 			return err
 		}
 		if first {
+			b.awaitingSpace.Add(1)
+			defer b.awaitingSpace.Add(-1)
 			b.Logger.Warn("the disk is full: waiting for space before serving; see holdfast runbook disk-full", "dir", b.self.DataDir, "error", err)
 		}
 		select {

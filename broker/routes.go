@@ -30,7 +30,10 @@ type session struct {
 // routes are for Holdfast's own commands, controllers and brokers.
 func (b *broker) routes() serve.Routes {
 	return b.metadata.Routes().With(serve.Routes{
-		serve.ReadyPath: serve.Ready((&readiness{broker: b}).check),
+		serve.ReadyPath:   serve.Ready((&readiness{broker: b}).check),
+		serve.MetricsPath: b.metricsRoute(),
+
+		"GET " + measure.TrafficPath: serve.For(trust.Reader, serve.JSON(func(*http.Request) (any, error) { return b.metrics.Traffic(), nil })),
 
 		// The sum of one record would confirm a guess at it, so sums are for those who may read records.
 		"POST " + checksum.Path: serve.For(trust.Operator, b.checksumRoute()),

@@ -43,6 +43,7 @@ var access = func() map[string]map[string]trust.Role {
 			"GET /internal/v1/partitions":            trust.Reader,
 			"GET /internal/v1/partitions/brief":      trust.Reader,
 			"GET /internal/v1/partition":             trust.Reader,
+			"GET /internal/v1/traffic":               trust.Reader,
 			"GET /internal/v1/tails":                 trust.Reader,
 			"POST /internal/v1/checksum":             trust.Operator,
 			"POST /internal/v1/tails/batches":        trust.Operator,

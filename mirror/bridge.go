@@ -18,11 +18,19 @@ type bridge struct {
 	as                   *trust.Identity
 	worker, cluster, era string
 	source, sink         regions.Broker
+	meter                *bridgeMeter
 }
 
 func (b bridge) keep(ctx context.Context, logger *slog.Logger) {
-	link.Keep(ctx, logger, func() error { return b.run(ctx) })
+	defer b.meter.breakers.Delete(b.ends())
+	link.Keep(ctx, logger, func() error {
+		b.meter.breakers.Store(b.ends(), breakerHalfOpen)
+		defer b.meter.breakers.Store(b.ends(), breakerOpen)
+		return b.run(ctx)
+	})
 }
+
+func (b bridge) ends() bridgeEnds { return bridgeEnds{b.source.Name, b.sink.Name} }
 
 // run opens both links and relays until either breaks. It then closes both, which is how each
 // broker learns that the other is gone.
@@ -38,11 +46,12 @@ func (b bridge) run(ctx context.Context) error {
 		return err
 	}
 	defer source.Close()
+	b.meter.breakers.Store(b.ends(), breakerClosed)
 
 	both, ctx := errgroup.WithContext(ctx)
 	defer context.AfterFunc(ctx, func() { source.Close(); sink.Close() })()
-	both.Go(func() error { return source.Relay(sink) })
-	both.Go(func() error { return sink.Relay(source) })
+	both.Go(func() error { return source.Relay(sink, func(bytes int) { b.meter.shipped.Add(float64(bytes)) }) })
+	both.Go(func() error { return sink.Relay(source, func(int) {}) })
 	return both.Wait()
 }
 

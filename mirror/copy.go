@@ -1,11 +1,11 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/kafka"
@@ -38,14 +38,14 @@ type CopyConfig struct {
 	FromOrigin bool
 	// Watch, if set, runs beside the work until its context ends, and again after each reconnection.
 	Watch func(context.Context, func() Progress) error
-
-	copied *atomic.Int64
+	// Meter, if set, measures the work.
+	Meter *CopyMeter
 }
 
 // Copy mirrors the topics whose seat is at the source until ctx ends, and then returns nil. Any number
 // of workers may do so at once, and they share the work.
 func Copy(ctx context.Context, cfg CopyConfig) error {
-	cfg.copied = new(atomic.Int64)
+	cfg.Meter = cmp.Or(cfg.Meter, new(CopyMeter))
 	var last string
 	for started := false; ; {
 		pair, err := connect(ctx, cfg)
@@ -111,6 +111,8 @@ func found(ctx context.Context, cfg CopyConfig, pair ledger.Pair) error {
 
 // work returns when ctx ends, or when the pair must be connected anew.
 func work(ctx context.Context, cfg CopyConfig, pair ledger.Pair) error {
+	cfg.Meter.target.Store(pair.Target)
+	defer cfg.Meter.target.Store(nil)
 	survey := lane.NewSurvey(pair)
 	return serve.Together(ctx,
 		survey.Run,
@@ -118,7 +120,7 @@ func work(ctx context.Context, cfg CopyConfig, pair ledger.Pair) error {
 			if cfg.Watch == nil {
 				return nil
 			}
-			return cfg.Watch(ctx, func() Progress { return progressOf(pair.Target, cfg.copied.Load()) })
+			return cfg.Watch(ctx, func() Progress { return progressOf(pair.Target, cfg.Meter.copied.Load()) })
 		},
 		func(ctx context.Context) error {
 			return repeat(ctx, cfg.Logger, syncEvery, func() error { return pair.Target.Sync(ctx) })
@@ -131,7 +133,7 @@ func work(ctx context.Context, cfg CopyConfig, pair ledger.Pair) error {
 				if page == ledger.Notes {
 					return steward(ctx, cfg, pair)
 				}
-				return lane.Run(ctx, lane.Config{Pair: pair, Page: page, Survey: survey, Copied: cfg.copied, Worker: cfg.Name, Logger: cfg.Logger})
+				return lane.Run(ctx, lane.Config{Pair: pair, Page: page, Survey: survey, Copied: &cfg.Meter.copied, Worker: cfg.Name, Logger: cfg.Logger})
 			})
 		})
 }

@@ -37,11 +37,12 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	if cfg.Topology.Paired() {
 		return runPaired(ctx, cfg)
 	}
-	return metadata.Follow(cfg.Topology, cfg.Logger, decide.Era{}, func(store *metadata.Store) error { return runEra(ctx, cfg, store) })
+	meter := newBridgeMeter()
+	return metadata.Follow(cfg.Topology, cfg.Logger, decide.Era{}, func(store *metadata.Store) error { return runEra(ctx, cfg, meter, store) })
 }
 
 // runEra works until etcd is recovered.
-func runEra(ctx context.Context, cfg Config, store *metadata.Store) error {
+func runEra(ctx context.Context, cfg Config, meter *bridgeMeter, store *metadata.Store) error {
 	self, err := cfg.Topology.Mirror(cfg.Name)
 	if err != nil {
 		return err
@@ -57,6 +58,7 @@ func runEra(ctx context.Context, cfg Config, store *metadata.Store) error {
 		store.Run,
 		func(ctx context.Context) error {
 			return serve.HTTP(ctx, admin, cfg.Topology.Identity(), serve.Routes{
+				serve.MetricsPath:         cfg.Topology.Metrics(cfg.Name, serve.Measured(meter.collect)),
 				serve.ReadyPath:           serve.Ready(store.Ready),
 				regions.VitalsPattern:     cfg.Topology.Vitals(cfg.Name),
 				"GET " + salvage.AblePath: serve.For(trust.Member, salvage.Able(store)),
@@ -66,14 +68,14 @@ func runEra(ctx context.Context, cfg Config, store *metadata.Store) error {
 		func(ctx context.Context) error {
 			v, err := store.Founded(ctx)
 			for err == nil {
-				v, err = workTerm(ctx, cfg, self.Region, store, v)
+				v, err = workTerm(ctx, cfg, meter, self.Region, store, v)
 			}
 			return err
 		})
 }
 
 // workTerm keeps the bridges of v's term open, and returns the first view of a later term.
-func workTerm(ctx context.Context, cfg Config, region string, store *metadata.Store, v *metadata.View) (*metadata.View, error) {
+func workTerm(ctx context.Context, cfg Config, meter *bridgeMeter, region string, store *metadata.Store, v *metadata.View) (*metadata.View, error) {
 	var bridges sync.WaitGroup
 	defer bridges.Wait()
 	term, end := context.WithCancel(ctx)
@@ -83,7 +85,7 @@ func workTerm(ctx context.Context, cfg Config, region string, store *metadata.St
 		for _, source := range cfg.Topology.Brokers() {
 			for _, sink := range cfg.Topology.Brokers() {
 				if source.Region == v.Active() && sink.Region == region {
-					b := bridge{as: cfg.Topology.Identity(), worker: cfg.Name, cluster: v.ClusterID(), era: v.Era().String(), source: source, sink: sink}
+					b := bridge{as: cfg.Topology.Identity(), worker: cfg.Name, cluster: v.ClusterID(), era: v.Era().String(), source: source, sink: sink, meter: meter}
 					bridges.Go(func() { b.keep(term, cfg.Logger) })
 				}
 			}

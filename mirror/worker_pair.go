@@ -17,7 +17,7 @@ func runPaired(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	direction := CopyConfig{Source: origin, Target: other, Scope: s, Name: cfg.Name, Logger: cfg.Logger, Standing: true, FromOrigin: true}
+	direction := CopyConfig{Source: origin, Target: other, Scope: s, Name: cfg.Name, Logger: cfg.Logger, Standing: true, FromOrigin: true, Meter: new(CopyMeter)}
 	if self.Region == origin.Name {
 		direction.Source, direction.Target, direction.FromOrigin = other, origin, false
 	}
@@ -28,7 +28,10 @@ func runPaired(ctx context.Context, cfg Config) error {
 	defer admin.Close()
 	return serve.Together(ctx,
 		func(ctx context.Context) error {
-			return serve.HTTP(ctx, admin, cfg.Topology.Identity(), serve.Routes{regions.VitalsPattern: cfg.Topology.Vitals(cfg.Name)})
+			return serve.HTTP(ctx, admin, cfg.Topology.Identity(), serve.Routes{
+				serve.MetricsPath:     cfg.Topology.Metrics(cfg.Name, direction.Meter.Collectors()...),
+				regions.VitalsPattern: cfg.Topology.Vitals(cfg.Name),
+			})
 		},
 		func(ctx context.Context) error { return Copy(ctx, direction) })
 }

@@ -91,7 +91,7 @@ func mirrorInForeground(cmd *cobra.Command, w *watcher, address string, adopt bo
 	}
 	host, _ := os.Hostname() // The name is only for messages.
 	cfg := mirror.CopyConfig{
-		Name: fmt.Sprint(cmp.Or(host, "mirror"), "-", os.Getpid()), FromOrigin: true, Watch: w.watch,
+		Name: fmt.Sprint(cmp.Or(host, "mirror"), "-", os.Getpid()), FromOrigin: true, Watch: w.watch, Meter: new(mirror.CopyMeter),
 		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}
 	if cfg.Source, cfg.Target, cfg.Scope, err = topology.Pair(); err != nil {
@@ -104,7 +104,10 @@ func mirrorInForeground(cmd *cobra.Command, w *watcher, address string, adopt bo
 			return err
 		}
 		defer admin.Close()
-		routes := serve.Routes{"GET /progress": serve.For(trust.Reader, serve.JSON(w.answer))}
+		routes := serve.Routes{
+			serve.MetricsPath: serve.Metrics(cfg.Meter.Collectors()...),
+			"GET /progress":   serve.For(trust.Reader, serve.JSON(w.answer)),
+		}
 		parts = append(parts, func(ctx context.Context) error { return serve.HTTP(ctx, admin, nil, routes) })
 	}
 	if err := probe(cmd.Context(), cfg.Source, cfg.Target); err != nil {

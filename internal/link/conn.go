@@ -173,8 +173,8 @@ func (c *Conn) Beat(ctx context.Context, well func() bool, revision func() strea
 	}
 }
 
-// Relay passes all that arrives on c to another link, unchanged, until either fails.
-func (c *Conn) Relay(to *Conn) error {
+// Relay passes all that arrives on c to another link, unchanged, until either fails. It tells passed of each write.
+func (c *Conn) Relay(to *Conn, passed func(bytes int)) error {
 	buffer := make([]byte, 4*bufferSize)
 	for {
 		n, err := c.in.Read(buffer)
@@ -184,5 +184,6 @@ func (c *Conn) Relay(to *Conn) error {
 		if _, err := to.socket.Write(buffer[:n]); err != nil {
 			return err
 		}
+		passed(n)
 	}
 }

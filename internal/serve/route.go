@@ -5,6 +5,8 @@ import (
 	"maps"
 	"net/http"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/holdfast/holdfast/internal/trust"
 )
 
@@ -14,12 +16,15 @@ const IndexPath = "/routes"
 // Routes are by their http.ServeMux patterns.
 type Routes map[string]Route
 
-// Route is a handler, and the least role that may call it. Only [For] and [Ready] make one, so none is open by omission.
+// Route is a handler, and the least role that may call it. Only [For], [Ready] and [Metrics] make one, so none is open by omission.
 type Route struct {
 	role trust.Role
 	// probe makes it a reader's route, or anyone's where probes are open.
 	probe   bool
 	handler http.Handler
+	// own and global are set by [Metrics], in place of the rest.
+	own    []prometheus.Collector
+	global bool
 }
 
 // For makes a route.

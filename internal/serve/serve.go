@@ -64,7 +64,9 @@ func HTTP(ctx context.Context, ln net.Listener, self *trust.Identity, routes Rou
 	if self != nil {
 		ln = tls.NewListener(ln, self.ServerConfig())
 	}
-	all := Routes{MetricsPath: Metrics(), HealthPath: Ready(always), ReadyPath: Ready(always)}.With(routes)
+	process := processOf(ctx)
+	all := Routes{MetricsPath: Metrics(), HealthPath: Ready(always), ReadyPath: Ready(always)}.With(routes).With(process.routes())
+	all[MetricsPath] = all[MetricsPath].scraped(process, self)
 	var door trust.Door
 	var visits sync.Map // by connection
 	server := &http.Server{

@@ -101,6 +101,18 @@ func (id *Identity) Self() (Peer, error) {
 	return self, nil
 }
 
+// Expires is when the certificate in use does, if there is one.
+func (id *Identity) Expires() (time.Time, bool) {
+	if id == nil {
+		return time.Time{}, false
+	}
+	m, err := id.material()
+	if err != nil {
+		return time.Time{}, false
+	}
+	return m.certificate.Leaf.NotAfter, true
+}
+
 func (id *Identity) own(m *material) Peer {
 	var chain []*x509.Certificate
 	for _, der := range m.certificate.Certificate {

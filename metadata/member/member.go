@@ -25,7 +25,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/holdfast/holdfast/internal/datadir"
@@ -142,7 +141,7 @@ func (m *member) run(ctx context.Context) error {
 	tasks.Go(func() error {
 		return serve.HTTP(ctx, ln, m.topology.Identity(), serve.Routes{
 			"GET " + reportPath:   serve.For(trust.Member, http.HandlerFunc(m.serveReport)),
-			"/metrics":            serve.For(trust.Reader, promhttp.Handler()), // etcd registers its metrics globally
+			serve.MetricsPath:     m.topology.Metrics(m.Name).WithGlobal(), // etcd registers its metrics globally
 			regions.VitalsPattern: m.topology.Vitals(m.Name),
 			serve.ReadyPath:       serve.Ready(m.ready),
 		})

@@ -57,6 +57,7 @@ func (s *Server) handleProduce(ctx context.Context, c *call, req *kmsg.ProduceRe
 			c.conn.hangUp(err)
 		}
 		if req.Acks == 0 {
+			s.cfg.Metrics.Refused(req.Key(), a.answer.ErrorCode)
 			c.conn.hangUp(unheard(a.name, index, err))
 		}
 	}
@@ -90,13 +91,19 @@ func (s *Server) handleProduce(ctx context.Context, c *call, req *kmsg.ProduceRe
 		}
 	}
 	if req.Acks == 0 {
+		for _, a := range waiting {
+			s.cfg.Metrics.Produced(int(a.header.Records), a.header.Size)
+		}
 		return nil
 	}
 	return func() kmsg.Response {
 		defer c.conn.timer.Stop()
 		for _, a := range waiting {
 			c.conn.timer.Reset(time.Until(deadline))
-			a.await(ctx, c.conn.timer.C)
+			if a.await(ctx, c.conn.timer.C); a.answer.ErrorCode == 0 {
+				s.cfg.Metrics.Produced(int(a.header.Records), a.header.Size)
+				s.cfg.Metrics.Acked(c.arrived)
+			}
 		}
 		return resp
 	}

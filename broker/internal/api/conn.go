@@ -73,8 +73,9 @@ type conn struct {
 
 // pending is a request that has been handled, but not answered.
 type pending struct {
-	frame *wire.Frame
-	reply reply
+	frame   *wire.Frame
+	reply   reply
+	arrived time.Time
 	// held is what it counts for in the server's memory.
 	held int
 }
@@ -169,7 +170,7 @@ func (c *conn) read() error {
 		if c.unanswered.Add(1) == 1 {
 			c.active.Store(c.age())
 		}
-		p := pending{frame: frame}
+		p := pending{frame: frame, arrived: arrived}
 		p.reply, p.held = c.handle(frame, arrived)
 		if frame.Handled(); frame.Key != kmsg.Produce.Int16() {
 			frame.Uncharge() // It may wait for minutes, and is counted as held.
@@ -208,6 +209,7 @@ func (c *conn) handle(frame *wire.Frame, arrived time.Time) (_ reply, held int) 
 	if i < 0 {
 		if frame.Key == kmsg.ApiVersions.Int16() {
 			frame.Version = 0 // The one version of the answer that every client can read.
+			s.cfg.Metrics.Requested(frame.Key)
 			c.hold(requestBytes)
 			return s.refuseAPIVersions(), requestBytes
 		}
@@ -215,6 +217,7 @@ func (c *conn) handle(frame *wire.Frame, arrived time.Time) (_ reply, held int) 
 			wire.ErrProtocol, frame.Version, kmsg.NameForKey(frame.Key), frame.Key))
 		return nil, held
 	}
+	s.cfg.Metrics.Requested(frame.Key)
 	if err := c.login.admit(frame.Key); err != nil {
 		c.hangUp(err)
 		return nil, held
@@ -236,7 +239,7 @@ func (c *conn) write() {
 			c.blocking.Store(c.age())
 		}
 		if !describesAtLength(p.frame.Key) || c.takeTurn() {
-			if err := c.send(p.frame.Header, p.reply()); err != nil {
+			if err := c.send(p.frame.Header, p.reply(), p.arrived); err != nil {
 				c.abort()
 			}
 		}
@@ -247,21 +250,28 @@ func (c *conn) write() {
 	}
 }
 
-func (c *conn) send(h wire.Header, resp kmsg.Response) error {
+func (c *conn) send(h wire.Header, resp kmsg.Response, arrived time.Time) error {
 	resp.SetVersion(h.Version)
 	var answer wire.Answer
+	counted := resp
 	switch resp := resp.(type) {
 	case *fetchResponse:
 		defer resp.close()
 		answer = wire.EncodeFetch(h.CorrelationID, &resp.FetchResponse, resp.records)
+		c.server.countFetched(resp)
+		counted = &resp.FetchResponse
 	case *bareAnswer:
 		answer = wire.EncodeToken(resp.token)
+		counted = nil // It answers no request.
 	default:
 		answer = wire.Encode(h.CorrelationID, resp)
 	}
 	c.holdForAnswer(answer.Memory(c.socket))
 	c.endTurn()
 	now := time.Now()
+	if counted != nil {
+		c.server.cfg.Metrics.Answered(counted, now.Sub(arrived))
+	}
 	c.blocking.Store(int64(now.Sub(c.born)))
 	if now.Sub(c.renewed) > time.Second {
 		c.renewed = now

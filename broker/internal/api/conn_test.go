@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/holdfast/holdfast/broker/internal/metrics"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
 )
@@ -51,7 +52,7 @@ type stalling struct {
 
 func startStalling(t *testing.T) *stalling {
 	s := &stalling{
-		Server:  New(Config{Metadata: new(metadata.Store), Topology: &regions.Topology{}, Logger: slog.New(slog.DiscardHandler)}),
+		Server:  New(Config{Metadata: new(metadata.Store), Topology: &regions.Topology{}, Metrics: metrics.New(), Logger: slog.New(slog.DiscardHandler)}),
 		ln:      &pipes{conns: make(chan net.Conn), closed: make(chan struct{})},
 		proceed: make(chan struct{}),
 	}

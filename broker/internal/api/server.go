@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/broker/internal/group"
+	"github.com/holdfast/holdfast/broker/internal/metrics"
 	"github.com/holdfast/holdfast/broker/internal/replica"
 	"github.com/holdfast/holdfast/broker/internal/sasl"
 	"github.com/holdfast/holdfast/broker/internal/transaction"
@@ -39,6 +40,7 @@ type Config struct {
 	Replicas     *replica.Manager
 	Groups       *group.Coordinator
 	Transactions *transaction.Coordinator
+	Metrics      *metrics.Broker
 	// Logger defaults to slog's.
 	Logger *slog.Logger
 }
@@ -153,6 +155,13 @@ func (s *Server) Drain(ctx context.Context) {
 		case <-ctx.Done():
 		}
 	}
+}
+
+// Connections counts those that are open.
+func (s *Server) Connections() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.conns)
 }
 
 func (s *Server) admit(c *conn) bool {

@@ -56,7 +56,14 @@ func (s *Store) commitLoop() {
 	j := s.journal
 	for s.await(j.framesDue) {
 		for f := j.take(); f != nil; f = j.take() {
-			if s.failOn(j.write(f)) != nil || s.sync(j.file.Sync) != nil {
+			// With direct I/O the write is the sync, so they are timed as one.
+			err := s.sync(func() error {
+				if err := j.write(f); err != nil {
+					return err
+				}
+				return j.file.Sync()
+			})
+			if err != nil {
 				return
 			}
 			for _, e := range f.entries {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/vfs"
 )
@@ -22,6 +23,9 @@ func (s *Store) path(names ...string) string {
 func (s *Store) sync(run func() error) error {
 	if err := s.err(); err != nil {
 		return err
+	}
+	if s.options.OnSync != nil {
+		defer func(began time.Time) { s.options.OnSync(time.Since(began)) }(time.Now())
 	}
 	return s.failOn(run())
 }

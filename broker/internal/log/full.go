@@ -19,6 +19,8 @@ type spell struct {
 
 	mu      sync.Mutex
 	refused time.Time
+	// eased is set if an append has worked since.
+	eased bool
 }
 
 // LacksSpace reports whether err is a full disk's refusal, which leaves a log as it was. A sync that
@@ -28,6 +30,25 @@ func LacksSpace(err error) bool { return vfs.IsFull(err) && !errors.Is(err, ErrF
 // Free is the share, from 0 to 1, that is free of the store's disk.
 func (s *Store) Free() (float64, error) { return s.fs.Free(s.dir) }
 
+// Full reports whether the disk refuses writes for lack of space.
+func (s *Store) Full() bool {
+	s.full.mu.Lock()
+	defer s.full.mu.Unlock()
+	return s.full.on.Load() && (!s.full.eased || time.Since(s.full.refused) < spellEnd)
+}
+
+// Bytes is the size of all segments.
+func (s *Store) Bytes() (bytes int64) {
+	for _, l := range s.allLogs() {
+		l.mu.RLock()
+		for _, seg := range l.segments {
+			bytes += seg.end.position
+		}
+		l.mu.RUnlock()
+	}
+	return bytes
+}
+
 // noteFull reports whether err is for lack of space, in which case it needs no more logging.
 func (s *Store) noteFull(err error) bool {
 	if !LacksSpace(err) {
@@ -35,7 +56,7 @@ func (s *Store) noteFull(err error) bool {
 	}
 	s.full.mu.Lock()
 	defer s.full.mu.Unlock()
-	s.full.refused = time.Now()
+	s.full.refused, s.full.eased = time.Now(), false
 	if s.opened.Load() && !s.full.on.Swap(true) {
 		s.options.Logger.Warn("the disk is full: writes are refused until there is space; see holdfast runbook disk-full", "dir", s.dir, "error", err)
 	}
@@ -49,6 +70,7 @@ func (s *Store) noteRoom() {
 	}
 	s.full.mu.Lock()
 	defer s.full.mu.Unlock()
+	s.full.eased = true
 	if time.Since(s.full.refused) >= spellEnd && s.full.on.Swap(false) {
 		s.options.Logger.Info("the disk has space again", "dir", s.dir)
 	}

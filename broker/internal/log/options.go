@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/stream"
 )
@@ -47,6 +48,8 @@ type Options struct {
 	// OnCorrupt is called once for each segment that is found corrupt, short or missing while the
 	// store is open. It may be called under the log's locks, so it must not block or use the store.
 	OnCorrupt func(Corruption)
+	// OnSync is told how long each sync took. It must not block or use the store.
+	OnSync func(time.Duration)
 	// Logger hears of lost data and failures. The default is slog.Default.
 	Logger *slog.Logger
 }

@@ -32,6 +32,9 @@ func (r Range) Len() int { return int(r.to.position - r.from.position - r.omitte
 // End is the offset after the last batch.
 func (r Range) End() stream.Offset { return r.to.offset }
 
+// Base is the offset of the first batch.
+func (r Range) Base() stream.Offset { return r.from.offset }
+
 // WriteTo sends the batches, without copying them if w is a *net.TCPConn.
 func (r Range) WriteTo(w io.Writer) (n int64, err error) {
 	err = r.use(func(f vfs.File) error {

@@ -40,7 +40,14 @@ func (l *Leader) Produce(ctx context.Context, deadline time.Time, h batch.Header
 	if l.state.Closing() || l.state.Pausing(r.m.now()) {
 		return log.Span{}, kerr.NotLeaderForPartition
 	}
-	return l.admitLocked(h, b, verified)
+	before := l.state.End()
+	span, err := l.admitLocked(h, b, verified)
+	if err == nil && span.End > before {
+		l.timing.add(span.End, r.m)
+	} else if err == nil {
+		r.m.cfg.Metrics.Retried()
+	}
+	return span, err
 }
 
 // Append stamps one validated batch in place and appends it, without waiting for any sync or peer.

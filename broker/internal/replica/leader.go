@@ -32,6 +32,7 @@ type Leader struct {
 	// stable is the last stable offset that watchers have been told of.
 	stable  stream.Offset
 	waiters []waiter // by end
+	timing  timing
 	// room is closed at the next event, if anyone waits for one.
 	room chan struct{}
 	// reopenAt is when an opening that failed may be tried again.
@@ -150,6 +151,7 @@ func (l *Leader) stepLocked() {
 		l.waiters = slices.Delete(l.waiters, 0, reached)
 		l.r.wakeWatchersLocked()
 	}
+	l.timing.advance(l.state.Committed(), l.announced, l.r.m)
 	// A marker moves it before that is visible itself.
 	if l.stable < l.announced {
 		if stable := l.r.log.Stable(l.announced); stable > l.stable {

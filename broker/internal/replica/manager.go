@@ -22,6 +22,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/holdfast/holdfast/broker/internal/log"
+	"github.com/holdfast/holdfast/broker/internal/metrics"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/stream"
@@ -37,6 +38,7 @@ type Config struct {
 	Hello    link.Hello
 	Metadata *metadata.Store
 	Logs     *log.Store
+	Metrics  *metrics.Broker
 	Logger   *slog.Logger
 }
 

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/measure"
 	"github.com/holdfast/holdfast/internal/stream"
 )
@@ -63,6 +64,20 @@ func (r *replica) measure() (measure.Partition, bool) {
 		})
 	}
 	return p, true
+}
+
+// Backlog is the bytes that standbys have not confirmed, of the mirrored partitions that this broker leads.
+func (m *Manager) Backlog() (bytes int64) {
+	for _, r := range m.all() {
+		r.mu.Lock()
+		if r.leader != nil && r.copy.Topic.Protection != decide.None {
+			for _, region := range r.leader.state.Standbys() {
+				bytes += r.log.BytesFrom(r.leader.state.Lag(region, m.now()).Confirmed)
+			}
+		}
+		r.mu.Unlock()
+	}
+	return bytes
 }
 
 // Size is the bytes in the segments of a partition, if this broker has a replica of it.

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/holdfast/holdfast/broker/internal/log"
@@ -61,6 +62,9 @@ func (r *replica) observeLocked() bool {
 		r.cleaning = c.Topic.Cleaning()
 		r.log.SetSegmentBytes(r.cleaning.SegmentBytes)
 	}
+	if c.Leader == r.m.self && r.copy.Revision != 0 && c.Revision != r.copy.Revision {
+		r.m.cfg.Metrics.ISRChanged(absent(r.copy.ISR, c.ISR), absent(c.ISR, r.copy.ISR))
+	}
 	r.view, r.copy = v, c
 
 	switch {
@@ -76,6 +80,16 @@ func (r *replica) observeLocked() bool {
 	}
 	r.leader.routeLocked()
 	return true
+}
+
+// absent counts the members that another ISR lacks.
+func absent(members, from []decide.Member) (n int) {
+	for _, m := range members {
+		if !slices.Contains(from, m) {
+			n++
+		}
+	}
+	return n
 }
 
 func (r *replica) resignLocked() {

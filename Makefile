@@ -45,7 +45,7 @@ SHIPPING = ./chaos/internal/shipping
 ETCD ?= $(or $(shell command -v etcd),$(CURDIR)/bin/etcd/bin/etcd)
 COMPAT_FILES = grep -rl --include='*_test.go' '^//go:build compat'
 
-.PHONY: build dist packages macos deploy-test install-test test drill drills soak simulate fuzz compat kafka-test crowd bench lint
+.PHONY: build dist packages macos deploy-test install-test test drill drills soak simulate fuzz compat kafka-test crowd metrics-cost bench lint
 
 build:
 	CGO_ENABLED=0 $(BUILD) -ldflags '$(LDFLAGS)' -o $(BIN)/holdfast ./cmd/holdfast
@@ -119,6 +119,11 @@ install-test:
 # Holds a broker under thousands of badly behaved connections, and fails if it passes 1 GB or stops serving.
 crowd:
 	@$(GO) test ./chaos/internal/crowd -v -timeout 30m -run '^$$' -bench . -benchtime 1x
+
+# Measures what a broker's metrics take from its throughput, and fails at 3%. It wants the machine to itself.
+metrics-cost:
+	@$(GO) test ./broker/internal/metrics -run '^$$' -bench Counting -benchmem
+	@$(GO) test ./broker -run '^$$' -bench MetricsCost -benchtime 1x
 
 # Measures Holdfast and its peers, or the parts that RUN matches, and rewrites the figures in docs/performance.md.
 # It wants the machine to itself.

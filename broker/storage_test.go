@@ -122,6 +122,9 @@ func TestACorruptLeaderIsRepairedWhenItIsRead(t *testing.T) {
 			g.wantConsumed()
 			g.awaitRightBytes()
 			g.wantLogged(repairing, 1)
+			if n := g.Scrape(g.leader.Name).Value(`holdfast_broker_errors_total{api="Fetch",error="KAFKA_STORAGE_ERROR"}`); n == 0 {
+				t.Error("the new session has forgotten the error that ended the last")
+			}
 		})
 	}
 }
@@ -224,13 +227,16 @@ func TestAFullDiskRefusesWritesAndRecovers(t *testing.T) {
 	}
 	s.wantLog(g.topic, threeValues)
 	g.wantLogged("the disk is full", 1)
+	g.Scrape(g.leader.Name).Want(map[string]float64{"holdfast_broker_disk_full": 1})
 	check(t, os.Remove(point))
 	s.wantWritten(produceRequest(g.topic, batchOf("fourth")), 3)
+	g.AwaitSample(g.leader.Name, "holdfast_broker_disk_full", 0)
 
 	check(t, os.WriteFile(point, nil, 0o600))
 	g.Stop(g.leader.Name)
 	g.Run(g.leader.Name)
 	g.AwaitLog("waiting for space")
+	g.Scrape(g.leader.Name).Want(map[string]float64{"holdfast_broker_disk_full": 1})
 	check(t, os.Remove(point))
 	served(t, g.Group, 0, g.topic).wantLog(g.topic, threeValues+" fourth")
 }

@@ -44,7 +44,9 @@ func run() int {
 	if err == nil {
 		return exitOK
 	}
-	fmt.Fprintf(os.Stderr, "%s%v\n", chaos.ErrorPrefix, err)
+	if !errors.As(err, new(loggedError)) {
+		fmt.Fprintf(os.Stderr, "%s%v\n", chaos.ErrorPrefix, err)
+	}
 	switch {
 	case !begun || errors.As(err, new(usageError)):
 		fmt.Fprintf(os.Stderr, "Run `%s --help` for usage.\n", cmd.CommandPath())

@@ -58,9 +58,11 @@ With --name it is that worker of the configuration, and logs to standard error.`
 		flags := cmd.Flags()
 		switch {
 		case flags.Changed("name") && (byFlags || slices.ContainsFunc([]string{"output", "every", "http", "insecure", "adopt"}, flags.Changed)):
-			return usagef("a worker with --name takes everything from the configuration; give no other flag but --config")
+			return usagef("a worker with --name takes everything from the configuration; give no other flag but --config, --cert, --log-format, --log-level and --pprof")
 		case flags.Changed("name"):
 			return named(cmd, args)
+		case flags.Changed("pprof") && !flags.Changed("http"):
+			return usagef("--pprof needs an address to serve on; add --http :PORT")
 		case w.every < minProgressEvery:
 			return usagef("--every must be at least %v", minProgressEvery)
 		}
@@ -76,15 +78,17 @@ With --name it is that worker of the configuration, and logs to standard error.`
 		if !paired(cmd) {
 			return usagef("name two Kafka clusters with --from and --to, or say which worker of the configuration this is with --name")
 		}
-		if err := mirrorInForeground(cmd, w, *address, *adopt); cmd.Context().Err() == nil {
-			return err
-		}
-		return nil
+		return asServer(cmd, "warn", func(logger *slog.Logger) error {
+			if err := mirrorInForeground(cmd, w, *address, *adopt, logger); cmd.Context().Err() == nil {
+				return err
+			}
+			return nil
+		})
 	}
 	return cmd
 }
 
-func mirrorInForeground(cmd *cobra.Command, w *watcher, address string, adopt bool) error {
+func mirrorInForeground(cmd *cobra.Command, w *watcher, address string, adopt bool, logger *slog.Logger) error {
 	topology, err := loadTopology(cmd)
 	if err != nil {
 		return err
@@ -92,7 +96,7 @@ func mirrorInForeground(cmd *cobra.Command, w *watcher, address string, adopt bo
 	host, _ := os.Hostname() // The name is only for messages.
 	cfg := mirror.CopyConfig{
 		Name: fmt.Sprint(cmp.Or(host, "mirror"), "-", os.Getpid()), FromOrigin: true, Watch: w.watch, Meter: new(mirror.CopyMeter),
-		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
+		Logger: logger,
 	}
 	if cfg.Source, cfg.Target, cfg.Scope, err = topology.Pair(); err != nil {
 		return err

@@ -21,6 +21,7 @@ import (
 	"github.com/holdfast/holdfast/internal/ledger"
 	"github.com/holdfast/holdfast/internal/scope"
 	"github.com/holdfast/holdfast/internal/serve"
+	"github.com/holdfast/holdfast/internal/testgroup"
 	"github.com/holdfast/holdfast/internal/testkafka"
 	"github.com/holdfast/holdfast/mirror"
 )
@@ -133,6 +134,9 @@ func TestMirrorByFlagsShowsProgressAndGoesOn(t *testing.T) {
 	if err := serve.Ask(t.Context(), nil, http, "/progress", nil, &served); err != nil || served.Copied != 5 {
 		t.Errorf("/progress has %+v, %v", served, err)
 	}
+	metrics := testgroup.ScrapeAt(t, nil, http)
+	metrics.Want(map[string]float64{"holdfast_mirror_copied_records_total": 5, "holdfast_mirror_behind_records": 0, "holdfast_mirror_connected": 1})
+	metrics.WantDocumented([]string{"Every server", "A pair's workers"}, "holdfast_server_info", "holdfast_certificate_expiry_timestamp_seconds")
 	if n := len(west.Read(kafka.End, copied)); n != 1205 {
 		t.Errorf("the target has %d records", n)
 	}
@@ -140,6 +144,9 @@ func TestMirrorByFlagsShowsProgressAndGoesOn(t *testing.T) {
 	west.Produce(testkafka.Numbered(copied, 0, 1)...)
 	east.Produce(testkafka.Numbered(orders, 1205, 1206)...)
 	second.shows(`"subject":"east.orders partition 1","cause":"foreign"`)
+	if testgroup.ScrapeAt(t, nil, http).Value("holdfast_mirror_faults") == 0 {
+		t.Error("the metrics have no fault")
+	}
 	for line := range strings.Lines(second.interrupt().stdout) {
 		if !json.Valid([]byte(line)) {
 			t.Errorf("not JSON: %s", line)

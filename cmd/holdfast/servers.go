@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"log/slog"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -72,13 +71,16 @@ func serverCommand(role, short string, serve server) *cobra.Command {
 			if name == "" {
 				return usagef("say which %s of the configuration this is with --name", role)
 			}
-			topology, err := loadServerTopology(cmd)
-			if err != nil {
-				return err
-			}
-			return serve(cmd.Context(), topology, name, slog.New(slog.NewTextHandler(os.Stderr, nil)))
+			return asServer(cmd, "info", func(logger *slog.Logger) error {
+				topology, err := loadServerTopology(cmd)
+				if err != nil {
+					return err
+				}
+				return serve(cmd.Context(), topology, name, logger)
+			})
 		},
 	}
 	cmd.Flags().StringVar(&name, "name", "", "this server's name in the configuration")
+	addServerFlags(cmd)
 	return cmd
 }

@@ -49,6 +49,9 @@ func TestBadUsageExitsWithTwo(t *testing.T) {
 		"verify --wait -1s":                       "negative",
 		"recover":                                 "--to",
 		"etcd reset":                              "--name",
+		"broker --name b --log-format xml":        "text or json",
+		"controller --name c --log-level loud":    "debug, info, warn or error",
+		"mirror --pprof":                          "--http",
 		"broker":                                  "--name",
 		"etcd --name e --config absent.yaml":      "absent.yaml",
 	} {

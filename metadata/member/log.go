@@ -19,7 +19,7 @@ const tooEarly = "failed to update storage version"
 // otherCluster ends what a member logs, many times a second, while a peer is of another cluster.
 const otherCluster = "cluster ID mismatch"
 
-// errorCore passes etcd's errors to slog, and drops the rest. It also drops those of a stop that
+// errorCore passes etcd's errors to slog, and the rest as debugging. It drops the errors of a stop that
 // was asked for, when etcd reports every listener that closes.
 type errorCore struct {
 	log      *slog.Logger
@@ -29,7 +29,10 @@ type errorCore struct {
 }
 
 func (c errorCore) Enabled(level zapcore.Level) bool {
-	return level > zapcore.ErrorLevel || level == zapcore.ErrorLevel && !c.stopping.Load()
+	if level < zapcore.ErrorLevel {
+		return level >= zapcore.InfoLevel && c.log.Enabled(context.Background(), slog.LevelDebug)
+	}
+	return level > zapcore.ErrorLevel || !c.stopping.Load()
 }
 
 func (c errorCore) With(fields []zapcore.Field) zapcore.Core {
@@ -46,6 +49,8 @@ func (c errorCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *za
 
 func (c errorCore) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 	switch {
+	case entry.Level < zapcore.ErrorLevel:
+		c.log.Debug("etcd: "+entry.Message, attributes(fields)...)
 	case slices.ContainsFunc(fields, abandoned):
 	case !strings.HasSuffix(entry.Message, otherCluster):
 		c.log.Error("etcd: "+entry.Message, attributes(fields)...)
@@ -70,7 +75,11 @@ func attributes(fields []zapcore.Field) []any {
 	}
 	var pairs []any
 	for _, key := range slices.Sorted(maps.Keys(encoder.Fields)) {
-		pairs = append(pairs, key, encoder.Fields[key])
+		name := key
+		if key == slog.TimeKey || key == slog.LevelKey || key == slog.MessageKey {
+			name = "etcd_" + key
+		}
+		pairs = append(pairs, name, encoder.Fields[key])
 	}
 	return pairs
 }

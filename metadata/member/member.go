@@ -41,7 +41,7 @@ const stopTimeout = 3 * time.Second
 type Config struct {
 	Topology *regions.Topology
 	Name     string
-	// Logger defaults to slog.Default. Of etcd's own messages it gets only the errors.
+	// Logger defaults to slog.Default. etcd's own messages, but for its errors, come at debug level.
 	Logger *slog.Logger
 
 	limits limits

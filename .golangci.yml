@@ -2,7 +2,7 @@ version: "2"
 
 run:
   relative-path-mode: gomod
-  build-tags: [compat, shipping]
+  build-tags: [compat, shipping, ui]
 
 linters:
   default: standard
@@ -68,9 +68,10 @@ linters:
             - github.com/holdfast/holdfast/metadata
             - github.com/holdfast/holdfast/mirror
             - github.com/holdfast/holdfast/regions
+            - github.com/holdfast/holdfast/runbooks
           deny:
             - pkg: github.com/holdfast/holdfast/
-              desc: failover may import only mirror, metadata, regions and internal
+              desc: failover may import only mirror, metadata, regions, runbooks and internal
         runbooks:
           list-mode: lax
           files: ["${base-path}/runbooks/**", "!$test"]

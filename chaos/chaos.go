@@ -55,6 +55,8 @@ type Local struct {
 	// Started counts the processes that Up had to start, out of Processes.
 	Started, Processes int
 	Status             failover.Status
+	// Pages has the address of each controller's on-call page.
+	Pages []string
 	// Clients is nil without security.
 	Clients *ClientFiles
 }
@@ -81,6 +83,7 @@ func Up(ctx context.Context, c UpConfig) (Local, error) {
 	local := Local{
 		Config:  filepath.Join(d.Dir, ConfigFile),
 		Started: len(d.Started), Processes: len(d.Processes), Status: d.StatusAtStart,
+		Pages: failover.PageAddresses(d.Operator()),
 	}
 	if d.Secure() {
 		local.Clients = new(d.ClientFiles())

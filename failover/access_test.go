@@ -54,17 +54,24 @@ var access = func() map[string]map[string]trust.Role {
 			"POST /internal/v1/transactions/abandon": trust.Member,
 		}),
 		"controller": with(etcdForUsers, map[string]trust.Role{
-			"GET /internal/v1/seen":     trust.Reader,
-			"GET /internal/v1/readings": trust.Reader,
-			"GET /v1/status":            trust.Reader,
-			"GET /v1/history":           trust.Reader,
-			"GET /v1/offsets/translate": trust.Reader,
-			"POST /v1/switchover":       trust.Operator,
-			"POST /v1/failover":         trust.Operator,
-			"POST /v1/pause":            trust.Operator,
-			"POST /v1/resume":           trust.Operator,
-			"POST /v1/salvage/discard":  trust.Operator,
-			"POST /v1/salvage/replayed": trust.Operator,
+			"GET /internal/v1/seen":            trust.Reader,
+			"GET /internal/v1/readings":        trust.Reader,
+			"GET /{$}":                         trust.Reader,
+			"GET /page/":                       trust.Reader,
+			"GET /internal/v1/page/overview":   trust.Reader,
+			"GET /internal/v1/page/runbook":    trust.Reader,
+			"GET /internal/v1/page/topics":     trust.Reader,
+			"GET /internal/v1/page/groups":     trust.Reader,
+			"GET /internal/v1/page/partitions": trust.Reader,
+			"GET /v1/status":                   trust.Reader,
+			"GET /v1/history":                  trust.Reader,
+			"GET /v1/offsets/translate":        trust.Reader,
+			"POST /v1/switchover":              trust.Operator,
+			"POST /v1/failover":                trust.Operator,
+			"POST /v1/pause":                   trust.Operator,
+			"POST /v1/resume":                  trust.Operator,
+			"POST /v1/salvage/discard":         trust.Operator,
+			"POST /v1/salvage/replayed":        trust.Operator,
 		}),
 		"mirror": with(map[string]trust.Role{"GET /internal/v1/salvaging": trust.Member}),
 		"etcd":   with(map[string]trust.Role{"GET /etcd/v1/report": trust.Member}),
@@ -146,7 +153,7 @@ func (s shift) visitRoutes(visitors []visitor) {
 			}
 		}
 		for pattern, least := range access[server.Role] {
-			method, path, has := strings.Cut(pattern, " ")
+			method, path, has := strings.Cut(strings.TrimSuffix(pattern, "{$}"), " ")
 			if !has {
 				method, path = http.MethodGet, pattern
 			}

@@ -59,12 +59,15 @@ func runEra(ctx context.Context, cfg Config, store *metadata.Store) error {
 		}
 		defer watch.pair.disconnect()
 	}
+	latest := newLatest(ctx, &Client{topology: cfg.Topology, store: store, running: true}, watch.pair)
+	board := newBoard(ctx, &watch, latest)
 	memory := recall.New(cfg.Topology, self.Region, store)
 	return serve.Together(ctx,
 		store.Run,
+		board.run,
 		memory.Run,
 		func(ctx context.Context) error {
-			return serve.HTTP(ctx, admin, cfg.Topology.Identity(), routes(ctx, cfg.Topology, cfg.Name, store, memory, watch.pair))
+			return serve.HTTP(ctx, admin, cfg.Topology.Identity(), routes(ctx, cfg.Topology, cfg.Name, store, memory, watch.pair, latest).With(board.routes()))
 		},
 		func(ctx context.Context) error {
 			if err := promote.Found(ctx, cfg.Topology, store, cfg.Logger); err != nil {

@@ -38,6 +38,8 @@ type pairWatch struct {
 	store  *metadata.Store
 	pair   *Pair
 	latest atomic.Pointer[announce.Pair]
+	// surveyed is for the page.
+	surveyed atomic.Pointer[pairSurvey]
 
 	// silent is the active cluster that has not answered since a time.
 	silent decide.Absence
@@ -52,6 +54,7 @@ func (w *pairWatch) run(ctx context.Context, detector *detect.Detector) {
 	tending.Go(func() { w.tend(ctx) })
 	for pause := time.Duration(0); kafka.Pause(ctx, pause); {
 		status, flows, err := w.pair.survey(ctx)
+		w.surveyed.Store(&pairSurvey{status, flows})
 		if pause = watchEvery; err != nil {
 			w.silent = decide.Absence{}
 			detector.Miss(w.silent)

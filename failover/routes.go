@@ -25,13 +25,12 @@ const (
 
 // routes are a controller's. ctx lasts as long as the controller. pair is nil unless
 // the group is one.
-func routes(ctx context.Context, t *regions.Topology, name string, store *metadata.Store, memory *recall.Memory, pair *Pair) serve.Routes {
+func routes(ctx context.Context, t *regions.Topology, name string, store *metadata.Store, memory *recall.Memory, pair *Pair, latest *latest) serve.Routes {
 	client := &Client{topology: t, store: store, running: true}
 	translation := translationRoute(client.serveTranslation)
 	if pair != nil {
 		translation = pairTranslationRoute(pair.connect)
 	}
-	latest := newLatest(ctx, client, pair)
 	all := store.Routes().With(serve.Routes{
 		serve.ReadyPath: serve.Ready(store.Ready),
 

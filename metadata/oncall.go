@@ -33,10 +33,10 @@ const (
 func OnCall[Q any](t *regions.Topology, do func(ctx context.Context, who string, q Q) (any, error)) serve.Route {
 	return serve.For(trust.Operator, serve.AtMost(maxRequests, http.StatusTooManyRequests, serve.JSON(func(r *http.Request) (any, error) {
 		who := serve.Peer(r).Name
+		if err := CheckHost(t, r); err != nil {
+			return nil, err
+		}
 		if t.Security == nil {
-			if !ownHost(t, r.Host) {
-				return nil, serve.Refuse(http.StatusForbidden, "%.100q is not this server's name; call it by its address in the configuration", r.Host)
-			}
 			from, _, _ := net.SplitHostPort(r.RemoteAddr) // It is a socket's.
 			who = "anonymous@" + from
 		}
@@ -60,7 +60,14 @@ func OnCall[Q any](t *regions.Topology, do func(ctx context.Context, who string,
 	})))
 }
 
-// ownHost keeps out a web page whose own name has been pointed at this server.
+// CheckHost keeps out a web page whose own name has been pointed at this server. With security, TLS does that.
+func CheckHost(t *regions.Topology, r *http.Request) error {
+	if t.Security == nil && !ownHost(t, r.Host) {
+		return serve.Refuse(http.StatusForbidden, "%.100q is not this server's name; call it by its address in the configuration", r.Host)
+	}
+	return nil
+}
+
 func ownHost(t *regions.Topology, authority string) bool {
 	hostOf := func(address string) string {
 		if host, _, err := net.SplitHostPort(address); err == nil {

@@ -66,7 +66,8 @@ func up(ctx context.Context, config chaos.UpConfig) error {
 	} else {
 		fmt.Printf("Started %d of %d processes.\n", local.Started, local.Processes)
 	}
-	fmt.Printf("%s\n\nbootstrap  %s\nconfig     %s\n\n", headline(local.Status), local.Status.Bootstrap, local.Config)
+	fmt.Printf("%s\n\nbootstrap  %s\nconfig     %s\npage       %s\n\n",
+		headline(local.Status), local.Status.Bootstrap, local.Config, strings.Join(local.Pages, "  "))
 	if local.Clients != nil {
 		printClientUse(*local.Clients, local.Status.Bootstrap)
 	}
@@ -99,6 +100,8 @@ func printClientUse(files chaos.ClientFiles, bootstrap string) {
 Kafka's tools can go as the operator too:
 
   kafka-acls.sh --bootstrap-server %[4]s --command-config %[6]s --list
+
+To open the page, a browser needs a reader's or an operator's certificate: see docs/page.md.
 
 `, chaos.User, files.Password, shellWord(files.Librdkafka), broker, shellWord(files.Java), shellWord(files.Admin))
 }

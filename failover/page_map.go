@@ -1,0 +1,125 @@
+package failover
+
+import (
+	"slices"
+
+	"github.com/holdfast/holdfast/failover/internal/page"
+	"github.com/holdfast/holdfast/regions"
+)
+
+func mapOf(t *regions.Topology, s Status) []page.Region {
+	all := sites(t, s.Nodes, s.Etcd, s.Controller)
+	for i := range all {
+		box := &all[i]
+		if at := slices.IndexFunc(s.Regions, func(r RegionStatus) bool { return r.Name == box.Name }); at >= 0 && box.Cluster {
+			box.Role, box.Notes = s.Regions[at].Role, regionNotes(s.Regions[at])
+		} else if s.LastSeen != nil && s.LastSeen.Active == box.Name {
+			box.Role = "last seen active"
+		}
+	}
+	return all
+}
+
+// sites has every region with its servers, and no role for those that hold records.
+func sites(t *regions.Topology, nodes []NodeStatus, etcd []EtcdStatus, elected string) []page.Region {
+	var all []page.Region
+	for _, r := range t.Regions {
+		box := page.Region{Name: r.Name, Cluster: len(r.Brokers) > 0 || r.Kind == regions.Kafka}
+		if !box.Cluster {
+			box.Role = "witness"
+		}
+		for _, n := range nodes {
+			if n.Region == r.Name {
+				box.Nodes = append(box.Nodes, page.Node{Name: n.Name, Role: n.Role, Zone: n.Zone, State: nodeRemark(n, elected)})
+			}
+		}
+		for _, m := range etcd {
+			if r.Etcd != nil && r.Etcd.Name == m.Name {
+				box.Nodes = append(box.Nodes, memberNode(m, r.Etcd.Zone))
+			}
+		}
+		all = append(all, box)
+	}
+	if len(t.ExternalEtcd) > 0 {
+		box := page.Region{Name: "etcd", Role: "external"}
+		for _, m := range etcd {
+			box.Nodes = append(box.Nodes, memberNode(m, ""))
+		}
+		all = append(all, box)
+	}
+	return all
+}
+
+func nodeRemark(n NodeStatus, elected string) page.Remark {
+	switch r := n.Replicas; {
+	case !n.Up:
+		return say(page.Bad, "down")
+	case n.Name == elected:
+		return say(page.Good, "elected")
+	case r == nil:
+		return say(page.Good, "up")
+	case r.InISR < r.All:
+		return say(page.Warning, "in %d/%d ISRs", r.InISR, r.All)
+	default:
+		return say(page.Good, "leads %d", r.Leading)
+	}
+}
+
+func memberNode(m EtcdStatus, zone string) page.Node {
+	n := page.Node{Name: m.Name, Role: "etcd", Zone: zone, State: say(page.Good, "up")}
+	if !m.Healthy {
+		n.State = say(page.Bad, "unhealthy")
+	} else if m.Leader {
+		n.State.Text = "leader"
+	}
+	return n
+}
+
+func regionNotes(r RegionStatus) []page.Remark {
+	return append([]page.Remark{say(page.Plain, "%s", howMany(r.Partitions, "partition"))}, troubles(r)...)
+}
+
+// troubles has the gravest first.
+func troubles(r RegionStatus) (all []page.Remark) {
+	if r.Leaderless > 0 {
+		all = append(all, say(page.Bad, "%d leaderless", r.Leaderless))
+	}
+	if r.OutOfSync > 0 {
+		all = append(all, say(page.Warning, "%d out of sync", r.OutOfSync))
+	}
+	if r.UnderReplicated > r.Leaderless {
+		all = append(all, say(page.Warning, "%d under-replicated", r.UnderReplicated))
+	}
+	return all
+}
+
+func linksOf(s Status) (links []page.Link) {
+	var partitions, unlinked, unmeasured, holding int
+	var behind int64
+	for _, lag := range s.Mirror {
+		partitions, unlinked, unmeasured, holding = partitions+lag.Partitions, unlinked+lag.Unlinked, unmeasured+lag.Unmeasured, holding+lag.Holding
+		if lag.Records != nil {
+			behind += *lag.Records
+		}
+	}
+	for _, r := range s.Regions {
+		if r.Role != "standby" {
+			continue
+		}
+		state := say(page.Good, "in sync")
+		switch {
+		case unlinked > 0 && unlinked == partitions:
+			state = say(page.Bad, "not linked")
+		case unlinked > 0:
+			state = say(page.Warning, "%d of %d not linked", unlinked, partitions)
+		case unmeasured > 0 || partitions == 0:
+			state = say(page.Warning, "not measured")
+		case r.OutOfSync > 0 || holding > 0:
+			state = say(page.Warning, "catching up, %s behind", records(behind))
+		case s.Failover.Verdict == VerdictAsync:
+			state = say(page.Good, "%s behind", records(behind))
+		}
+		links = append(links, page.Link{From: s.Active, To: r.Name, State: state})
+	}
+	return links
+}

@@ -1,0 +1,41 @@
+package failover
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/regions"
+)
+
+func TestTheHeadlineIsGreenOnlyIfNothingNeedsDoing(t *testing.T) {
+	now := time.Now()
+	history := []Entry{{Term: 2, At: now, Action: decide.ActionAutomatic, Stranding: &decide.Stranding{}}}
+	unprotected := func(s *Status, verdict Verdict) {
+		s.Protected, s.Failover.Verdict, s.Problems = false, verdict, []string{"west cannot take over"}
+	}
+	for want, change := range map[string]func(*Status){
+		"good Protected: west can take over with no loss":         func(*Status) {},
+		"good Protected: west can take over with no loss of":      func(s *Status) { s.Unmirrored = &Unmirrored{Topics: 1} },
+		"good Protected: west can take over, but async":           func(s *Status) { s.Failover.Verdict = VerdictAsync },
+		"good Serving: east is the only region":                   func(s *Status) { s.Protected, s.Failover.Target = false, "" },
+		"warning Protected: west can take over with no loss":      func(s *Status) { s.Problems = []string{"a broker is down"} },
+		"warning Protected: west can take over":                   func(s *Status) { s.Pause = &PauseStatus{} },
+		"warning Protected":                                       func(s *Status) { s.Salvage = &PendingSalvage{Ranges: 1} },
+		"warning Moving: a switchover to west":                    func(s *Status) { s.Operation = &OperationStatus{Action: decide.ActionSwitchover, To: "west"} },
+		"warning Not protected: east is serving, but west is":     func(s *Status) { unprotected(s, VerdictOutOfSync) },
+		"warning Failed over: east is serving":                    func(s *Status) { unprotected(s, VerdictImpossible); s.Term = 2 },
+		"warning Not protected: east is serving, but west cannot": func(s *Status) { unprotected(s, VerdictImpossible); s.Term, s.At = 2, now.Add(newsLife) },
+		"bad Not serving":                                         func(s *Status) { s.Serving, s.Problems = false, []string{"no leader"} },
+		"bad Acks stopped":                                        func(s *Status) { unprotected(s, VerdictImpossible); s.AcksStopped = new(true) },
+		"bad Unknown":                                             func(s *Status) { *s = Status{Problems: []string{"no quorum"}} },
+	} {
+		s := Status{At: now, Active: "east", Term: 1, Serving: true, Protected: true, Failover: Readiness{Target: "west", Verdict: VerdictSafe}}
+		change(&s)
+		o := overview(&regions.Topology{}, s, history)
+		if got := string(o.Headline.Tone) + " " + o.Headline.Text; !strings.HasPrefix(got, want) || (o.Next == nil) != strings.HasPrefix(want, "good") {
+			t.Errorf("got %q with advice %v; want %q", got, o.Next, want)
+		}
+	}
+}

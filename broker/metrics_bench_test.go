@@ -67,7 +67,7 @@ func BenchmarkMetricsCost(b *testing.B) {
 			b.ReportMetric(100*cost, "%-cost")
 			b.ReportMetric(100*margin, "±%")
 			if cost >= maxCost {
-				b.Errorf("metrics cost %.1f%% ± %.1f of throughput", 100*cost, 100*margin)
+				b.Errorf("metrics cost %.1f%% ± %.1f of throughput, at %.0f requests/s", 100*cost, 100*margin, rate)
 			}
 		})
 	}

@@ -92,7 +92,7 @@ func (s *Server) handleProduce(ctx context.Context, c *call, req *kmsg.ProduceRe
 	}
 	if req.Acks == 0 {
 		for _, a := range waiting {
-			s.cfg.Metrics.Produced(int(a.header.Records), a.header.Size)
+			c.conn.tally.Produced(a.header.Records, a.header.Size)
 		}
 		return nil
 	}
@@ -101,8 +101,8 @@ func (s *Server) handleProduce(ctx context.Context, c *call, req *kmsg.ProduceRe
 		for _, a := range waiting {
 			c.conn.timer.Reset(time.Until(deadline))
 			if a.await(ctx, c.conn.timer.C); a.answer.ErrorCode == 0 {
-				s.cfg.Metrics.Produced(int(a.header.Records), a.header.Size)
-				s.cfg.Metrics.Acked(c.arrived)
+				c.conn.tally.Produced(a.header.Records, a.header.Size)
+				c.conn.acks++
 			}
 		}
 		return resp

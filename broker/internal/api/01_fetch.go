@@ -14,7 +14,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/broker/internal/log"
-	"github.com/holdfast/holdfast/broker/internal/metrics"
 	"github.com/holdfast/holdfast/broker/internal/replica"
 	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/stream"
@@ -37,7 +36,9 @@ type fetchResponse struct {
 	kmsg.FetchResponse
 	// records has an element for each partition, in order: nil or an open *log.Range.
 	records []wire.Records
-	reader  metrics.Reader
+	// call and sources are what it was made of.
+	call    *call
+	sources []source
 }
 
 func (r *fetchResponse) close() {
@@ -57,24 +58,6 @@ func (r *fetchResponse) add(src *source) {
 	t.Partitions, r.records = append(t.Partitions, src.answer), append(r.records, nil)
 	if src.records != nil {
 		r.records[len(r.records)-1] = src.records
-	}
-}
-
-// countFetched comes as the answer is sent, when no quota can take its records out any more.
-func (s *Server) countFetched(r *fetchResponse) {
-	if metrics.Off.Load() {
-		return
-	}
-	view, records := s.cfg.Metadata.View(), r.records
-	for _, t := range r.Topics {
-		topic := view.Topic(t.Topic)
-		for i := range t.Partitions {
-			// Only a range without records can lie in a gap.
-			if sent, ok := records[i].(*log.Range); ok && topic != nil && !sent.Hollow() {
-				s.cfg.Metrics.Fetched(r.reader, stream.Partition{Topic: topic.ID, Index: t.Partitions[i].Partition}, sent.Base(), sent.End(), sent.Len())
-			}
-		}
-		records = records[len(t.Partitions):]
 	}
 }
 
@@ -110,7 +93,7 @@ func (s *Server) handleFetch(ctx context.Context, c *call, req *kmsg.FetchReques
 			s.withholdRevoked(c, sources)
 		}
 
-		resp := &fetchResponse{reader: metrics.Reader{Principal: c.principal, Host: c.conn.host, ClientID: c.clientID}}
+		resp := &fetchResponse{call: c, sources: sources}
 		resp.SessionID = turn.id
 		for i := range sources {
 			if src := &sources[i]; !turn.incremental || src.hasNews() {

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/holdfast/holdfast/broker/internal/metrics"
 	"github.com/holdfast/holdfast/internal/wire"
 )
 
@@ -39,6 +40,7 @@ type conn struct {
 	place    place
 	login    login
 	throttle throttle
+	tally    *metrics.Tally
 
 	// ctx ends when the reader does, or sooner if the connection is closed. It ends every wait.
 	ctx    context.Context
@@ -69,6 +71,9 @@ type conn struct {
 	refusalDue bool
 	timer      *time.Timer
 	renewed    time.Time
+	// acks counts the batches that the answer at hand acknowledges.
+	acks   int
+	reader reader
 }
 
 // pending is a request that has been handled, but not answered.
@@ -82,6 +87,7 @@ type pending struct {
 
 func newConn(ctx context.Context, s *Server, socket net.Conn) *conn {
 	c := &conn{server: s, socket: socket, raw: socket, room: semaphore.NewWeighted(maxPipelinedBytes), born: time.Now()}
+	c.tally = s.cfg.Metrics.Tally()
 	limitUnsent(socket)
 	c.holding.answered = make(chan struct{}, 1)
 	c.regionMissing = s.regionMissing()
@@ -209,7 +215,6 @@ func (c *conn) handle(frame *wire.Frame, arrived time.Time) (_ reply, held int) 
 	if i < 0 {
 		if frame.Key == kmsg.ApiVersions.Int16() {
 			frame.Version = 0 // The one version of the answer that every client can read.
-			s.cfg.Metrics.Requested(frame.Key)
 			c.hold(requestBytes)
 			return s.refuseAPIVersions(), requestBytes
 		}
@@ -217,7 +222,6 @@ func (c *conn) handle(frame *wire.Frame, arrived time.Time) (_ reply, held int) 
 			wire.ErrProtocol, frame.Version, kmsg.NameForKey(frame.Key), frame.Key))
 		return nil, held
 	}
-	s.cfg.Metrics.Requested(frame.Key)
 	if err := c.login.admit(frame.Key); err != nil {
 		c.hangUp(err)
 		return nil, held
@@ -227,7 +231,11 @@ func (c *conn) handle(frame *wire.Frame, arrived time.Time) (_ reply, held int) 
 		c.hangUp(err)
 		return nil, held
 	}
-	return s.metered(c.ctx, s.routes[i], &call{conn: c, frame: frame, clientID: clientID, arrived: arrived, caller: c.login.caller}, req, frame.Size), held
+	answer := s.metered(c.ctx, s.routes[i], &call{conn: c, frame: frame, clientID: clientID, arrived: arrived, caller: c.login.caller}, req, frame.Size)
+	if answer == nil {
+		c.tally.Unanswered(frame.Key)
+	}
+	return answer, held
 }
 
 // write runs every reply, even after a failure, so that each can free what it holds.
@@ -258,7 +266,8 @@ func (c *conn) send(h wire.Header, resp kmsg.Response, arrived time.Time) error 
 	case *fetchResponse:
 		defer resp.close()
 		answer = wire.EncodeFetch(h.CorrelationID, &resp.FetchResponse, resp.records)
-		c.server.countFetched(resp)
+		c.countFetched(resp)
+		resp.sources = nil // They would be held for as long as the client takes to read.
 		counted = &resp.FetchResponse
 	case *bareAnswer:
 		answer = wire.EncodeToken(resp.token)
@@ -270,8 +279,9 @@ func (c *conn) send(h wire.Header, resp kmsg.Response, arrived time.Time) error 
 	c.endTurn()
 	now := time.Now()
 	if counted != nil {
-		c.server.cfg.Metrics.Answered(counted, now.Sub(arrived))
+		c.tally.Answered(counted, now.Sub(arrived), c.acks)
 	}
+	c.acks = 0
 	c.blocking.Store(int64(now.Sub(c.born)))
 	if now.Sub(c.renewed) > time.Second {
 		c.renewed = now

@@ -29,6 +29,7 @@ type readable interface {
 // source is one partition of a fetch.
 type source struct {
 	wanted
+	id        stream.Partition
 	committed bool
 	// Either replica or err is set.
 	replica   readable
@@ -46,6 +47,9 @@ type source struct {
 func (s *Server) sourceOf(view *metadata.View, w wanted, req *kmsg.FetchRequest) source {
 	src := source{wanted: w, committed: req.IsolationLevel == readCommitted, nearer: stream.NoBroker}
 	topic := view.Topic(w.topic)
+	if topic != nil {
+		src.id = stream.Partition{Topic: topic.ID, Index: w.index}
+	}
 	leader, err := s.leader(topic, w.index, w.epoch)
 	switch {
 	case err == nil:

@@ -9,24 +9,21 @@ import (
 	"github.com/holdfast/holdfast/internal/stream"
 )
 
-var reader = Reader{"User:billing", "10.0.0.1", "consumer-billing-1"}
+var reader = ReaderOf("User:billing", "10.0.0.1", "consumer-billing-1")
 
 // healthyRequests does all the counting of one Produce and of one Fetch.
 func healthyRequests() (produce, fetch func()) {
-	m, arrived := New(), time.Now()
+	m := New().Tally()
 	produced := &kmsg.ProduceResponse{Topics: []kmsg.ProduceResponseTopic{{Partitions: make([]kmsg.ProduceResponseTopicPartition, 1)}}}
 	fetched := &kmsg.FetchResponse{Topics: []kmsg.FetchResponseTopic{{Partitions: make([]kmsg.FetchResponseTopicPartition, 1)}}}
 	produce = func() {
-		m.Requested(produced.Key())
-		m.Shown(time.Since(arrived), time.Since(arrived))
+		m.Shown(time.Millisecond, time.Millisecond)
 		m.Produced(1, 100)
-		m.Acked(arrived)
-		m.Answered(produced, time.Millisecond)
+		m.Answered(produced, time.Millisecond, 1)
 	}
 	fetch = func() {
-		m.Requested(fetched.Key())
 		m.Fetched(reader, stream.Partition{}, 0, 1, 100)
-		m.Answered(fetched, time.Millisecond)
+		m.Answered(fetched, time.Millisecond, 0)
 	}
 	return produce, fetch
 }
@@ -35,6 +32,22 @@ func TestHealthyRequestsAllocateNothing(t *testing.T) {
 	produce, fetch := healthyRequests()
 	if n := testing.AllocsPerRun(100, func() { produce(); fetch() }); n != 0 {
 		t.Errorf("%v allocations", n)
+	}
+}
+
+func TestABoundBelongsToItsBucket(t *testing.T) {
+	m := New()
+	for _, took := range []time.Duration{0, ms, ms + 1, time.Hour} {
+		m.Tally().Answered(new(kmsg.ProduceResponse), took, 2)
+	}
+	want := map[float64]uint64{0.0005: 2, 0.001: 4, 0.0025: 6, 10: 6, 30: 8}
+	for _, b := range m.Traffic().Acks {
+		if want[b.Seconds] == b.Count {
+			delete(want, b.Seconds)
+		}
+	}
+	if sum := m.totals().ack.micros; len(want) > 0 || sum != uint64(2*(time.Hour+2*ms)/us) {
+		t.Errorf("the sum is %d µs, and these buckets are wrong: %v", sum, want)
 	}
 }
 
@@ -50,8 +63,7 @@ func BenchmarkCounting(b *testing.B) {
 }
 
 func TestOnlyWhatAReaderWasSentBeforeIsReread(t *testing.T) {
-	s, other := newSent(), reader
-	other.ClientID = "consumer-audit-1"
+	s, other := newSent(), ReaderOf("User:billing", "10.0.0.1", "consumer-audit-1")
 	for i, step := range []struct {
 		Reader
 		index           int32
@@ -67,7 +79,7 @@ func TestOnlyWhatAReaderWasSentBeforeIsReread(t *testing.T) {
 		{reader, 1, 100, 110, 0},
 		{other, 0, 100, 110, 0},
 	} {
-		if got := s.add(reading{step.Reader, stream.Partition{Index: step.index}}, step.from, step.to); got != step.again {
+		if got := s.add(step.Reader, stream.Partition{Index: step.index}, step.from, step.to); got != step.again {
 			t.Errorf("step %d: %d were sent again, want %d", i, got, step.again)
 		}
 	}

@@ -37,13 +37,14 @@ func (l *Leader) Produce(ctx context.Context, deadline time.Time, h batch.Header
 			return log.Span{}, ErrNoRoom
 		}
 	}
-	if l.state.Closing() || l.state.Pausing(r.m.now()) {
+	now := r.m.now()
+	if l.state.Closing() || l.state.Pausing(now) {
 		return log.Span{}, kerr.NotLeaderForPartition
 	}
 	before := l.state.End()
 	span, err := l.admitLocked(h, b, verified)
 	if err == nil && span.End > before {
-		l.timing.add(span.End, r.m)
+		l.timing.add(span.End, now)
 	} else if err == nil {
 		r.m.cfg.Metrics.Retried()
 	}

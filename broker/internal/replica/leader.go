@@ -54,6 +54,7 @@ func newLeader(r *replica) *Leader {
 		epoch:  r.copy.Epoch(r.view.Term()),
 		active: r.copy.Region == r.view.Active(),
 		done:   make(chan struct{}),
+		timing: timing{tally: r.m.cfg.Metrics.Tally()},
 		marks:  stream.Marks{Start: r.log.Start()},
 		state:  decide.NewLeader(r.view.View, r.copy, r.describeLog(), policy, r.m.now()),
 	}

@@ -12,12 +12,13 @@ const (
 	// maxTimed is how many of a partition's waiting batches are timed. Those behind them are not.
 	maxTimed = 1024
 	// keptTimed is the most that a partition keeps room for while none waits.
-	keptTimed = 64
+	keptTimed = 256
 )
 
 // timing splits the wait of producers' batches at the local commit. A connection awaits its batches one
 // after another, so only the leader sees when each passes.
 type timing struct {
+	tally   *metrics.Tally
 	batches []timed
 	// committed counts the first batches, which wait only for the standby.
 	committed int
@@ -28,9 +29,9 @@ type timed struct {
 	appended, committed decide.Tick
 }
 
-func (t *timing) add(end stream.Offset, m *Manager) {
+func (t *timing) add(end stream.Offset, now decide.Tick) {
 	if len(t.batches) < maxTimed && !metrics.Off.Load() {
-		t.batches = append(t.batches, timed{end: end, appended: m.now()})
+		t.batches = append(t.batches, timed{end: end, appended: now})
 	}
 }
 
@@ -46,7 +47,7 @@ func (t *timing) advance(committed, visible stream.Offset, m *Manager) {
 	}
 	for ; shown < t.committed && t.batches[shown].end <= visible; shown++ {
 		b := t.batches[shown]
-		m.cfg.Metrics.Shown(b.committed-b.appended, now-b.committed)
+		t.tally.Shown(b.committed-b.appended, now-b.committed)
 	}
 	t.batches, t.committed = slices.Delete(t.batches, 0, shown), t.committed-shown
 	if len(t.batches) == 0 && cap(t.batches) > keptTimed {

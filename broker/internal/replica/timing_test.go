@@ -14,10 +14,10 @@ import (
 func TestEachWaitIsSplitAtTheLocalCommit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m, registry := New(Config{Metrics: metrics.New()}), prometheus.NewRegistry()
-		registry.MustRegister(m.cfg.Metrics.Collectors()...)
-		var waits timing
-		waits.add(1, m)
-		waits.add(2, m)
+		registry.MustRegister(m.cfg.Metrics)
+		waits := timing{tally: m.cfg.Metrics.Tally()}
+		waits.add(1, 0)
+		waits.add(2, 0)
 		for _, marks := range [][2]stream.Offset{{0, 0}, {1, 0}, {2, 0}, {2, 1}, {2, 1}, {2, 1}, {2, 2}} {
 			time.Sleep(time.Second)
 			waits.advance(marks[0], marks[1], m)
@@ -34,7 +34,7 @@ func TestEachWaitIsSplitAtTheLocalCommit(t *testing.T) {
 		}
 
 		for end := range stream.Offset(2 * maxTimed) {
-			waits.add(3+end, m)
+			waits.add(3+end, m.now())
 		}
 		if len(waits.batches) != maxTimed {
 			t.Errorf("%d batches are timed", len(waits.batches))

@@ -43,7 +43,7 @@ func expose(v decide.View, standby string, found *findings) *Exposure {
 	var oldest, stalest time.Duration
 	active, bounded := v.Reign().Active, true
 	for c := range v.Copies(standby) {
-		if c.Topic.Protection == decide.None || !decide.Strands(v, c, c.Topic.Protection, decide.LossOutOfSync) {
+		if !c.Topic.Guarded() || !decide.Strands(v, c, c.Topic.Protection, decide.LossOutOfSync) {
 			continue
 		}
 		e.Partitions++

@@ -9,8 +9,10 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/holdfast/holdfast/failover/internal/announce"
+	"github.com/holdfast/holdfast/failover/internal/canary"
 	"github.com/holdfast/holdfast/failover/internal/detect"
 	"github.com/holdfast/holdfast/failover/internal/promote"
 	"github.com/holdfast/holdfast/failover/internal/recall"
@@ -62,18 +64,25 @@ func runEra(ctx context.Context, cfg Config, store *metadata.Store) error {
 	latest := newLatest(ctx, &Client{topology: cfg.Topology, store: store, running: true}, watch.pair)
 	board := newBoard(ctx, &watch, latest)
 	memory := recall.New(cfg.Topology, self.Region, store)
+	measured := &metrics{
+		topology: cfg.Topology, name: cfg.Name, store: store, latest: latest, canary: canary.New(cfg.Topology, store, cfg.Logger),
+		pair: watch.latest.Load, promotions: promotionCounts{since: time.Now()},
+	}
 	return serve.Together(ctx,
 		store.Run,
 		board.run,
 		memory.Run,
+		measured.canary.Run,
 		func(ctx context.Context) error {
-			return serve.HTTP(ctx, admin, cfg.Topology.Identity(), routes(ctx, cfg.Topology, cfg.Name, store, memory, watch.pair, latest).With(board.routes()))
+			all := routes(ctx, cfg.Topology, cfg.Name, store, memory, watch.pair, latest).With(board.routes()).With(measured.routes())
+			return serve.HTTP(ctx, admin, cfg.Topology.Identity(), all)
 		},
 		func(ctx context.Context) error {
 			if err := promote.Found(ctx, cfg.Topology, store, cfg.Logger); err != nil {
 				return err
 			}
 			detector := detect.New(cfg.Topology, cfg.Name, store)
+			measured.detector.Store(detector)
 			var detecting sync.WaitGroup
 			defer detecting.Wait()
 			detecting.Go(func() { detector.Run(ctx, links, cfg.Logger) })

@@ -88,6 +88,13 @@ func (s *shared[T]) get(ctx context.Context) *T {
 	return s.value
 }
 
+// age is that of the last answer.
+func (s *shared[T]) age() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return time.Since(s.found)
+}
+
 // refresh returns nil if the answer is fresh.
 func (s *shared[T]) refresh() <-chan struct{} {
 	s.mu.Lock()

@@ -85,7 +85,7 @@ func lagOf(v decide.View, protection decide.Protection, leaders accounts, block 
 	var records, bytes int64
 	var oldest time.Duration
 	for c := range v.Copies(v.Reign().Active) {
-		if c.Topic.Protection != protection {
+		if c.Topic.Protection != protection || !c.Topic.Guarded() {
 			continue
 		}
 		lag.Partitions++

@@ -29,7 +29,7 @@ func pendingSalvage(v decide.View) *PendingSalvage {
 	}
 	for c := range v.Copies(reign.Active) {
 		was := c.ProtectionAsOf(reign.Term)
-		if was != decide.None && decide.Strands(v, c, was, reign.Loss) && v.Rejoining(v.Copy(reign.Former, c.Topic, c.ID.Index)) {
+		if was != decide.None && c.Topic.Guarded() && decide.Strands(v, c, was, reign.Loss) && v.Rejoining(v.Copy(reign.Former, c.Topic, c.ID.Index)) {
 			p.Awaits = reign.Former
 			break
 		}

@@ -1,17 +1,23 @@
 package metadata
 
-// The internal topics. Only brokers write to them, and they are mirrored like any other.
+import "github.com/holdfast/holdfast/internal/decide"
+
+// The internal topics. Only servers write to them, and they are mirrored like any other.
 const (
 	// OffsetsTopic holds consumer groups' offsets and state.
 	OffsetsTopic = "__consumer_offsets"
 	// TransactionsTopic holds the state of transactional ids.
 	TransactionsTopic = "__transaction_state"
+	// CanaryTopic holds the records of the controllers' probes.
+	CanaryTopic = decide.CanaryTopic
 )
 
 // IsInternal reports whether a topic is one of those.
-func IsInternal(topic string) bool { return topic == OffsetsTopic || topic == TransactionsTopic }
+func IsInternal(topic string) bool {
+	return topic == OffsetsTopic || topic == TransactionsTopic || topic == CanaryTopic
+}
 
-// MissingInternal describes an internal topic that the controller has yet to create, if there is one.
+// MissingInternal describes a topic of the brokers that the controller has yet to create, if there is one.
 func (v *View) MissingInternal() (TopicSpec, bool) {
 	for _, name := range []string{TransactionsTopic, OffsetsTopic} {
 		if v.Topic(name) == nil {

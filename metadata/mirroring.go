@@ -42,7 +42,7 @@ func mirroringOf(topic string, configs map[string]string) (decide.Mirroring, err
 	}
 	m.MaxStranded = number(MaxStrandedConfig, defaultMaxStranded, 1, highestMaxStranded)
 	m.MaxLag = time.Duration(max(number(MaxLagConfig, -1, 1, highestMaxLag.Milliseconds()), 0)) * time.Millisecond
-	if !IsInternal(topic) {
+	if !IsInternal(topic) || topic == CanaryTopic { // The canary queues where users do.
 		m.Priority = int(number(PriorityConfig, 1, 0, 2))
 	}
 	if text, set := configs[ProtectionConfig]; set {

@@ -204,7 +204,7 @@ func (v *Verifier) begin(view *metadata.View, o VerifyOptions) ([]*pair, error) 
 	var pairs []*pair
 	known := make(map[stream.Partition]*agreement)
 	for c := range view.Copies(view.Active()) {
-		if len(o.Topics) > 0 && !slices.Contains(o.Topics, c.Topic.Name) {
+		if !slices.Contains(o.Topics, c.Topic.Name) && (len(o.Topics) > 0 || c.Topic.Name == metadata.CanaryTopic) {
 			continue
 		}
 		a := v.known[c.ID]

@@ -197,6 +197,7 @@ security:`
 		{smallest + "policy: {storage: {clean_every: 0s}}", "14: storage.clean_every 0s would keep the brokers busy"},
 		{smallest + "policy: {storage: {journal_mb: 1}}", "14: storage.journal_mb 1 is out of range"},
 		{smallest + "policy: {storage: {keep_free_percent: 101}}", "14: storage.keep_free_percent 101 is out of range"},
+		{smallest + "policy: {canary: {every: 0s}}", "14: canary.every 0s is out of range"},
 		{smallest + "policy: {salvage: {resend_wait: 0s}}", "14: salvage.resend_wait 0s is too short"},
 		{edit(`peer: ":2380"`, `peer: ":2380", peer_listen: ":2379"`), "13: e1 would listen on 127.0.0.1:2379, and on the same host e1 has 127.0.0.1:2379 for its client"},
 		{edit("id: 0", "id: 1.5"), `7: id "1.5" is not a whole number`},

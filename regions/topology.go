@@ -113,6 +113,7 @@ type Policy struct {
 	Failover FailoverPolicy `yaml:"failover,omitempty"`
 	Storage  StoragePolicy  `yaml:"storage,omitempty"`
 	Salvage  SalvagePolicy  `yaml:"salvage,omitempty"`
+	Canary   CanaryPolicy   `yaml:"canary,omitempty"`
 }
 
 // The values of Policy.OnStandbyLoss, of FailoverPolicy.StrandAsync, and of FailoverPolicy.FromKafka.
@@ -192,3 +193,14 @@ type SalvagePolicy struct {
 	// librdkafka's message.timeout.ms and more than Java's delivery.timeout.ms.
 	ResendWait time.Duration `yaml:"resend_wait,omitempty"`
 }
+
+// CanaryPolicy governs the probes by which each controller measures availability.
+type CanaryPolicy struct {
+	// Every is the time from one of a controller's probes to the next. It defaults to 2s.
+	Every time.Duration `yaml:"every,omitempty"`
+	// Disabled stops the probes, and deletes their topic.
+	Disabled bool `yaml:"disabled,omitempty"`
+}
+
+// HasCanary is false for a pair, whose clusters are not one to clients.
+func (t *Topology) HasCanary() bool { return !t.Policy.Canary.Disabled && !t.Paired() }

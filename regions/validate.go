@@ -34,6 +34,9 @@ const (
 	minJournalMB                = 2
 	maxJournalMB                = 4096
 	defaultResendWait           = 5 * time.Minute
+	defaultCanaryEvery          = 2 * time.Second
+	minCanaryEvery              = 100 * time.Millisecond
+	maxCanaryEvery              = time.Hour
 )
 
 // Names become parts of etcd keys, paths and command lines.
@@ -287,6 +290,11 @@ func (v *validator) timing(p *Policy) {
 		*at = defaultJournalMB
 	} else if *at < minJournalMB || *at > maxJournalMB {
 		v.report(at, "storage.journal_mb %d is out of range; use %d to %d", *at, minJournalMB, maxJournalMB)
+	}
+	if at := &p.Canary.Every; !v.origins[at].given {
+		*at = defaultCanaryEvery
+	} else if *at < minCanaryEvery || *at > maxCanaryEvery {
+		v.report(at, "canary.every %v is out of range; use 100ms to 1h, or set canary.disabled to true", *at)
 	}
 	if at := &p.Salvage.ResendWait; !v.origins[at].given {
 		*at = defaultResendWait

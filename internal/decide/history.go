@@ -96,7 +96,7 @@ func StrandingOf(v View, target string, loss Loss) Stranding {
 	for c := range v.Copies(target) {
 		if c.Topic.Protection == None {
 			s.Unmirrored++
-		} else if Strands(v, c, c.Topic.Protection, loss) {
+		} else if c.Topic.Guarded() && Strands(v, c, c.Topic.Protection, loss) {
 			s.Partitions++
 		}
 	}

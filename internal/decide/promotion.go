@@ -92,10 +92,11 @@ func Promote(v View, p Promotion, alive Alive) (Write, error) {
 			w.put(BlanketKey(region), Exception{Reason: ReasonDemoted})
 		}
 	}
-	w.tell(EventPromoted, "active", p.Target, "former", old.Active, "term", old.Term+1, "may_strand", p.Loss)
 
 	e := p.Entry
 	e.At, e.From, e.To, e.Stranding = p.At, old.Active, p.Target, new(StrandingOf(v, p.Target, p.Loss))
 	e.Steps = then(e.Steps, StepPromoted, p.At)
+	w.tell(EventPromoted, "active", p.Target, "former", old.Active, "term", next.Term, "action", e.Action, "why", plain(e.Why),
+		"partitions_at_risk", e.Stranding.Partitions)
 	return Recorded(v, w, e), nil
 }

@@ -90,7 +90,7 @@ func cannotTakeOver(target string, reason error) error {
 
 func exposed(v View, target string, loss Loss) (copies []Copy) {
 	for c := range v.Copies(target) {
-		if c.Topic.Protection != None && Strands(v, c, c.Topic.Protection, loss) {
+		if c.Topic.Guarded() && Strands(v, c, c.Topic.Protection, loss) {
 			copies = append(copies, c)
 		}
 	}
@@ -99,7 +99,7 @@ func exposed(v View, target string, loss Loss) (copies []Copy) {
 
 func reservations(v View) (sum stream.Offset) {
 	for c := range v.Copies(v.Reign().Active) {
-		if c.Topic.Protection != None {
+		if c.Topic.Guarded() {
 			sum += c.Reserved
 		}
 	}

@@ -1,5 +1,12 @@
 package decide
 
+// CanaryTopic holds the records of the controllers' probes. They are nobody's data, so they count toward
+// no lag or loss, and are never salvaged. Their offsets are no more reused than any others.
+const CanaryTopic = "__holdfast_canary"
+
+// Guarded reports whether a topic is mirrored, and its records are somebody's.
+func (t *Topic) Guarded() bool { return t.Protection != None && t.Name != CanaryTopic }
+
 // AtRisk lists the mirrored topics of which a standby may lack acknowledged records: the async ones
 // and, while a standby has any exception, the sync ones too.
 func (v View) AtRisk() []*Topic {

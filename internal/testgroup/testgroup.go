@@ -84,6 +84,8 @@ func Start(t testing.TB, o Options) *Group {
 	storage.CleanEvery = cmp.Or(o.CleanEvery, time.Hour)
 	storage.KeepFreePercent = 1 // A test must not depend on how full the machine's disk is.
 	storage.JournalMB = 8       // It is written out at every start.
+	// Most tests count records and partitions, or need a group that is idle.
+	topology.Policy.Canary.Disabled = true
 	if o.Adjust != nil {
 		o.Adjust(topology)
 	}

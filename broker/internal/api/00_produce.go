@@ -68,7 +68,7 @@ func (s *Server) handleProduce(ctx context.Context, c *call, req *kmsg.ProduceRe
 	for i, t := range req.Topics {
 		topic, denied := view.Topic(t.Topic), deniedID
 		if denied == nil {
-			denied = cmp.Or(c.need(kmsg.ACLOperationWrite, acl.Topic(t.Topic)), c.fenced(topic))
+			denied = cmp.Or(c.need(kmsg.ACLOperationWrite, acl.Topic(t.Topic)), c.fenced(topic), c.mayProbe(t.Topic))
 		}
 		answers := make([]kmsg.ProduceResponseTopicPartition, len(t.Partitions))
 		resp.Topics[i] = kmsg.ProduceResponseTopic{Topic: t.Topic, Partitions: answers}
@@ -109,6 +109,14 @@ func (s *Server) handleProduce(ctx context.Context, c *call, req *kmsg.ProduceRe
 	}
 }
 
+// mayProbe keeps the canary's topic to the controllers. Without security, only the client id tells them.
+func (c *call) mayProbe(topic string) error {
+	if topic == metadata.CanaryTopic && (c.clientID != metadata.CanaryClient || !c.super()) {
+		return refuse(kerr.InvalidTopicException, "%s is internal, and only controllers write to it", topic)
+	}
+	return nil
+}
+
 // unheard is why the connection of an acks=0 producer is closed. Only its own mistakes are worth a
 // line in the log.
 func unheard(topic string, index int32, err error) error {
@@ -125,7 +133,7 @@ func (s *Server) appendInOrder(ctx context.Context, c *conn, req *kmsg.ProduceRe
 		return kerr.UnsupportedVersion
 	case req.Acks < -1 || req.Acks > 1:
 		return refuse(kerr.InvalidRequiredAcks, "acks is %d, and must be all (-1), 0 or 1", req.Acks)
-	case isInternal(a.name):
+	case isInternal(a.name) && a.name != metadata.CanaryTopic:
 		return refuse(kerr.InvalidTopicException, "%s is internal, and only brokers write to it", a.name)
 	}
 	switch a.header, err = batch.ParseProduced(a.records); {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/metadata"
 )
 
 // inlineTailBytes is the most that is copied aside under the replica's mutex. Whole links and the
@@ -22,6 +23,9 @@ func (r *replica) cutLocked(cut decide.Cut) error {
 	}
 	if r.copying {
 		return errCopying
+	}
+	if r.copy.Topic.Name == metadata.CanaryTopic {
+		cut.SetAside = false // Nobody wants its records back.
 	}
 	if cut.SetAside && r.log.Uncopied(cut.To) > inlineTailBytes {
 		return r.beginCopyLocked(cut.To)

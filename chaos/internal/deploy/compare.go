@@ -9,12 +9,14 @@ import (
 
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/metadata"
 )
 
 // CompareReplicas reads every broker's segments from disk, and returns the first way in which they fall
 // short of this: each partition has as many replicas in each cluster as the policy says, and they pass
 // their CRCs and hold the same bytes, however those are split into segments. Those of a compacted topic
 // need only agree on each key's latest value. The load must have stopped, and the group be healthy.
+// The canary never stops, so its partitions are left out.
 func (d *Deployment) CompareReplicas(compacted ...stream.TopicID) error {
 	brokers := d.Processes.With(Broker)
 	held := map[string]map[*Process][]segment{}
@@ -34,6 +36,9 @@ func (d *Deployment) CompareReplicas(compacted ...stream.TopicID) error {
 		return errors.New("no broker holds a record, so there is nothing to compare")
 	}
 	for _, partition := range slices.Sorted(maps.Keys(held)) {
+		if ofCanary(held[partition]) {
+			continue
+		}
 		compare := compareBytes
 		if id, _ := stream.ParsePartition(partition); slices.Contains(compacted, id.Topic) {
 			compare = compareTables
@@ -47,6 +52,26 @@ func (d *Deployment) CompareReplicas(compacted ...stream.TopicID) error {
 		}
 	}
 	return nil
+}
+
+// ofCanary knows a partition by the key of its first record.
+func ofCanary(held map[*Process][]segment) (is bool) {
+	for _, log := range held {
+		seen := false
+		// The comparison reports what cannot be read.
+		_ = log[0].batches(func(_ batch.Header, b []byte) {
+			if !seen {
+				_ = batch.Records(b, func(r batch.Record) error {
+					seen, is = true, string(r.Key) == metadata.CanaryTopic
+					return nil
+				})
+			}
+		})
+		if seen {
+			break
+		}
+	}
+	return is
 }
 
 func holdersOf(brokers Processes, held map[*Process][]segment, replicationFactor int) (Processes, error) {

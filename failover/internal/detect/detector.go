@@ -30,6 +30,7 @@ type Detector struct {
 	brokers     map[decide.Member]bool
 	controllers map[string]bool
 	reports     map[string]decide.Report
+	breakers    map[string]*breaker
 	missed      decide.Absence
 	changed     chan struct{}
 }
@@ -43,6 +44,7 @@ func New(t *regions.Topology, name string, store *metadata.Store) *Detector {
 		brokers:     make(map[decide.Member]bool),
 		controllers: make(map[string]bool),
 		reports:     make(map[string]decide.Report),
+		breakers:    make(map[string]*breaker),
 		changed:     make(chan struct{}),
 	}
 }
@@ -131,6 +133,7 @@ func (d *Detector) watchBroker(ctx context.Context, b regions.Broker) {
 				as:      d.topology.Identity(),
 				address: b.Link,
 				hello:   hello,
+				breaker: d.newBreaker(b.Name),
 				meant:   func(peer link.Hello) bool { return peer.Session == m.Session },
 				up: func(beat link.Message) {
 					if !d.store.Reachable() {
@@ -156,6 +159,7 @@ func (d *Detector) watchController(ctx context.Context, c regions.Controller) {
 		as:      d.topology.Identity(),
 		address: c.Link,
 		hello:   hello,
+		breaker: d.newBreaker(c.Name),
 		up: func(m link.Message) {
 			var report decide.Report
 			if m.Kind == link.Report && json.Unmarshal(m.Data, &report) == nil {

@@ -29,6 +29,7 @@ type probe struct {
 	as      *trust.Identity
 	address string
 	hello   link.Hello
+	breaker *breaker
 	// meant, if set, says whether the process that answers is the one to watch.
 	meant func(link.Hello) bool
 	// up is called on each sign of life, with its frame; down each time the breaker opens.
@@ -36,16 +37,39 @@ type probe struct {
 	down func()
 }
 
-func (p probe) run(ctx context.Context) {
-	breaker := gobreaker.NewCircuitBreaker[link.Message](gobreaker.Settings{
-		Name:        p.hello.To,
+type breaker = gobreaker.CircuitBreaker[link.Message]
+
+// BreakerStates are all that [Detector.Breakers] reports.
+var BreakerStates = []string{gobreaker.StateClosed.String(), gobreaker.StateHalfOpen.String(), gobreaker.StateOpen.String()}
+
+// Breakers has the state of each probe's breaker, by the name of its target.
+func (d *Detector) Breakers() map[string]string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	states := make(map[string]string)
+	for target, b := range d.breakers {
+		states[target] = b.State().String()
+	}
+	return states
+}
+
+// newBreaker replaces the target's last one.
+func (d *Detector) newBreaker(target string) *breaker {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.breakers[target] = gobreaker.NewCircuitBreaker[link.Message](gobreaker.Settings{
+		Name:        target,
 		Timeout:     openFor,
 		ReadyToTrip: func(c gobreaker.Counts) bool { return c.ConsecutiveFailures >= failuresToTrip },
 	})
+	return d.breakers[target]
+}
+
+func (p probe) run(ctx context.Context) {
 	for ctx.Err() == nil {
-		p.listen(ctx, breaker)
+		p.listen(ctx)
 		pause := retryAfter
-		if breaker.State() == gobreaker.StateOpen && ctx.Err() == nil {
+		if p.breaker.State() == gobreaker.StateOpen && ctx.Err() == nil {
 			p.down()
 			pause += openFor
 		}
@@ -57,12 +81,12 @@ func (p probe) run(ctx context.Context) {
 }
 
 // listen opens a link and reads it until it fails, with each frame a success and the end a failure.
-func (p probe) listen(ctx context.Context, breaker *gobreaker.CircuitBreaker[link.Message]) {
+func (p probe) listen(ctx context.Context) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	var conn *link.Conn
 	for {
-		m, err := breaker.Execute(func() (_ link.Message, err error) {
+		m, err := p.breaker.Execute(func() (_ link.Message, err error) {
 			if conn == nil {
 				if conn, err = p.dial(ctx); err != nil {
 					return link.Message{}, err

@@ -38,6 +38,8 @@ type Controller struct {
 	electedLast time.Time
 	// trouble is the last thing that was logged as wrong, so that it is said once.
 	trouble string
+	// outOfSync has the standbys that had an exception in the last view.
+	outOfSync map[string]bool
 }
 
 // Run works until ctx ends.
@@ -55,6 +57,7 @@ func (c *Controller) Run(ctx context.Context) {
 		}
 		c.planner.Clusters = append(c.planner.Clusters, cluster)
 	}
+	c.outOfSync = make(map[string]bool)
 	var proving sync.WaitGroup
 	defer proving.Wait()
 	proving.Go(func() { c.prove(ctx) })
@@ -74,6 +77,7 @@ func (c *Controller) Run(ctx context.Context) {
 // step does what the view and the reports call for, and says how soon to look again regardless.
 func (c *Controller) step(ctx context.Context, v *metadata.View, reports decide.Reports) time.Duration {
 	c.planner.Watch(v.View, reports)
+	c.noteReturns(v)
 	if len(c.Topology.Controllers()) > 1 && reports.Isolated(c.Name) {
 		return healthyPause
 	}
@@ -94,12 +98,19 @@ func (c *Controller) step(ctx context.Context, v *metadata.View, reports decide.
 		return healthyPause
 	}
 	if spec, missing := v.MissingInternal(); missing {
+		// The canary's comes first, so that no topic appears after a new group has said that it is ready.
+		if c.Topology.HasCanary() && v.Topic(metadata.CanaryTopic) == nil {
+			spec = metadata.CanarySpec(c.Topology)
+		}
 		c.note(ctx, c.createInternal(ctx, v, spec))
 		return metadata.RetryAfter
 	}
 
 	writes, stuck := c.planner.Plan(v.View, reports, time.Now())
 	if len(writes) == 0 {
+		if stuck == nil && c.calm(v) {
+			stuck = c.tendCanary(ctx, v)
+		}
 		c.note(ctx, stuck)
 		if _, operating := v.Operation(); operating {
 			return metadata.RetryAfter // It has a deadline.
@@ -117,6 +128,18 @@ func (c *Controller) step(ctx context.Context, v *metadata.View, reports decide.
 		c.note(ctx, err)
 	}
 	return metadata.RetryAfter
+}
+
+// noteReturns ends the story of a failover or a drop. No write does, since each leader admits its own partitions.
+func (c *Controller) noteReturns(v *metadata.View) {
+	for _, cluster := range c.planner.Clusters {
+		_, excepted := v.AnyException(cluster.Region)
+		standby := cluster.Region != v.Active()
+		if c.outOfSync[cluster.Region] && standby && !excepted && v.Elected() == c.Name {
+			c.Logger.Info("standby is in sync again", "standby", cluster.Region, "term", v.Term())
+		}
+		c.outOfSync[cluster.Region] = standby && excepted
+	}
 }
 
 // crashPoints has, by a write's event, the failpoints before and after it.

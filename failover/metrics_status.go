@@ -1,0 +1,153 @@
+package failover
+
+import (
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/serve"
+	"github.com/holdfast/holdfast/regions"
+)
+
+var (
+	ageMetric       = serve.Gauge("holdfast_status_age_seconds", "How long ago the survey began that this scrape reports.")
+	healthyMetric   = serve.Gauge("holdfast_healthy", "Whether holdfast status finds no problem.")
+	activeMetric    = serve.Gauge("holdfast_active", "Whether a region is the active one.", "region")
+	termMetric      = serve.Gauge("holdfast_term", "The term, which rises at every promotion.")
+	protectedMetric = serve.Gauge("holdfast_protected", "Whether the standby could take over now with every acknowledged message of the sync topics.")
+	servingMetric   = serve.Gauge("holdfast_serving", "Whether every partition of the active cluster can take writes.")
+	stoppedMetric   = serve.Gauge("holdfast_acks_stopped", "Whether on_standby_loss: block holds back acks.")
+	pausedMetric    = serve.Gauge("holdfast_failover_paused", "Whether an operator has paused automatic failover.")
+	operatingMetric = serve.Gauge("holdfast_operation_in_progress", "Whether a switchover or an operator's failover is under way.")
+	quorumMetric    = serve.Gauge("holdfast_etcd_quorum", "Whether etcd has a quorum that this controller reaches.")
+	serverMetric    = serve.Gauge("holdfast_server_up", "Whether a server answers this controller.", "name", "role", "region")
+	clusterMetric   = serve.Gauge("holdfast_cluster_up", "Whether a cluster of a pair answers this controller.", "region")
+
+	partitionsMetric      = serve.Gauge("holdfast_partitions", "The partitions of a cluster.", "region")
+	leaderlessMetric      = serve.Gauge("holdfast_partitions_leaderless", "The partitions that have no leader.", "region")
+	underReplicatedMetric = serve.Gauge("holdfast_partitions_under_replicated", "The partitions that have a replica out of the ISR.", "region")
+	outOfSyncMetric       = serve.Gauge("holdfast_partitions_out_of_sync", "A standby's partitions that acks do not wait for.", "region")
+
+	lagRecordsMetric = serve.Gauge("holdfast_mirror_lag_records", "Records that the active has committed, and the standby lacks.", "standby", "protection")
+	lagBytesMetric   = serve.Gauge("holdfast_mirror_lag_bytes", "Bytes that the active has committed, and the standby lacks.", "standby", "protection")
+	lagSecondsMetric = serve.Gauge("holdfast_mirror_lag_seconds", "The age of the oldest record that the standby lacks.", "standby", "protection")
+	unmeasuredMetric = serve.Gauge("holdfast_mirror_unmeasured_partitions", "The partitions whose lag is unknown.", "standby", "protection")
+	holdingMetric    = serve.Gauge("holdfast_mirror_holding_partitions", "The partitions whose producers wait for the standby.", "standby", "protection")
+	faultedMetric    = serve.Gauge("holdfast_mirror_faulted_partitions", "A pair's partitions whose copying has stopped.", "standby")
+
+	exposedRecordsMetric = serve.Gauge("holdfast_exposure_records", "Acknowledged records that a failover would strand now.")
+	exposedBytesMetric   = serve.Gauge("holdfast_exposure_bytes", "About how many bytes a failover would strand now.")
+	exposedSecondsMetric = serve.Gauge("holdfast_exposure_seconds", "The age of the oldest record that a failover would strand now.")
+	salvageMetric        = serve.Gauge("holdfast_salvage_pending_records", "Stranded records that have no protected copy yet.")
+	salvageHeldMetric    = serve.Gauge("holdfast_salvage_held_ranges", "Stranded ranges that wait for a person.")
+)
+
+func (s scrape) group(t *regions.Topology, status *Status) {
+	s.set(ageMetric, time.Since(status.At).Seconds())
+	s.flag(healthyMetric, status.Healthy)
+	s.servers(t, status.Nodes, status.Etcd)
+	s.flag(quorumMetric, status.Term > 0 || anyHealthy(status.Etcd))
+
+	active := status.Active
+	if status.LastSeen != nil {
+		active = status.LastSeen.Active // The leaders still measure their lag.
+	}
+	standby := standbyOf(t, active)
+	for _, lag := range status.Mirror {
+		setKnown(s, lagRecordsMetric, lag.Records, standby, lag.Protection)
+		setKnown(s, lagBytesMetric, lag.Bytes, standby, lag.Protection)
+		setKnown(s, lagSecondsMetric, lag.Seconds, standby, lag.Protection)
+		s.count(unmeasuredMetric, lag.Unmeasured, standby, lag.Protection)
+		s.count(holdingMetric, lag.Holding, standby, lag.Protection)
+	}
+	if status.AcksStopped != nil {
+		s.flag(stoppedMetric, *status.AcksStopped)
+	}
+	if status.Term == 0 {
+		return
+	}
+
+	for _, region := range t.ClusterNames() {
+		s.flag(activeMetric, region == active, region)
+	}
+	s.reign(status.Term, status.Serving, status.Pause, status.Operation, status.Salvage)
+	s.partitions(status.Regions)
+	if standby != "" {
+		s.flag(protectedMetric, status.Protected)
+	}
+	if e := status.WouldLose; e != nil {
+		setKnown(s, exposedRecordsMetric, e.Records)
+		setKnown(s, exposedBytesMetric, e.Bytes)
+		setKnown(s, exposedSecondsMetric, e.Seconds)
+	}
+}
+
+func (s scrape) pair(t *regions.Topology, status *PairStatus) {
+	s.set(ageMetric, time.Since(status.At).Seconds())
+	s.flag(healthyMetric, status.Healthy)
+	s.servers(t, status.Nodes, status.Etcd)
+	s.flag(quorumMetric, anyHealthy(status.Etcd))
+	for _, region := range status.Regions {
+		s.flag(clusterMetric, region.Up, region.Name)
+	}
+	if status.Holdfast != nil {
+		s.partitions(status.Holdfast.Regions)
+	}
+	if status.Term == 0 {
+		return
+	}
+
+	for _, region := range status.Regions {
+		s.flag(activeMetric, region.Name == status.Active, region.Name)
+	}
+	s.reign(status.Term, status.Serving, status.Pause, status.Operation, status.Salvage)
+	s.flag(protectedMetric, status.Protected)
+	for _, flow := range status.Mirror {
+		setKnown(s, lagRecordsMetric, flow.Records, flow.To, string(decide.Async))
+		if flow.Workers != nil {
+			s.count(faultedMetric, flow.Faulted, flow.To)
+		}
+	}
+	if status.WouldLose != nil {
+		setKnown(s, exposedRecordsMetric, status.WouldLose.Records)
+	}
+}
+
+func (s scrape) reign(term int, serving bool, pause *PauseStatus, operation *OperationStatus, salvage *PendingSalvage) {
+	s.count(termMetric, term)
+	s.flag(servingMetric, serving)
+	s.flag(pausedMetric, pause != nil)
+	s.flag(operatingMetric, operation != nil)
+	if salvage != nil {
+		s.set(salvageMetric, float64(salvage.Records))
+		s.count(salvageHeldMetric, salvage.Held)
+	}
+}
+
+func (s scrape) partitions(all []RegionStatus) {
+	for _, r := range all {
+		if r.Role != "witness" {
+			s.count(partitionsMetric, r.Partitions, r.Name)
+			s.count(leaderlessMetric, r.Leaderless, r.Name)
+			s.count(underReplicatedMetric, r.UnderReplicated, r.Name)
+			s.count(outOfSyncMetric, r.OutOfSync, r.Name)
+		}
+	}
+}
+
+func (s scrape) servers(t *regions.Topology, nodes []NodeStatus, etcd []EtcdStatus) {
+	for _, n := range nodes {
+		s.flag(serverMetric, n.Up, n.Name, n.Role, n.Region)
+	}
+	regionOf := make(map[string]string) // An external member has none.
+	for _, m := range t.EtcdMembers() {
+		regionOf[m.Name] = m.Region
+	}
+	for _, m := range etcd {
+		s.flag(serverMetric, m.Healthy, m.Name, "etcd", regionOf[m.Name])
+	}
+}
+
+func anyHealthy(etcd []EtcdStatus) bool {
+	return slices.ContainsFunc(etcd, func(m EtcdStatus) bool { return m.Healthy })
+}

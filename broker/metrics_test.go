@@ -14,13 +14,6 @@ import (
 	"github.com/holdfast/holdfast/internal/testgroup"
 )
 
-// withoutControllers keeps their canary out of the counts, and a lost standby from being dropped.
-func withoutControllers(g *testgroup.Group) {
-	for _, c := range g.Topology.Controllers() {
-		g.Stop(c.Name)
-	}
-}
-
 // wantRisen checks by how much series have risen, from zero if they are new.
 func wantRisen(t *testing.T, before, after testgroup.Scrape, by map[string]int) {
 	t.Helper()
@@ -44,7 +37,6 @@ func TestMetricsCountWhatClientsDo(t *testing.T) {
 	g := testgroup.Start(t, testgroup.Options{Regions: 1, Brokers: 1})
 	s := dial(t, g.Bootstrap()[0])
 	topic := s.topic(1)
-	withoutControllers(g)
 	before := g.AwaitSample(name, "holdfast_broker_connections", 1)
 
 	two, one := len(batchOf("a", "b")), len(batchOf("c"))
@@ -109,7 +101,8 @@ func TestMetricsShowAWaitForTheStandby(t *testing.T) {
 	const name, worker = "east-broker-1", "west-mirror-1"
 	const closed = `holdfast_mirror_breaker_state{sink="west-broker-1",source="east-broker-1",state="closed"}`
 	g, east, topic := twoRegions(t, time.Hour)
-	withoutControllers(g)
+	controllers := []string{"east-controller", "west-controller", "witness-controller"}
+	g.Stop(controllers...) // They would drop the standby.
 	g.Stop(westMirrors[1])
 	g.AwaitSample(worker, closed, 1).WantDocumented([]string{"Every server", "Mirror workers"}, "holdfast_certificate_expiry_timestamp_seconds")
 	g.AwaitSample(name, "holdfast_broker_backlog_bytes", 0)
@@ -129,7 +122,7 @@ func TestMetricsShowAWaitForTheStandby(t *testing.T) {
 	committed := time.Now()
 	east.another().wantRefused("an unshipped batch", briefly(produceRequest(topic, batchOf("late"))), kerr.RequestTimedOut)
 	held := time.Since(committed).Seconds()
-	g.Run("west-broker-1", "east-controller", "west-controller", "witness-controller")
+	g.Run(append(controllers, "west-broker-1")...)
 	wantCode(t, "the ack", receive[*kmsg.ProduceResponse](east, req).Topics[0].Partitions[0].ErrorCode, nil)
 
 	after := g.AwaitSample(name, "holdfast_broker_backlog_bytes", 0)

@@ -12,7 +12,7 @@ import (
 
 var (
 	breakerState = serve.Gauge("holdfast_mirror_breaker_state",
-		"1 for the state that a bridge is in: closed while it relays, open while it waits to try again, half-open while it tries.", "source", "sink", "state")
+		"1 for the state that a bridge is in: closed while it relays, open while it waits to try again, half_open while it tries.", "source", "sink", "state")
 
 	connected = serve.Gauge("holdfast_mirror_connected", "1 while the worker has joined its pair of clusters.")
 	behind    = serve.Gauge("holdfast_mirror_behind_records", "Committed records of the source that the pair's workers have still to copy.")
@@ -25,7 +25,7 @@ type breaker string
 const (
 	breakerClosed   breaker = "closed"
 	breakerOpen     breaker = "open"
-	breakerHalfOpen breaker = "half-open"
+	breakerHalfOpen breaker = "half_open"
 )
 
 // bridgeMeter measures a group's worker, through every term and era.

@@ -9,7 +9,10 @@ import (
 
 // A scrape has so many groups, and so many of all their partitions. It takes them in the order of their
 // names, so that series do not come and go with the lag.
-const maxGroupSeries, maxPartitionSeries = 5000, 5000
+const (
+	maxGroupSeries     = 5000
+	maxPartitionSeries = 5000
+)
 
 var (
 	committedMetric  = serve.Gauge("holdfast_group_committed_offset", "The offset that a consumer group has committed.", "consumer_group", "topic", "partition")

@@ -15,7 +15,10 @@ import (
 	"github.com/holdfast/holdfast/regions"
 )
 
-type samples = testgroup.Samples
+type (
+	samples = map[string]float64
+	scraped = testgroup.Scrape
+)
 
 const (
 	witness      = "witness-controller"
@@ -27,14 +30,14 @@ func withCanary(t *regions.Topology) {
 	t.Policy.Canary = regions.CanaryPolicy{Every: 200 * time.Millisecond}
 }
 
-func awaitValues(g *testgroup.Group, what string, wanted samples) samples {
-	return g.AwaitSamples(witness, what, func(s samples) bool { return s.Are(wanted) })
+func awaitValues(g *testgroup.Group, what string, wanted samples) scraped {
+	return g.AwaitScrape(witness, what, func(s scraped) bool { return s.Shows(wanted) })
 }
 
 // awaitProbe waits for one that began after the call, and passed.
-func awaitProbe(g *testgroup.Group) samples {
-	before := awaitValues(g, "a scrape", nil)["holdfast_canary_seconds_count"]
-	return g.AwaitSamples(witness, "a probe", func(s samples) bool { return s["holdfast_canary_seconds_count"] > before+1 })
+func awaitProbe(g *testgroup.Group) scraped {
+	before := g.Scrape(witness).Value("holdfast_canary_seconds_count")
+	return g.AwaitScrape(witness, "a probe", func(s scraped) bool { return s.Value("holdfast_canary_seconds_count") > before+1 })
 }
 
 func TestMetricsAndLogsTellOfAFailover(t *testing.T) {
@@ -52,23 +55,24 @@ func TestMetricsAndLogsTellOfAFailover(t *testing.T) {
 		`holdfast_probe_breaker_state{state="closed",target="east-broker-1"}`:                    1,
 		`holdfast_group_committed_offset{consumer_group="billing",partition="0",topic="orders"}`: 1,
 		`holdfast_group_lag_records{consumer_group="billing",partition="0",topic="orders"}`:      2,
-	})
+	}).WantDocumented([]string{"Every server", "Controllers"}, "holdfast_certificate_expiry_timestamp_seconds", "holdfast_cluster_up",
+		"holdfast_mirror_faulted_partitions", "holdfast_last_promotion_timestamp_seconds", "holdfast_last_promotion_duration_seconds")
 
-	g.want(g.Logged("level=WARN")+g.Logged("level=ERROR") == 0, "no complaint while healthy", nil)
 	lines := g.Logged("level=")
 	awaitProbe(g.Group)
 	g.want(g.Logged("level=") == lines, "no line while healthy", nil)
 
 	g.Stop("east-broker-1", "east-controller")
-	s := g.AwaitSamples(witness, "the failover", func(s samples) bool {
-		return s["holdfast_last_promotion_duration_seconds"] > 0 && s.Are(samples{
+	s := g.AwaitScrape(witness, "the failover", func(s scraped) bool {
+		return s.Has("holdfast_last_promotion_duration_seconds") && s.Shows(samples{
 			`holdfast_active{region="west"}`: 1, "holdfast_term": 2, "holdfast_protected": 0, "holdfast_serving": 1,
 			`holdfast_promotions_total{action="automatic-failover"}`:               1,
 			`holdfast_probe_breaker_state{state="closed",target="east-broker-1"}`:  0,
 			`holdfast_server_up{name="east-broker-1",region="east",role="broker"}`: 0,
 		})
 	})
-	g.want(time.Since(time.Unix(int64(s["holdfast_last_promotion_timestamp_seconds"]), 0)) < testgroup.Patience, "a recent promotion", s)
+	g.want(time.Since(time.Unix(int64(s.Value("holdfast_last_promotion_timestamp_seconds")), 0)) < testgroup.Patience, "a recent promotion", nil)
+	g.want(s.Value("holdfast_last_promotion_duration_seconds") > 0, "a promotion that took time", nil)
 	for _, line := range []string{`msg="broker is down"`, "msg=promoted", `msg="the new active takes writes" server=` + witness} {
 		g.want(g.Logged(line) == 1, "one line with "+line, g.Logged(line))
 	}
@@ -76,8 +80,7 @@ func TestMetricsAndLogsTellOfAFailover(t *testing.T) {
 	g.Stop("etcd")
 	s = awaitValues(g.Group, "the loss of etcd", samples{"holdfast_etcd_quorum": 0})
 	for _, unknown := range []string{"holdfast_term", "holdfast_protected", "holdfast_serving", "holdfast_exposure_records", `holdfast_active{region="west"}`} {
-		_, has := s[unknown]
-		g.want(!has, "no "+unknown, s)
+		g.want(!s.Has(unknown), "no "+unknown, nil)
 	}
 	awaitProbe(g.Group)
 }
@@ -91,9 +94,9 @@ func TestTheCanaryCountsAHangAndStrandsNothing(t *testing.T) {
 	g.want(errors.Is(err, kerr.InvalidTopicException), "a user's record refused", err)
 
 	// Acks wait until the standby is dropped. A probe hangs for 2 s of that, which is ten intervals.
-	before := awaitProbe(g.Group)[failedProbes]
+	before := awaitProbe(g.Group).Value(failedProbes)
 	g.Stop("west-mirror-1")
-	g.AwaitSamples(witness, "the hang", func(s samples) bool { return s[failedProbes] >= before+10 })
+	g.AwaitScrape(witness, "the hang", func(s scraped) bool { return s.Value(failedProbes) >= before+10 })
 	awaitProbe(g.Group)
 	s := g.Await("the drop", func(s failover.Status) bool { return s.Term > 0 && !s.Protected && s.WouldLose.Records != nil })
 	g.want(is(s.WouldLose.Records, 0), "no exposure", s)
@@ -117,14 +120,14 @@ func TestTheCanaryFollowsItsPolicyThroughEveryBrokerWithSecurity(t *testing.T) {
 	restart := func(policy regions.CanaryPolicy, partitions int) {
 		g.Stop(controller)
 		g.Topology.Policy.Canary = policy
-		g.Run(controller)
+		g.Run(controller) // A healthy status shows that it listens.
 		g.Await("the topic to follow", func(s failover.Status) bool { return s.Healthy && s.Regions[0].Partitions == partitions })
 	}
 	before := g.AwaitHealth()
 	restart(regions.CanaryPolicy{Every: 100 * time.Millisecond}, before.Regions[0].Partitions+2)
-	g.AwaitSamples(controller, "a probe", func(s samples) bool { return s[passedProbes] > 0 })
+	g.AwaitScrape(controller, "a probe", func(s scraped) bool { return s.Value(passedProbes) > 0 })
 	for _, b := range g.Topology.Brokers() {
-		g.AwaitSamples(b.Name, "a record", func(s samples) bool { return s["holdfast_broker_produced_records_total"] > 0 })
+		g.AwaitScrape(b.Name, "a record", func(s scraped) bool { return s.Value("holdfast_broker_produced_records_total") > 0 })
 	}
 	restart(regions.CanaryPolicy{Disabled: true}, before.Regions[0].Partitions)
 }

@@ -97,8 +97,8 @@ func TestTheCoolDownHoldsAnAutomaticFailoverBack(t *testing.T) {
 	p.worker(p.east)
 	p.move(switchover(p.west))
 	p.awaitCopy()
-	g.AwaitSamples("west-controller", "the switchover", func(s testgroup.Samples) bool {
-		return s["holdfast_last_promotion_duration_seconds"] > 0 && s.Are(testgroup.Samples{
+	g.AwaitScrape("west-controller", "the switchover", func(s testgroup.Scrape) bool {
+		return s.Has("holdfast_last_promotion_duration_seconds") && s.Shows(map[string]float64{
 			`holdfast_promotions_total{action="switchover"}`: 1, `holdfast_mirror_lag_records{protection="async",standby="east"}`: 0, "holdfast_group_lag_complete": 1,
 		})
 	})
@@ -119,9 +119,8 @@ func TestByDefaultAFailoverWaitsForAPerson(t *testing.T) {
 	if wantWords(t, s.Next.Text, "waits for you"); s.Active != "east" || s.Term != 1 || s.Serving {
 		t.Errorf("the status is %+v", s)
 	}
-	g.AwaitSamples("west-controller", "the loss", func(s testgroup.Samples) bool {
-		_, measured := s["holdfast_exposure_records"]
-		return !measured && s.Are(testgroup.Samples{`holdfast_active{region="east"}`: 1, `holdfast_cluster_up{region="east"}`: 0, "holdfast_serving": 0})
+	g.AwaitScrape("west-controller", "the loss", func(s testgroup.Scrape) bool {
+		return !s.Has("holdfast_exposure_records") && s.Shows(map[string]float64{`holdfast_active{region="east"}`: 1, `holdfast_cluster_up{region="east"}`: 0, "holdfast_serving": 0})
 	})
 }
 

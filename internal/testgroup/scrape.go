@@ -40,14 +40,19 @@ func (g *Group) Scrape(name string) Scrape {
 // AwaitSample returns the first scrape in which a series has the value.
 func (g *Group) AwaitSample(name, series string, want float64) Scrape {
 	g.t.Helper()
+	return g.AwaitScrape(name, fmt.Sprint(series, " ", want), func(s Scrape) bool { return s.Shows(map[string]float64{series: want}) })
+}
+
+// AwaitScrape returns the first scrape that satisfies the condition.
+func (g *Group) AwaitScrape(name, what string, condition func(Scrape) bool) Scrape {
+	g.t.Helper()
 	for deadline := time.Now().Add(Patience); ; time.Sleep(20 * time.Millisecond) {
 		s := g.Scrape(name)
-		got, ok := s.samples[series]
-		if ok && got == want {
+		if condition(s) {
 			return s
 		}
 		if time.Now().After(deadline) {
-			g.t.Fatalf("%s of %s is %v (present: %v), and never became %v", series, name, got, ok, want)
+			g.t.Fatalf("gave up waiting for %s in %s's metrics:\n%s", what, name, bytes.Join(ownLine.FindAll(s.text, -1), nil))
 		}
 	}
 }
@@ -89,6 +94,16 @@ func (s Scrape) Value(series string) float64 {
 	return s.samples[series]
 }
 
+// Shows reports whether each series is there, with its value.
+func (s Scrape) Shows(values map[string]float64) bool {
+	for series, want := range values {
+		if got, ok := s.samples[series]; !ok || got != want {
+			return false
+		}
+	}
+	return true
+}
+
 // Want checks the values of series.
 func (s Scrape) Want(values map[string]float64) {
 	s.t.Helper()
@@ -100,6 +115,7 @@ func (s Scrape) Want(values map[string]float64) {
 }
 
 var (
+	ownLine   = regexp.MustCompile(`(?m)^holdfast_.*\n`)
 	typeLine  = regexp.MustCompile(`(?m)^# TYPE (holdfast_\w+) (\w+)$`)
 	labelName = regexp.MustCompile(`[{,](\w+)="`)
 	tableRow  = regexp.MustCompile("(?m)^\\| `(holdfast_\\w+)` \\| (\\w+) \\|([^|]*)\\|")

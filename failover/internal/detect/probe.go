@@ -40,7 +40,7 @@ type probe struct {
 type breaker = gobreaker.CircuitBreaker[link.Message]
 
 // BreakerStates are all that [Detector.Breakers] reports.
-var BreakerStates = []string{gobreaker.StateClosed.String(), gobreaker.StateHalfOpen.String(), gobreaker.StateOpen.String()}
+var BreakerStates = []string{gobreaker.StateClosed: "closed", gobreaker.StateHalfOpen: "half_open", gobreaker.StateOpen: "open"}
 
 // Breakers has the state of each probe's breaker, by the name of its target.
 func (d *Detector) Breakers() map[string]string {
@@ -48,7 +48,7 @@ func (d *Detector) Breakers() map[string]string {
 	defer d.mu.Unlock()
 	states := make(map[string]string)
 	for target, b := range d.breakers {
-		states[target] = b.State().String()
+		states[target] = BreakerStates[b.State()]
 	}
 	return states
 }

@@ -2,7 +2,7 @@ version: "2"
 
 run:
   relative-path-mode: gomod
-  build-tags: [compat, shipping, ui]
+  build-tags: [alerts, compat, shipping, ui]
 
 linters:
   default: standard

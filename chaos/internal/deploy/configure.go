@@ -39,7 +39,7 @@ func (o Options) topology() *regions.Topology {
 	t.Policy.Topics.AutoCreate = t.Policy.Topics.AutoCreate || o.AutoCreate
 	t.Policy.Storage.JournalMB = cmp.Or(t.Policy.Storage.JournalMB, localJournalMB)
 	if o.Secure {
-		t.Security = &regions.Security{Certificates: certificateFolder, Operators: []string{regions.Admin}}
+		t.Security = &regions.Security{Certificates: certificateFolder, Operators: []string{regions.Admin}, Readers: o.Readers}
 	}
 	if o.Stretched {
 		stretch(&t.Regions[0])

@@ -39,6 +39,8 @@ type Options struct {
 	WAN bool
 	// Secure gives the folder certificates, a security section, and User. SecureGiven makes even false a demand.
 	Secure, SecureGiven bool
+	// Readers are a secure folder's security.readers, who get certificates too.
+	Readers []string
 	// Stretched spreads east over zones east-a, east-b and east-c.
 	Stretched bool
 	// Brokers is how many east has, up to 10. Zero means three, as in west.

@@ -104,3 +104,13 @@ func kafkaFailover(o *operator) {
 	o.repeat("status", done, "west is active in term 4")
 	o.wantOnlyOpen(west)
 }
+
+// kafkaFault has someone write to east, which is the standby by now.
+func kafkaFault(o *operator) {
+	o.values["TOPIC"] = orders.Topic
+	o.kafka[east].Produce(testkafka.Numbered(orders, 100, 101)...)
+	o.kafka[west].Produce(testkafka.Numbered(orders, 200, 201)...)
+	o.repeat("status", failed, "foreign", "holdfast mirror accept")
+	o.agree("mirror accept").says("foreign", "salvaged")
+	o.repeat("status", done)
+}

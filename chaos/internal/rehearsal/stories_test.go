@@ -35,6 +35,8 @@ var stories = []story{
 		{"etcd-quorum-loss", etcdQuorumLoss},
 	}},
 	{name: "east stays up", policy: regions.Policy{OnStandbyLoss: regions.Block, Standby: hasty}, cases: []pageCase{
+		{"not-scraped", notScraped},
+		{"canary", failingCanary},
 		{"disk-full", diskFull},
 		{"standby-loss", standbyLoss},
 		{"mirror-lag", mirrorLag},
@@ -49,6 +51,7 @@ var stories = []story{
 	{name: "both are Kafka", paired: true, cases: []pageCase{
 		{"kafka-switchover", kafkaSwitchover},
 		{"kafka-failover", kafkaFailover},
+		{"kafka-fault", kafkaFault},
 	}},
 }
 

@@ -1,4 +1,4 @@
-# Every target but lint, compat, kafka-test, alerts-test, deploy-test, install-test and bench needs only Go and make.
+# Every target but lint, compat, kafka-test, alerts-test, ui-test, deploy-test, install-test and bench needs only Go and make.
 
 GO ?= go
 GOLANGCI_LINT ?= golangci-lint
@@ -45,7 +45,7 @@ SHIPPING = ./chaos/internal/shipping
 ETCD ?= $(or $(shell command -v etcd),$(CURDIR)/bin/etcd/bin/etcd)
 COMPAT_FILES = grep -rl --include='*_test.go' '^//go:build compat'
 
-.PHONY: build dist packages macos deploy-test install-test test drill drills soak simulate fuzz compat kafka-test alerts-test crowd metrics-cost bench lint
+.PHONY: build dist packages macos deploy-test install-test test drill drills soak simulate fuzz compat kafka-test alerts-test ui-test crowd metrics-cost bench lint
 
 build:
 	CGO_ENABLED=0 $(BUILD) -ldflags '$(LDFLAGS)' -o $(BIN)/holdfast ./cmd/holdfast
@@ -110,6 +110,11 @@ kafka-test:
 alerts-test:
 	@tools=$$(chaos/internal/monitoring/install "$(CURDIR)/bin/prometheus") && \
 		PATH=$$tools:$$PATH $(GO) test -tags alerts -count 1 -timeout 15m -v ./chaos/internal/monitoring -run '$(value RUN)'
+
+# Watches the on-call page in Chromium, and writes screenshots of it into SHOTS.
+SHOTS ?= $(BIN)/shots
+ui-test:
+	@$(GO) test -tags ui -count 1 -timeout 20m -v ./chaos/internal/ui -run '$(value RUN)' -shots '$(abspath $(SHOTS))'
 
 # Follows docs/deploy.md in network namespaces, as root. ETCD names the external etcd's binary.
 deploy-test:

@@ -15,8 +15,12 @@ import (
 	"github.com/holdfast/holdfast/regions"
 )
 
-// maxEvents is how much of the history the page shows.
-const maxEvents = 20
+const (
+	// maxEvents is how much of the history the page shows.
+	maxEvents = 20
+	// typingPatience is how long a search waits for a fresh table before the last one will do.
+	typingPatience = 200 * time.Millisecond
+)
 
 var errNoAnswer = errors.New("the controller has not found out yet; try again shortly")
 
@@ -84,11 +88,20 @@ func (b *board) Overview(ctx context.Context) (o page.Overview, err error) {
 }
 
 func (b *board) Topics(ctx context.Context) (page.Listing[page.Topic], error) {
-	return b.topics.await(ctx)
+	return b.topics.promptly(ctx)
 }
 
 func (b *board) Groups(ctx context.Context) (page.Listing[page.Group], error) {
-	return b.groups.await(ctx)
+	return b.groups.promptly(ctx)
+}
+
+func (s *shared[T]) promptly(ctx context.Context) (T, error) {
+	briefly, cancel := context.WithTimeout(ctx, typingPatience)
+	defer cancel()
+	if value, err := s.await(briefly); err == nil {
+		return value, nil
+	}
+	return s.await(ctx)
 }
 
 func (s *shared[T]) await(ctx context.Context) (value T, err error) {

@@ -61,7 +61,7 @@ func nodeRemark(n NodeStatus, elected string) page.Remark {
 	case r.InISR < r.All:
 		return say(page.Warning, "in %d/%d ISRs", r.InISR, r.All)
 	default:
-		return say(page.Good, "leads %d", r.Leading)
+		return say(page.Good, "leads %s", grouped(int64(r.Leading)))
 	}
 }
 
@@ -76,7 +76,7 @@ func memberNode(m EtcdStatus, zone string) page.Node {
 }
 
 func regionNotes(r RegionStatus) []page.Remark {
-	return append([]page.Remark{say(page.Plain, "%s", howMany(r.Partitions, "partition"))}, troubles(r)...)
+	return append([]page.Remark{say(page.Plain, "%s", counted(int64(r.Partitions), "partition"))}, troubles(r)...)
 }
 
 // troubles has the gravest first.
@@ -93,7 +93,12 @@ func troubles(r RegionStatus) (all []page.Remark) {
 	return all
 }
 
-func linksOf(s Status) (links []page.Link) {
+func linksOf(t *regions.Topology, s Status) (links []page.Link) {
+	for _, region := range t.ClusterNames() {
+		if s.LastSeen != nil && region != s.LastSeen.Active {
+			links = append(links, page.Link{From: s.LastSeen.Active, To: region, State: say(page.Plain, "as last seen")})
+		}
+	}
 	var partitions, unlinked, unmeasured, holding int
 	var behind int64
 	for _, lag := range s.Mirror {

@@ -35,7 +35,7 @@ func pairOverview(t *regions.Topology, s PairStatus) page.Overview {
 	if s.Failover.FromKafka == regions.Automatic && s.Failover.StrandAsync != regions.Never {
 		policy = "on"
 	}
-	o.Facts = []page.Fact{{Label: "Active region", Remark: active}, readinessFact(s.Failover.Readiness), {Label: "Would be lost", Remark: lost}, automaticFact(s.Pause, policy)}
+	o.Facts = []page.Fact{{Label: "Active region", Remark: active}, readinessFact(s.Failover.Readiness), {Label: "A failover would lose", Remark: lost}, automaticFact(s.Pause, policy)}
 	if len(s.Moved) > 0 {
 		o.Facts = append(o.Facts, page.Fact{Label: "Moved alone", Remark: say(page.Plain, "%s, to %s", howMany(len(s.Moved), "topic"), s.Moved[0].Active)})
 	}

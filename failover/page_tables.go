@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/holdfast/holdfast/failover/internal/page"
 	"github.com/holdfast/holdfast/internal/decide"
@@ -13,7 +14,7 @@ import (
 func (b *board) listTopics(ctx context.Context) (l page.Listing[page.Topic]) {
 	s, err := b.latest.status.await(ctx)
 	v, known := b.store.View(), err == nil && s.Active != ""
-	if !known {
+	if l.At = time.Now(); !known {
 		l.Problems = []string{"etcd cannot be read, so these are the topics that were last seen"}
 	}
 	for _, t := range v.Topics() {

@@ -23,7 +23,11 @@ func (b *board) run(ctx context.Context) error {
 }
 
 func (b *board) standing() trend.Standing {
-	return trend.Standing{Active: b.store.View().Active(), Lag: b.lag.Load()}
+	s := trend.Standing{Active: b.store.View().Active()}
+	if b.store.Reachable() { // Or topics may have come to be at risk unseen.
+		s.Lag = b.lag.Load()
+	}
+	return s
 }
 
 // watchLag measures what a failover would strand. While no topic is at risk that is nothing, by

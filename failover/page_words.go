@@ -21,25 +21,34 @@ func say(tone page.Tone, format string, args ...any) page.Remark {
 	return page.Remark{Text: fmt.Sprintf(format, args...), Tone: tone}
 }
 
-func records(n int64) string {
+func grouped(n int64) string {
 	digits := strconv.FormatInt(n, 10)
 	for i := len(digits) - 3; i > 0; i -= 3 {
 		digits = digits[:i] + "," + digits[i:]
 	}
-	if n == 1 {
-		return "1 record"
-	}
-	return digits + " records"
+	return digits
 }
 
+func counted(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return grouped(n) + " " + noun
+}
+
+func records(n int64) string { return counted(n, "record") }
+
 func overview(t *regions.Topology, s Status, history []Entry) page.Overview {
-	o := page.Overview{Group: s.Group, At: s.At, Headline: headline(s, history), Problems: s.Problems, Regions: mapOf(t, s), Links: linksOf(s)}
+	o := page.Overview{Group: s.Group, At: s.At, Headline: headline(s, history), Problems: s.Problems, Regions: mapOf(t, s), Links: linksOf(t, s)}
+	if len(t.Clusters()) == 1 {
+		o.Unplotted = map[string]string{"lag": "there is no standby"}
+	}
 	if s.Active == "" {
 		o.Facts = lastSeenFacts(s.LastSeen)
 	} else {
 		o.Facts = []page.Fact{{Label: "Active region", Remark: say(page.Plain, "%s, term %d", s.Active, s.Term)}}
 		if s.Failover.Target != "" {
-			o.Facts = append(o.Facts, readinessFact(s.Failover), page.Fact{Label: "Would be lost", Remark: exposureRemark(s.WouldLose)})
+			o.Facts = append(o.Facts, readinessFact(s.Failover), page.Fact{Label: "A failover would lose", Remark: exposureRemark(s.WouldLose)})
 			if u := s.Unmirrored; u != nil && u.Topics > 0 {
 				o.Facts = append(o.Facts, page.Fact{Label: "Not mirrored", Remark: say(page.Plain, "%s", howMany(u.Topics, "topic"))})
 			}

@@ -193,7 +193,7 @@ func (u user) checkRerun() {
 		u.Fatal(err)
 	}
 
-	u.expect(exitOK, "up", "--detach").mentions("Started 1 of 16")
+	u.expect(exitOK, "up", "--detach").mentions("Started 1 of 16", "page       http://"+u.processes(u.dir())["east-controller"].HTTP+"/")
 	for name, p := range u.processes(u.dir()) {
 		if restarted := p.PID != before[name].PID; restarted != (name == victim.Name) || p.Address != before[name].Address {
 			u.Errorf("%+v became %+v", before[name], p)

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/runtime"
@@ -40,16 +41,17 @@ type tab struct {
 	faults   []string
 }
 
-func open(t *testing.T, address string) *tab {
+func open(t *testing.T, address string, more ...chromedp.ExecAllocatorOption) *tab {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("hide-scrollbars", true),
 		// The browser's own services get nowhere. What the page asks for is seen before this applies.
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true))
-	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
+	allocator, stop := chromedp.NewExecAllocator(context.Background(), append(options, more...)...)
 	t.Cleanup(stop)
 	b := &tab{T: t}
 	ctx, closeTab := chromedp.NewContext(allocator, chromedp.WithListener(b.hear))
 	b.ctx = ctx
 	t.Cleanup(func() {
+		_ = chromedp.Cancel(ctx) // It lets the browser finish with its profile. stop kills one that does not.
 		closeTab()
 		b.judge()
 	})
@@ -140,6 +142,13 @@ func (b *tab) counts(selector string, n int) {
 func (b *tab) press(keys string) {
 	b.Helper()
 	b.must(chromedp.Do(b.ctx, chromedp.KeyEvent(keys)))
+}
+
+// shortcut is press for a key whose character the page may suppress. press would send that apart.
+func (b *tab) shortcut(key string) {
+	b.Helper()
+	_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: key, Text: key})
+	b.must(err)
 }
 
 // tabTo presses Tab until the focus is on an element that has the text, and shows that it has it.

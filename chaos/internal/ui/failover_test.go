@@ -99,7 +99,7 @@ func TestThePageThroughAFailover(t *testing.T) {
 	b.counts(".node", len(d.Processes))
 	b.shows("#groups", "billing")
 	b.await(`parseInt(document.querySelector('[data-field="records"] strong').textContent.replace(",", "")) > 300`)
-	b.await(`document.querySelector('[data-field="p99"] .line').getAttribute("d").split("L").length > 10`)
+	b.await(`document.querySelector('[data-field="p99"] .line').getAttribute("d").split("L").length > 20`)
 	b.shows(`[data-field="lag"] strong`, "0 records")
 	b.counts("#next, #stale", 0)
 	b.shoot("healthy")
@@ -122,6 +122,10 @@ func TestThePageThroughAFailover(t *testing.T) {
 	b.shoot("runbook")
 	must(t, d.Restart(t.Context()))
 	b.shows("h1", "Protected: west can take over with no loss")
+	b.shows("#advice", "Nothing needs doing")
+	b.shows("#runbook .command", "holdfast status") // It stays for whoever is reading it.
+	b.press(kb.Enter)
+	b.counts("#next", 0)
 	_, err = d.Await(t.Context(), patience, deploy.Healthy)
 	must(t, err)
 
@@ -140,7 +144,7 @@ func TestThePageThroughAFailover(t *testing.T) {
 	b.counts(".plot .promotion", 3)
 	// This controller was never looked at, yet it remembers the traffic from before.
 	b.await(`(line => line.getPointAtLength(0).x + 40 < document.querySelector(".promotion").x1.baseVal.value)(document.querySelector('[data-field="records"] .line'))`)
-	b.await(`document.querySelector('[data-field="lag"] .gap')?.width.baseVal.value > 15`)
+	b.await(`[...document.querySelectorAll('[data-field="lag"] .gap')].at(-1).width.baseVal.value > 25`)
 	b.await(`parseInt(document.querySelector('[data-field="records"] strong').textContent.replace(",", "")) > 300`)
 	b.counts("#stale", 0)
 	b.shoot("failed-over")

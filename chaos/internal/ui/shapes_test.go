@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	"github.com/twmb/franz-go/pkg/kadm"
 
@@ -78,14 +79,25 @@ func TestOneRegionWithManyTopics(t *testing.T) {
 	b.press(kb.Enter) // The focus has outlived the button.
 	b.shows("#topics td", "events-44")
 
-	b.press("/ENTS-42")
+	b.shortcut("/")
+	b.press("ENTS-42")
 	b.counts("#topics tbody tr", 1)
 	b.shows("#topics td", "events-42")
 	b.counts("#groups tbody tr", 1)
 	b.tabTo("#groups button", "indexer")
 	b.press(kb.Enter)
+	b.shows("#groups td", "events-42/14")
+	b.shortcut("/")
+	b.press(strings.Repeat(kb.Backspace, len("ENTS-42")))
 	b.shows("#groups .pager", "1–15 of 10,000")
+	b.shows(`[data-field="lag"]`, "there is no standby")
 	b.shoot("one-region")
+
+	answers, err := chromedp.Run(b.ctx, chromedp.Evaluate[string](`[...Map.groupBy(
+		performance.getEntriesByType("resource").filter(r => r.initiatorType === "fetch"), r => new URL(r.name).pathname)].map(([path, all]) =>
+		path + ": " + all.map(r => Math.round(r.duration) + " ms (" + r.encodedBodySize + " B)").join(", ")).join("\n")`))
+	must(t, err)
+	t.Logf("Each answer, at 10,000 partitions:\n%s", answers)
 }
 
 func TestAPairWithApacheKafka(t *testing.T) {

@@ -23,7 +23,7 @@ const (
 // Listing is a whole table.
 type Listing[R any] struct {
 	Rows []R `json:"rows"`
-	// At is when it was measured. It is zero for a listing that follows etcd.
+	// At is when it was measured. It is zero if nothing was.
 	At time.Time `json:"-"`
 	// Problems says why rows may be missing, or figures unknown.
 	Problems []string `json:"problems"`

@@ -5,7 +5,8 @@ import { el } from "./dom.js";
 const confirmMs = 2000;
 
 export function command(text) {
-  const code = el("code", {}, text);
+  // A browser would break a line within --flag.
+  const code = el("code", {}, text.split(/(\s+)/).map((word) => (word.trim() ? el("span", {}, word) : word)));
   const button = el("button", { type: "button", "data-key": text, "aria-live": "polite", click: () => copy(code, button) }, "Copy");
   return el("div", { class: "command" }, code, button);
 }

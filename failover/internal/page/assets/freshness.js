@@ -45,7 +45,7 @@ function show() {
     last && `It shows how things stood at ${clock(last.at)} UTC. `,
     elsewhere("Try ")));
   if (!last) return;
-  fill(byId("freshness"), el("span", { class: "remark", "data-tone": stale ? "warning" : "good" }, stale ? `Stale for ${span(age())}` : `Live · ${clock(last.at)} UTC`));
+  fill(byId("freshness"), el("span", { class: "remark", "data-tone": stale ? "warning" : "good" }, stale ? `Stale · ${span(age())} old` : `Live · ${clock(last.at)} UTC`));
   document.title = `${stale ? "Stale" : last.headline.text.split(":")[0]} · ${last.group} · Holdfast`;
 }
 

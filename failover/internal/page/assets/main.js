@@ -4,7 +4,7 @@ import { showHistory } from "./history.js";
 import { showMap } from "./map.js";
 import { showPlots } from "./plots.js";
 import { showSummary } from "./summary.js";
-import { refreshTables } from "./tables.js";
+import { listings } from "./tables.js";
 
 poll(1500, () =>
   ask("overview").then((overview) => {
@@ -12,4 +12,4 @@ poll(1500, () =>
     heard(overview); // Last, so that a page that could not be drawn goes stale.
   }, failed),
 );
-poll(5000, refreshTables);
+for (const listing of listings) poll(5000, () => listing.refresh());

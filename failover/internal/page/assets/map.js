@@ -23,7 +23,7 @@ function link({ from, to, state }, forwards) {
 function region({ name, role, cluster, notes, nodes }) {
   const zones = [...Map.groupBy(nodes ?? [], (n) => n.zone)];
   return el("article", { class: cluster ? "card region" : "card region minor", "data-region": name, "data-role": role },
-    el("header", {}, el("h2", {}, name), el("span", { class: "role" }, role || "role unknown")),
+    el("header", {}, el("h2", {}, name), role !== name && el("span", { class: "role" }, role || "role unknown")),
     notes?.length > 0 && el("p", { class: "notes" }, notes.map(remark)),
     zones.map(([zone, members]) => el("section", { class: "zone" },
       zone && el("h3", {}, `Zone ${zone}`),

@@ -11,7 +11,7 @@ const windowsMinutes = [1, 2, 5, 10];
 // ceiling is the next round number, of which half is round too.
 function ceiling(value) {
   const power = 10 ** Math.floor(Math.log10(value));
-  return [1, 2, 4, 6, 8, 10].map((n) => n * power).find((n) => n >= value);
+  return [1, 1.2, 1.6, 2, 3, 4, 6, 8, 10].map((n) => n * power).find((n) => n >= value);
 }
 
 // runs splits the samples wherever one is missing, so that no line crosses what was not measured.
@@ -24,6 +24,14 @@ function runs(samples, has, stepMs) {
     else all.push([s]);
   });
   return all;
+}
+
+// gaps lists the times from the first sample to the last that lie outside the runs.
+function gaps(samples, measured) {
+  if (samples.length === 0) return [];
+  const starts = [samples[0].at, ...measured.map((run) => run.at(-1).at)];
+  const ends = [...measured.map((run) => run[0].at), samples.at(-1).at];
+  return starts.map((from, i) => [from, ends[i]]).filter(([from, to]) => to > from);
 }
 
 export class Plot {
@@ -98,11 +106,11 @@ export class Plot {
     this.#timeAt = (pixels) => since + ((pixels - left) / (right - left)) * (now - since);
     const upright = (at, style) => svg("line", { class: style, x1: x(at), x2: x(at), y1: margin.top - 3, y2: floor });
 
-    const unmeasured = runs(samples, (s) => s[fields[0]] == null && !absent?.(s), stepMs).map((run) => {
-      const from = x(run[0].at - stepMs);
-      return svg("rect", { class: "gap", x: from, width: x(run.at(-1).at) - from, y: margin.top, height: floor - margin.top });
-    });
-    const grid = [0, top / 2, top].map((value) => [
+    const blank = this.#data.unplotted?.[fields[0]] && samples.every((s) => s[fields[0]] == null);
+    const measured = runs(samples, (s) => s[fields[0]] != null || absent?.(s), stepMs);
+    const unmeasured = blank ? [] : gaps(samples, measured).map(([from, to]) =>
+      svg("rect", { class: "gap", x: x(from), width: x(to) - x(from), y: margin.top, height: floor - margin.top }));
+    const grid = (blank ? [0] : [0, top / 2, top]).map((value) => [
       svg("line", { class: "grid", x1: left, x2: right, y1: y(value), y2: y(value) }),
       svg("text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, value === 0 ? "0" : tick(value)),
     ]);

@@ -9,26 +9,23 @@ const tags = {
   heading: "h3", paragraph: "p", emphasis: "em", code: "code", list: "ul", steps: "ol", item: "li",
   table: "table", header: "tr", row: "tr", cell: "td",
 };
-let advised = "";
 let shown = "";
 
-// offerRunbook does not take a runbook from under someone who is reading it.
+export const isReading = () => box.open;
+
+// offerRunbook does not take a runbook from under someone who is reading it, even once all is well.
 export function offerRunbook(name) {
-  advised = name;
-  if (!name) box.open = false;
   if (!box.open && shown !== name) show(name);
-  box.hidden = !name || !shown;
-  fill(box.querySelector(".advised"), box.open && shown !== name && ["The advice above goes with ", reference(name), "."]);
+  fill(box.querySelector(".advised"), box.open && name && shown !== name && ["The advice above goes with ", reference(name), "."]);
 }
 
 async function show(name) {
   const runbook = name && (await ask("runbook", { name }).catch(() => null));
   if (runbook === null) return; // The next overview offers it again.
-  shown = name;
+  [shown, box.hidden] = [name, !name];
   if (!runbook) return;
   fill(box.querySelector("summary"), el("strong", {}, `Runbook ${name}: `), runbook.text);
   fill(box.querySelector(".prose"), runbook.children.map((child) => draw(child)));
-  box.hidden = !advised;
 }
 
 function reference(name) {

@@ -2,7 +2,7 @@
 
 import { command } from "./command.js";
 import { byId, el, fill } from "./dom.js";
-import { offerRunbook } from "./runbook.js";
+import { isReading, offerRunbook } from "./runbook.js";
 
 export function showSummary({ group, headline, facts, problems, next }) {
   fill(byId("group"), group);
@@ -11,8 +11,8 @@ export function showSummary({ group, headline, facts, problems, next }) {
   fill(byId("headline"), el("span", {}, el("strong", {}, verdict, rest.length > 0 && ":"), rest.join(":")));
   fill(byId("facts"), facts.map(({ label, text, tone }) => el("div", {}, el("dt", {}, label), el("dd", { "data-tone": tone }, text))));
 
-  byId("next").hidden = !next;
-  fill(byId("advice"), next && [el("p", {}, next.text), next.command && command(next.command)]);
+  byId("next").hidden = !next && !isReading();
+  fill(byId("advice"), el("p", {}, next?.text ?? "Nothing needs doing."), next?.command && command(next.command));
   fill(byId("problems"), problems?.length > 0 && [el("h2", {}, "What is wrong"), el("ul", {}, problems.map((text) => el("li", {}, text)))]);
   offerRunbook(next?.runbook ?? "");
 }

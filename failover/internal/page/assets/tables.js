@@ -30,7 +30,7 @@ const groupsKind = {
       title: "Name",
       style: "name",
       cell: (g) => [
-        el("button", { type: "button", class: "link", "data-key": `group ${g.name}`, click: () => open(partitionsKind(g.name), "") }, named(g.name)),
+        el("button", { type: "button", class: "link", "data-key": `group ${g.name}`, click: () => openGroup(g.name) }, named(g.name)),
         el("small", {}, g.topics.join(", "), g.more_topics > 0 && ` and ${count(g.more_topics)} more`),
       ],
     },
@@ -53,14 +53,15 @@ const partitionsKind = (group) => ({
 });
 
 const groups = new Listing(byId("groups"), groupsKind);
-const listings = [new Listing(byId("topics"), topicsKind), groups];
+export const listings = [new Listing(byId("topics"), topicsKind), groups];
 
 async function open(kind, word) {
   await groups.become(kind, word);
   byId("groups").querySelector("button")?.focus();
 }
 
-export const refreshTables = () => Promise.all(listings.map((listing) => listing.refresh()));
+// A group that was found by its own name shows all of its topics.
+const openGroup = (name) => open(partitionsKind(name), name.toLowerCase().includes(search.value.trim().toLowerCase()) ? "" : search.value);
 
 let typing;
 search.addEventListener("input", () => {

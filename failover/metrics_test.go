@@ -2,6 +2,7 @@ package failover_test
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -100,6 +101,8 @@ func TestTheCanaryCountsAHangAndStrandsNothing(t *testing.T) {
 	awaitProbe(g.Group)
 	s := g.Await("the drop", func(s failover.Status) bool { return s.Term > 0 && !s.Protected && s.WouldLose.Records != nil })
 	g.want(is(s.WouldLose.Records, 0), "no exposure", s)
+	g.want(complains(s, fmt.Sprintf("west is not linked for %d partitions", s.Regions[0].Partitions)), "counts that agree", s)
+	g.want(is(s.Mirror[0].Records, 0), "no lag", s)
 
 	g.Stop("east-broker-1")
 	plan, err := g.client.Plan(t.Context(), failover.Move{Forced: true, To: "west", AcceptDataLoss: true, Who: "ann", Timeout: testgroup.Patience})

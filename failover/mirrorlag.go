@@ -85,7 +85,7 @@ func lagOf(v decide.View, protection decide.Protection, leaders accounts, block 
 	var records, bytes int64
 	var oldest time.Duration
 	for c := range v.Copies(v.Reign().Active) {
-		if c.Topic.Protection != protection || !c.Topic.Guarded() {
+		if c.Topic.Protection != protection {
 			continue
 		}
 		lag.Partitions++
@@ -100,6 +100,7 @@ func lagOf(v decide.View, protection decide.Protection, leaders accounts, block 
 		lag.Unlinked += one(!standby.Linked)
 		lag.Holding += one(standby.Slowing || (awaited && stalled(standby)))
 		switch {
+		case !c.Topic.Guarded(): // The canary's partitions count, as they do in the regions' totals, but not its records.
 		case !standby.Known && p.Gaps.Records(p.Start, p.End) > 0:
 			lag.Unmeasured++
 		case standby.Records > 0:

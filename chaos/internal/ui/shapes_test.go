@@ -106,7 +106,7 @@ func TestAPairWithApacheKafka(t *testing.T) {
 	g := testgroup.Start(t, testgroup.Options{Regions: 2, Mirrors: 1, OnlyEtcd: true, Adjust: func(topology *regions.Topology) {
 		for i, c := range clusters {
 			r := &topology.Regions[i]
-			r.Kind, r.Brokers, r.Bootstrap = regions.Kafka, nil, c.Endpoint.Bootstrap
+			r.Kind, r.Brokers, r.Bootstrap = regions.Kafka, nil, c.Bootstrap
 		}
 	}})
 	orders := kafka.Partition{Topic: "orders"}

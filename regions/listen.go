@@ -11,7 +11,7 @@ import (
 // Server is any process of the group, with all that it listens on. Its Node points into the topology.
 type Server struct {
 	*Node
-	// Role is the command that runs it: broker, mirror, controller or etcd.
+	// Role is the command that runs it: broker, mirror, gateway, controller or etcd.
 	Role      string
 	Listeners []Listener
 	DataDir   string
@@ -50,6 +50,10 @@ func (t *Topology) Servers() []Server {
 		}
 		for i := range r.Mirrors {
 			add("mirror", &r.Mirrors[i].Node, "")
+		}
+		for i := range r.Gateways {
+			g := &r.Gateways[i]
+			add("gateway", &g.Node, "", Listener{Key: "address", at: &g.Address, override: &g.AddressListen})
 		}
 		if c := r.Controller; c != nil {
 			add("controller", &c.Node, "", Listener{Key: "link", at: &c.Link, override: &c.LinkListen})

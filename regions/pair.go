@@ -83,6 +83,9 @@ func (v *validator) pair(t *Topology) {
 		if r := &t.Regions[i]; len(r.Mirrors) > 0 && r.Kind != Kafka && len(r.Brokers) == 0 && !misread {
 			v.report(&r.Mirrors, "region %q has mirror workers but no cluster to mirror to; move them to a region with one", r.Name)
 		}
+		if r := &t.Regions[i]; len(r.Gateways) > 0 {
+			v.report(&r.Gateways, "region %q has gateways, which cannot stand in front of `kind: kafka`, since offsets differ between its clusters; remove them", r.Name)
+		}
 	}
 	v.mirroring(&t.Mirroring)
 	from := &t.Policy.Failover.FromKafka

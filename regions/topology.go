@@ -42,6 +42,7 @@ type Region struct {
 	Access     `yaml:",inline"`
 	Brokers    []Broker    `yaml:"brokers,omitempty"`
 	Mirrors    []Mirror    `yaml:"mirrors,omitempty"`
+	Gateways   []Gateway   `yaml:"gateways,omitempty"`
 	Controller *Controller `yaml:"controller,omitempty"`
 	Etcd       *EtcdMember `yaml:"etcd,omitempty"`
 }
@@ -114,6 +115,7 @@ type Policy struct {
 	Storage  StoragePolicy  `yaml:"storage,omitempty"`
 	Salvage  SalvagePolicy  `yaml:"salvage,omitempty"`
 	Canary   CanaryPolicy   `yaml:"canary,omitempty"`
+	Gateway  GatewayPolicy  `yaml:"gateway,omitempty"`
 }
 
 // The values of Policy.OnStandbyLoss, of FailoverPolicy.StrandAsync, and of FailoverPolicy.FromKafka.

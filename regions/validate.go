@@ -91,6 +91,7 @@ func validate(s *source, t *Topology, folder string) {
 func (v *validator) policy(t *Topology) {
 	v.topics(t)
 	v.timing(&t.Policy)
+	v.linger(&t.Policy.Gateway)
 	v.choice(&t.Policy.OnStandbyLoss, "on_standby_loss", Continue, Block)
 	v.choice(&t.Policy.Failover.StrandAsync, "failover.strand_async", Allow, Never)
 }
@@ -115,6 +116,7 @@ func (v *validator) region(r *Region) {
 	for i := range r.Mirrors {
 		v.node(&r.Mirrors[i].Node, "mirror worker", r)
 	}
+	v.gateways(r)
 	if c := r.Controller; c != nil {
 		v.address(&c.Link, v.node(&c.Node, "controller", r))
 	}

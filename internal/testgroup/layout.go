@@ -69,6 +69,12 @@ func layout(t testing.TB, o Options) []byte {
 	if o.Regions > 1 {
 		controller("witness")
 	}
+	if o.Gateways > 0 {
+		line("    gateways:")
+	}
+	for i := 1; i <= o.Gateways; i++ {
+		line("      - {name: witness-gateway-%d, address: %q, http: %q}", i, address(), address())
+	}
 	if o.StandbyTimeout != 0 || o.ScrubEvery != 0 {
 		line("policy:")
 	}

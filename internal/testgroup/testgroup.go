@@ -33,6 +33,8 @@ type Options struct {
 	Brokers int
 	// Mirrors is the number of workers in each region. It defaults to 2.
 	Mirrors int
+	// Gateways is the number of them, all at the witness site: witness-gateway-1 and so on.
+	Gateways int
 	// EtcdAtEachSite runs east-etcd, west-etcd and witness-etcd in place of the one.
 	EtcdAtEachSite bool
 	// StandbyTimeout defaults to the policy's own default.
@@ -65,7 +67,7 @@ type process struct {
 	shutdown, stopped chan struct{}
 }
 
-// shutdownKey gives a broker its Config.Shutdown.
+// shutdownKey gives a broker or a gateway its Config.Shutdown.
 type shutdownKey struct{}
 
 type server struct {
@@ -173,6 +175,15 @@ func (g *Group) Bootstrap() []string {
 	return addresses
 }
 
+// Gateways lists the Kafka addresses of the gateways.
+func (g *Group) Gateways() []string {
+	var addresses []string
+	for _, gw := range g.Topology.Gateways() {
+		addresses = append(addresses, gw.Address)
+	}
+	return addresses
+}
+
 // Run starts those of the servers that are not running. One that fails, fails the test.
 func (g *Group) Run(names ...string) {
 	for _, name := range names {
@@ -207,7 +218,7 @@ func (g *Group) Stop(names ...string) {
 	}
 }
 
-// ShutDown ends running brokers as SIGTERM does, all at once.
+// ShutDown ends running brokers or gateways as SIGTERM does, all at once.
 func (g *Group) ShutDown(names ...string) {
 	for _, name := range names {
 		close(g.running[name].shutdown)

@@ -131,7 +131,7 @@ func (d *Deployment) awaitStart(ctx context.Context, o occasion) error {
 }
 
 func listed(s failover.Status, p *Process) bool {
-	return p.Role == WAN || // the status knows nothing of it
+	return p.Role == WAN || p.Role == Gateway || // the status knows nothing of it
 		slices.ContainsFunc(s.Nodes, func(n failover.NodeStatus) bool { return n.Name == p.Name && n.Up }) ||
 		slices.ContainsFunc(s.Etcd, func(m failover.EtcdStatus) bool { return m.Name == p.Name && m.Healthy })
 }

@@ -37,7 +37,7 @@ func (d *Deployment) writeClientFiles() error {
 		return err
 	}
 	files, password := d.ClientFiles(), string(d.login.Password)
-	bootstrap := strings.Join(d.Processes.With(Broker).Addresses(), ",")
+	bootstrap := strings.Join(d.Entrances().Addresses(), ",")
 	java := func(settings ...string) string {
 		return settingsFile(properties.Line, append([]string{"bootstrap.servers", bootstrap, "ssl.truststore.type", "PEM", "ssl.truststore.location", d.Authority()}, settings...)...)
 	}

@@ -18,6 +18,9 @@ func (o Options) check() error {
 	if o.BasePort != 0 && (o.BasePort < 1024 || o.BasePort > 1<<16-Ports) {
 		return fmt.Errorf("%w: base port %d is out of range; choose one from 1024 to %d", regions.ErrInvalid, o.BasePort, 1<<16-Ports)
 	}
+	if o.Gateways > maxGateways {
+		return fmt.Errorf("%w: there are ports for %d gateways, not %d", regions.ErrInvalid, maxGateways, o.Gateways)
+	}
 	if err := wan.CheckRTT(o.RTT); err != nil {
 		return fmt.Errorf("%w: %w", regions.ErrInvalid, err)
 	}
@@ -35,6 +38,7 @@ func (o Options) topology() *regions.Topology {
 	if o.Brokers > 0 {
 		t.Regions[0] = site(t.Regions[0].Name, o.basePort(), 1+2*brokersPerRegion, o.Brokers, mirrorsPerRegion)
 	}
+	addGateways(t, o.basePort(), o.Gateways)
 	t.Policy = o.Policy
 	t.Policy.Topics.AutoCreate = t.Policy.Topics.AutoCreate || o.AutoCreate
 	t.Policy.Storage.JournalMB = cmp.Or(t.Policy.Storage.JournalMB, localJournalMB)
@@ -94,6 +98,8 @@ func configure(dir string, o Options) (*regions.Topology, Processes, error) {
 		conflict = "has no security, and a deployment keeps that choice; leave out --secure"
 	case o.SecureGiven && !o.Secure && t.Security != nil:
 		conflict = "is secure, and a deployment keeps that choice; leave out --secure=false"
+	case o.Gateways > len(t.Gateways()):
+		conflict = "has no gateway, and a deployment keeps its servers; leave out --gateway, list one under `gateways:` in that file"
 	case o.Stretched && first.Zone == first.Region:
 		conflict = "is not stretched over zones; edit it"
 	case o.Policy != regions.Policy{} && policy != t.Policy:

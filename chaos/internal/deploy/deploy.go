@@ -45,7 +45,9 @@ type Options struct {
 	Stretched bool
 	// Brokers is how many east has, up to 10. Zero means three, as in west.
 	Brokers int
-	Policy  regions.Policy
+	// Gateways is how many the witness site has, up to 3.
+	Gateways int
+	Policy   regions.Policy
 	// AutoCreate turns on topics.auto_create in a new folder. Unlike Policy, it demands nothing of an old one.
 	AutoCreate bool
 }
@@ -189,6 +191,14 @@ func (d *Deployment) spawnAll(ps Processes) error {
 		}
 	}
 	return nil
+}
+
+// Entrances are what clients connect to: the gateways if there are any, or else the brokers.
+func (d *Deployment) Entrances() Processes {
+	if gateways := d.Processes.With(Gateway); len(gateways) > 0 {
+		return gateways
+	}
+	return d.Processes.With(Broker)
 }
 
 // Close releases the connection to the deployment, and leaves its processes running.

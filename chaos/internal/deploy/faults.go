@@ -45,11 +45,11 @@ func (ps Processes) Wipe() error {
 	return nil
 }
 
-// Stop sends SIGTERM, and SIGKILL to any that outstays it. It ends the controllers first, so that nothing
-// fails over, and etcd and the WAN last, since the others use them as they end.
+// Stop sends SIGTERM, and SIGKILL to any that outstays it. It ends the controllers and gateways first, so that nothing
+// fails over or waits for a broker, and etcd and the WAN last, since the others use them as they end.
 func (ps Processes) Stop() error {
 	var errs []error
-	for _, wave := range []Processes{ps.With(Controller), ps.With(Broker, Mirror), ps.With(Etcd), ps.With(WAN)} {
+	for _, wave := range []Processes{ps.With(Controller, Gateway), ps.With(Broker, Mirror), ps.With(Etcd), ps.With(WAN)} {
 		errs = append(errs, wave.signal(syscall.SIGTERM), wave.Thaw(), wave.awaitGone(stopGrace).Kill())
 	}
 	return errors.Join(errs...)

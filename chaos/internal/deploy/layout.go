@@ -24,6 +24,7 @@ const (
 
 	brokersPerRegion = 3
 	mirrorsPerRegion = 2
+	maxGateways      = portGatewayHTTP - portGateway
 	// localJournalMB is small, since all the brokers write theirs out on one disk as they first start.
 	localJournalMB = 16
 )
@@ -39,6 +40,8 @@ const (
 	portEtcdClient     = 40
 	portEtcdPeer       = 41
 	portEtcdHTTP       = 42
+	portGateway        = 43
+	portGatewayHTTP    = 46
 	portsPerSite       = 50
 )
 
@@ -75,6 +78,15 @@ func site(name string, base, firstID, brokers, mirrors int) regions.Region {
 		r.Mirrors = append(r.Mirrors, regions.Mirror{Node: node(fmt.Sprint("mirror-", i+1), portMirrorHTTP+i)})
 	}
 	return r
+}
+
+// addGateways puts them at the witness site, where no region's loss takes them.
+func addGateways(t *regions.Topology, basePort, count int) {
+	r, base := &t.Regions[2], basePort+2*portsPerSite
+	for i := range count {
+		n := regions.Node{Name: fmt.Sprint(r.Name, "-gateway-", i+1), Region: r.Name, Zone: r.Name, HTTP: loopback(base + portGatewayHTTP + i)}
+		r.Gateways = append(r.Gateways, regions.Gateway{Node: n, Address: loopback(base + portGateway + i)})
+	}
 }
 
 // stretch gives each of a region's brokers a zone of its own, and likewise its mirror workers. The rest
@@ -115,6 +127,9 @@ func describe(t *regions.Topology, dir string) Processes {
 	for _, m := range t.Mirrors() {
 		add(Mirror, m.Node, "")
 	}
+	for _, g := range t.Gateways() {
+		add(Gateway, g.Node, "", g.Address)
+	}
 	for _, c := range t.Controllers() {
 		add(Controller, c.Node, "", c.Link)
 	}
@@ -148,6 +163,7 @@ func ReservePorts() (basePort int, reservation io.Closer, err error) {
 			continue
 		}
 		t := layout(base)
+		addGateways(t, base, maxGateways)
 		network, err := planWAN(t, loopback(base+portWAN), 0)
 		if err == nil && append(describe(t, ""), describeWAN(network, "")).checkPorts() == nil {
 			return base, ln, nil

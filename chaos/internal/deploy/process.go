@@ -21,6 +21,7 @@ type Role string
 const (
 	Broker     Role = "broker"
 	Mirror     Role = "mirror"
+	Gateway    Role = "gateway"
 	Controller Role = "controller"
 	Etcd       Role = "etcd"
 	// WAN is the proxy between the sites. It is in no region or zone.
@@ -41,7 +42,7 @@ type Process struct {
 	Zone   string `json:"zone"`
 	// PID is that of the latest start. The process may have ended since.
 	PID int `json:"pid"`
-	// Address is a broker's Kafka address, an etcd member's client address, a controller's link, or a
+	// Address is a broker's or a gateway's Kafka address, an etcd member's client address, a controller's link, or a
 	// mirror worker's or the WAN's HTTP address.
 	Address string `json:"address"`
 	HTTP    string `json:"http"`

@@ -69,6 +69,8 @@ func TestDefaults(t *testing.T) {
 		Failover:      FailoverPolicy{CoolDown: time.Minute, StrandAsync: Allow},
 		Storage:       StoragePolicy{ScrubEvery: 24 * time.Hour, CleanEvery: 15 * time.Second, KeepFreePercent: 10, JournalMB: 128},
 		Salvage:       SalvagePolicy{ResendWait: 5 * time.Minute},
+		Canary:        CanaryPolicy{Every: 2 * time.Second},
+		Gateway:       GatewayPolicy{Linger: time.Millisecond},
 	}
 	if topology.Policy != policy {
 		t.Errorf("got %+v", topology.Policy)

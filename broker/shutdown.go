@@ -32,7 +32,7 @@ func (b *broker) shutDown(ctx context.Context) {
 	if err := b.handOver(ctx, s); err != nil {
 		b.Logger.Warn("stopping without a full handover; the controller elects the rest", "reason", err)
 	}
-	s.server.Drain(ctx)
+	s.server.Drain(ctx, 0)
 }
 
 // handOver says in etcd that the broker is leaving, and waits for the leaders to act on that: its own

@@ -1,4 +1,4 @@
-// Package wire is the broker's side of Kafka's framing: it reads requests within limits, and writes
+// Package wire is the server's side of Kafka's framing: it reads requests within limits, and writes
 // responses. Message bodies are kmsg's, except where kmsg would cost too much memory or a copy.
 package wire
 
@@ -109,6 +109,9 @@ func (f *Frame) Release() {
 	f.Handled()
 	f.claim.release()
 }
+
+// Charged reports whether the frame counts against the budget.
+func (f *Frame) Charged() bool { return f.claim.lane != nil }
 
 // Uncharge takes the frame off the budget early, for a wait that must not hold back other clients. The
 // caller then bounds its memory.

@@ -54,11 +54,11 @@ func (s *Server) handleProduce(ctx context.Context, c *call, req *kmsg.ProduceRe
 			s.hintLeader(resp, a.answer, view.Route(a.topic, index))
 		}
 		if kerr.IsRetriable(err) && a.header.Size > 0 && !c.conn.holds.add(a.name, index, a.header, err) {
-			c.conn.hangUp(err)
+			c.conn.HangUp(err)
 		}
 		if req.Acks == 0 {
 			s.cfg.Metrics.Refused(req.Key(), a.answer.ErrorCode)
-			c.conn.hangUp(unheard(a.name, index, err))
+			c.conn.HangUp(unheard(a.name, index, err))
 		}
 	}
 	var deniedID error

@@ -16,6 +16,7 @@ import (
 	"github.com/holdfast/holdfast/broker/internal/log"
 	"github.com/holdfast/holdfast/broker/internal/replica"
 	"github.com/holdfast/holdfast/internal/acl"
+	"github.com/holdfast/holdfast/internal/door"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/wire"
 )
@@ -66,7 +67,7 @@ func (r *fetchResponse) add(src *source) {
 func (s *Server) handleFetch(ctx context.Context, c *call, req *kmsg.FetchRequest) reply {
 	returned := c.conn.regionReturned()
 	return func() kmsg.Response {
-		if c.conn.closed.Load() {
+		if c.conn.Closed() {
 			return new(kmsg.FetchResponse) // Nobody is left to read records for.
 		}
 		c.conn.refusalDue = c.conn.refusalDue || returned
@@ -75,7 +76,7 @@ func (s *Server) handleFetch(ctx context.Context, c *call, req *kmsg.FetchReques
 			return &kmsg.FetchResponse{ErrorCode: errorCode(err)}
 		}
 		if turn.incremental {
-			c.conn.holdForAnswer(len(turn.wanted) * entryBytes) // The request did not list them.
+			c.conn.HoldForAnswer(len(turn.wanted) * door.EntryBytes) // The request did not list them.
 		}
 		view, sources := s.cfg.Metadata.View(), make([]source, len(turn.wanted))
 		for i, w := range turn.wanted {

@@ -62,7 +62,7 @@ const maxNames = 10_000
 // tooManyNames hangs up if n is over maxNames, since even a refusal grows with each name.
 func (c *call) tooManyNames(n int) bool {
 	if n > maxNames {
-		c.conn.hangUp(fmt.Errorf("%w: it has %d names, and the limit is %d; split it", wire.ErrProtocol, n, maxNames))
+		c.conn.HangUp(fmt.Errorf("%w: it has %d names, and the limit is %d; split it", wire.ErrProtocol, n, maxNames))
 	}
 	return n > maxNames
 }

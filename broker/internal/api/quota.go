@@ -130,23 +130,20 @@ func (c *conn) charge(a *account, bytes int, tolerance time.Duration) quota.Bill
 // where they take nothing from the budget.
 func (c *conn) awaitQuota() error {
 	t := &c.throttle
-	if c.fault != nil {
-		return c.fault
-	}
 	if t.fetching != nil {
 		select {
 		case <-t.fetching:
 			t.fetching = nil
-		case <-c.ctx.Done():
-			return c.ctx.Err()
+		case <-c.Context().Done():
+			return c.Context().Err()
 		}
 	}
 	if t.mute.until.IsZero() {
 		return nil
 	}
-	c.server.sitOut(c.ctx, t.mute)
+	c.server.sitOut(c.Context(), t.mute)
 	t.mute = pause{}
-	return c.ctx.Err()
+	return c.Context().Err()
 }
 
 func (s *Server) sitOut(ctx context.Context, p pause) {
@@ -181,7 +178,7 @@ func (s *Server) meterProduce(ctx context.Context, r route, c *call, a *account,
 	case err == nil:
 		answer = r.handle(s, ctx, c, req)
 	case req.Acks == 0 || ctx.Err() != nil:
-		c.conn.hangUp(err)
+		c.conn.HangUp(err)
 	default:
 		answer = ready(refuseProduce(c.conn, req, err))
 	}
@@ -236,7 +233,7 @@ func refuseProduce(c *conn, req *kmsg.ProduceRequest, err error) *kmsg.ProduceRe
 			answers[i].Default()
 			answers[i].Partition, answers[i].BaseOffset, answers[i].ErrorCode, answers[i].ErrorMessage = p.Partition, -1, code, message
 			if h, bad := batch.ParseProduced(p.Records); bad == nil && !c.holds.add(t.Topic, p.Partition, h, err) {
-				c.hangUp(err)
+				c.HangUp(err)
 			}
 		}
 		resp.Topics = append(resp.Topics, kmsg.ProduceResponseTopic{Topic: t.Topic, Partitions: answers})

@@ -6,74 +6,77 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/holdfast/holdfast/internal/door"
+	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/internal/wire"
 )
 
-// table lists the requests that are served, by key. ApiVersions is derived from it.
-func table() []route {
-	return []route{
-		serves(0, 11, (*Server).handleProduce),
-		serves(4, 12, (*Server).handleFetch),
-		serves(1, 11, (*Server).handleListOffsets),
-		serves(0, 12, (*Server).handleMetadata),
-		serves(1, 8, (*Server).handleOffsetCommit),
-		serves(1, 8, (*Server).handleOffsetFetch),
-		serves(0, 4, (*Server).handleFindCoordinator),
-		serves(0, 9, (*Server).handleJoinGroup),
-		serves(0, 4, (*Server).handleHeartbeat),
-		serves(0, 5, (*Server).handleLeaveGroup),
-		serves(0, 5, (*Server).handleSyncGroup),
-		serves(0, 5, (*Server).handleDescribeGroups),
-		serves(0, 5, (*Server).handleListGroups),
-		serves(0, 1, (*Server).handleSASLHandshake),
-		serves(0, 4, (*Server).handleAPIVersions),
-		serves(0, 7, (*Server).handleCreateTopics),
-		serves(0, 6, (*Server).handleDeleteTopics),
-		serves(0, 2, (*Server).handleDeleteRecords),
-		serves(0, 4, (*Server).handleInitProducerID),
-		serves(2, 4, (*Server).handleOffsetForLeaderEpoch),
-		serves(0, 3, (*Server).handleAddPartitionsToTxn),
-		serves(0, 3, (*Server).handleAddOffsetsToTxn),
-		serves(0, 3, (*Server).handleEndTxn),
-		serves(0, 1, (*Server).handleWriteTxnMarkers),
-		serves(0, 3, (*Server).handleTxnOffsetCommit),
-		serves(0, 3, (*Server).handleDescribeACLs),
-		serves(0, 3, (*Server).handleCreateACLs),
-		serves(0, 3, (*Server).handleDeleteACLs),
-		serves(0, 4, (*Server).handleDescribeConfigs),
-		serves(0, 2, (*Server).handleAlterConfigs),
-		serves(0, 4, (*Server).handleDescribeLogDirs),
-		serves(0, 2, (*Server).handleSASLAuthenticate),
-		serves(0, 3, (*Server).handleCreatePartitions),
-		serves(0, 2, (*Server).handleDeleteGroups),
-		serves(0, 2, (*Server).handleElectLeaders),
-		serves(0, 1, (*Server).handleIncrementalAlterConfigs),
-		serves(0, 0, (*Server).handleListPartitionReassignments),
-		serves(0, 0, (*Server).handleOffsetDelete),
-		serves(0, 1, (*Server).handleDescribeClientQuotas),
-		serves(0, 1, (*Server).handleAlterClientQuotas),
-		serves(0, 0, (*Server).handleDescribeUserSCRAMCredentials),
-		serves(0, 0, (*Server).handleAlterUserSCRAMCredentials),
-		serves(0, 2, (*Server).handleDescribeCluster),
-		serves(0, 0, (*Server).handleDescribeProducers),
-		serves(0, 0, (*Server).handleDescribeTransactions),
-		serves(0, 1, (*Server).handleListTransactions),
+// table has the handler of each request, by key. The versions are in internal/door, which answers
+// ApiVersions and SASL by itself.
+func table() (byKey [kmsg.MaxKey + 1]route) {
+	for _, r := range []route{
+		serves((*Server).handleProduce),
+		serves((*Server).handleFetch),
+		serves((*Server).handleListOffsets),
+		serves((*Server).handleMetadata),
+		serves((*Server).handleOffsetCommit),
+		serves((*Server).handleOffsetFetch),
+		serves((*Server).handleFindCoordinator),
+		serves((*Server).handleJoinGroup),
+		serves((*Server).handleHeartbeat),
+		serves((*Server).handleLeaveGroup),
+		serves((*Server).handleSyncGroup),
+		serves((*Server).handleDescribeGroups),
+		serves((*Server).handleListGroups),
+		serves((*Server).handleCreateTopics),
+		serves((*Server).handleDeleteTopics),
+		serves((*Server).handleDeleteRecords),
+		serves((*Server).handleInitProducerID),
+		serves((*Server).handleOffsetForLeaderEpoch),
+		serves((*Server).handleAddPartitionsToTxn),
+		serves((*Server).handleAddOffsetsToTxn),
+		serves((*Server).handleEndTxn),
+		serves((*Server).handleWriteTxnMarkers),
+		serves((*Server).handleTxnOffsetCommit),
+		serves((*Server).handleDescribeACLs),
+		serves((*Server).handleCreateACLs),
+		serves((*Server).handleDeleteACLs),
+		serves((*Server).handleDescribeConfigs),
+		serves((*Server).handleAlterConfigs),
+		serves((*Server).handleDescribeLogDirs),
+		serves((*Server).handleCreatePartitions),
+		serves((*Server).handleDeleteGroups),
+		serves((*Server).handleElectLeaders),
+		serves((*Server).handleIncrementalAlterConfigs),
+		serves((*Server).handleListPartitionReassignments),
+		serves((*Server).handleOffsetDelete),
+		serves((*Server).handleDescribeClientQuotas),
+		serves((*Server).handleAlterClientQuotas),
+		serves((*Server).handleDescribeUserSCRAMCredentials),
+		serves((*Server).handleAlterUserSCRAMCredentials),
+		serves((*Server).handleDescribeCluster),
+		serves((*Server).handleDescribeProducers),
+		serves((*Server).handleDescribeTransactions),
+		serves((*Server).handleListTransactions),
+	} {
+		byKey[r.key] = r
 	}
+	return byKey
 }
 
 // route is a row of the table.
 type route struct {
-	key, minVersion, maxVersion int16
-	handle                      func(*Server, context.Context, *call, kmsg.Request) reply
+	key    int16
+	handle func(*Server, context.Context, *call, kmsg.Request) reply
 }
 
 // serves makes the row of a handler, whose request type gives the key.
 //
 // A handler runs in its connection's reader, in the order of arrival, so it does what must be
 // ordered and leaves waiting to its reply. Its context lasts until the connection ends.
-func serves[R kmsg.Request](minVersion, maxVersion int16, handle func(*Server, context.Context, *call, R) reply) route {
+func serves[R kmsg.Request](handle func(*Server, context.Context, *call, R) reply) route {
 	var none R
-	return route{none.Key(), minVersion, maxVersion, func(s *Server, ctx context.Context, c *call, req kmsg.Request) reply {
+	return route{none.Key(), func(s *Server, ctx context.Context, c *call, req kmsg.Request) reply {
 		return handle(s, ctx, c, req.(R))
 	}}
 }
@@ -81,10 +84,10 @@ func serves[R kmsg.Request](minVersion, maxVersion int16, handle func(*Server, c
 // reply finishes a response when its turn comes, and may wait until the handler's context ends. It
 // is called exactly once, even if the connection has closed, unless describesAtLength lists it.
 // A nil reply sends nothing.
-type reply func() kmsg.Response
+type reply = door.Reply
 
 // ready is the reply of a handler that has nothing to wait for.
-func ready(resp kmsg.Response) reply { return func() kmsg.Response { return resp } }
+func ready(resp kmsg.Response) reply { return door.Ready(resp) }
 
 // call is what a handler knows of a request besides its body.
 type call struct {
@@ -93,6 +96,14 @@ type call struct {
 	clientID string
 	arrived  time.Time
 	caller
+}
+
+// caller is who a request is from. Without security, everyone is an anonymous member.
+type caller struct {
+	// principal is as ACLs spell it.
+	principal string
+	// role comes only with a certificate.
+	role trust.Role
 }
 
 // maxWait bounds the timeouts that clients ask for.

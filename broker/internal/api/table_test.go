@@ -1,43 +1,17 @@
 package api
 
 import (
-	"fmt"
-	"maps"
-	"os"
-	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/holdfast/holdfast/internal/door"
 )
 
-func TestTheManualListsTheRequestsThatAreServed(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/clients.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	_, section, _ := strings.Cut(string(manual), "\n## Requests\n")
-	section, _, _ = strings.Cut(section, "\n## ")
-	// A row has names, and then their versions. Kafka writes Id where kmsg writes ID.
-	listed := map[string]string{}
-	for line := range strings.Lines(section) {
-		if cells := strings.Split(line, "|"); len(cells) > 3 && strings.ContainsAny(cells[2], "0123456789") {
-			for name := range strings.SplitSeq(cells[1], ",") {
-				listed[strings.ToLower(strings.TrimSpace(name))] += strings.TrimSpace(cells[2])
-			}
+func TestEveryRequestThatTheDoorLetsInHasAHandler(t *testing.T) {
+	for key, r := range table() {
+		if let := door.Handles(kmsg.Key(key)); let != (r.handle != nil) {
+			t.Errorf("%s: the door lets it in: %t; it has a handler: %t", kmsg.Key(key).Name(), let, !let)
 		}
-	}
-	unserved := maps.Clone(listed)
-	for _, r := range table() {
-		name, want := kmsg.NameForKey(r.key), fmt.Sprint(r.minVersion)
-		if r.maxVersion > r.minVersion {
-			want += fmt.Sprint("–", r.maxVersion)
-		}
-		if got := listed[strings.ToLower(name)]; got != want {
-			t.Errorf("docs/clients.md gives %s the versions %q, and the broker %s", name, got, want)
-		}
-		delete(unserved, strings.ToLower(name))
-	}
-	if len(unserved) > 0 {
-		t.Errorf("docs/clients.md lists requests that are not served: %v", unserved)
 	}
 }

@@ -1,4 +1,4 @@
-package api
+package door
 
 // The patrol closes connections that have outstayed their time, or the credential that let them in.
 
@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/holdfast/holdfast/broker/internal/sasl"
+	"github.com/holdfast/holdfast/internal/sasl"
 )
 
 const (
@@ -49,7 +49,7 @@ func (s *Server) patrol(ctx context.Context) {
 	ticker := time.NewTicker(patrolEvery)
 	defer ticker.Stop()
 	type post struct {
-		conn  *conn
+		conn  *Conn
 		place place
 	}
 	var round []post
@@ -67,7 +67,7 @@ func (s *Server) patrol(ctx context.Context) {
 		now := time.Now()
 		for _, p := range round {
 			if err := s.inspect(p.conn, p.place, now); err != nil {
-				p.conn.expel(err)
+				p.conn.Expel(err)
 			}
 		}
 		clear(round)
@@ -75,7 +75,7 @@ func (s *Server) patrol(ctx context.Context) {
 	}
 }
 
-func (s *Server) inspect(c *conn, p place, now time.Time) error {
+func (s *Server) inspect(c *Conn, p place, now time.Time) error {
 	switch g := p.grounds; {
 	case p.waiting != nil && now.Sub(p.since) >= loginTimeout:
 		return errLoginTooOld
@@ -85,17 +85,17 @@ func (s *Server) inspect(c *conn, p place, now time.Time) error {
 		return errObstructs
 	case g == nil:
 	case g.proof != nil:
-		if !g.proof.Holds(s.cfg.Metadata.View().View) {
+		if !g.proof.Holds(s.cfg.View()) {
 			return fmt.Errorf("the user %s was deleted, or has a new password", g.proof.User)
 		}
 	case now.After(g.due):
 		*g = *certified(g.chain, now)
-		return s.cfg.Topology.Identity().Who(&tls.ConnectionState{PeerCertificates: g.chain}).Flaw
+		return s.cfg.Identity.Who(&tls.ConnectionState{PeerCertificates: g.chain}).Flaw
 	}
 	return nil
 }
 
-func (c *conn) obstructs(now time.Time) bool {
+func (c *Conn) obstructs(now time.Time) bool {
 	since := time.Duration(c.blocking.Load())
 	return since != 0 && now.Sub(c.born)-since >= obstructTimeout && c.in.Load().Claims()
 }

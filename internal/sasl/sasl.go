@@ -1,4 +1,4 @@
-// Package sasl is a broker's side of SASL: PLAIN and SCRAM, both checked against SCRAM's stored keys.
+// Package sasl is a server's side of SASL: PLAIN and SCRAM, both checked against SCRAM's stored keys.
 //
 // As in Kafka, names and passwords are compared byte for byte, with no normalisation, and a client may
 // act only as itself. Until its last step, an exchange for a user that does not exist looks like any

@@ -1,4 +1,4 @@
-package api
+package door
 
 // SaslHandshake, v0 and v1.
 //
@@ -6,28 +6,27 @@ package api
 // authenticates by SASL once, and gives up what its certificate gave it as soon as it begins to.
 
 import (
-	"context"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/holdfast/holdfast/broker/internal/sasl"
+	"github.com/holdfast/holdfast/internal/sasl"
 )
 
-func (s *Server) handleSASLHandshake(_ context.Context, c *call, req *kmsg.SASLHandshakeRequest) reply {
-	l := &c.conn.login
-	if s.cfg.Topology.Security == nil || l.mechanism != "" {
-		return ready(&kmsg.SASLHandshakeResponse{ErrorCode: kerr.IllegalSaslState.Code})
+func (c *Conn) handleSASLHandshake(req *kmsg.SASLHandshakeRequest) Reply {
+	s, l := c.server, &c.login
+	if s.cfg.Identity == nil || l.mechanism != "" || l.vouched {
+		return Ready(&kmsg.SASLHandshakeResponse{ErrorCode: kerr.IllegalSaslState.Code})
 	}
 	resp := &kmsg.SASLHandshakeResponse{SupportedMechanisms: sasl.Mechanisms()}
 	exchange := s.verifier.Begin(req.Mechanism)
 	if exchange == nil {
 		resp.ErrorCode = kerr.UnsupportedSaslMechanism.Code
-		c.conn.hangUp(fmt.Errorf("%w: the mechanism %.32q is not supported; use one of %v", errLogin, req.Mechanism, sasl.Mechanisms()))
-		return ready(resp)
+		c.HangUp(fmt.Errorf("%w: the mechanism %.32q is not supported; use one of %v", errLogin, req.Mechanism, sasl.Mechanisms()))
+		return Ready(resp)
 	}
 	*l = login{exchange: exchange, mechanism: req.Mechanism, bare: req.Version == 0}
-	c.conn.estrange()
-	return ready(resp)
+	c.estrange()
+	return Ready(resp)
 }

@@ -1,4 +1,4 @@
-package api
+package door
 
 import (
 	"cmp"
@@ -9,11 +9,10 @@ import (
 	"io"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/holdfast/holdfast/broker/internal/sasl"
 	"github.com/holdfast/holdfast/internal/auth"
+	"github.com/holdfast/holdfast/internal/sasl"
 	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/internal/wire"
 )
@@ -26,17 +25,13 @@ var (
 	errHandshake = errors.New("the TLS handshake failed")
 )
 
-// caller is who a request is from. Without security, everyone is an anonymous member.
-type caller struct {
-	// principal is as ACLs spell it, and empty before authentication.
-	principal string
-	// role comes only with a certificate.
-	role trust.Role
-}
-
 // login is a connection's authentication. It belongs to the reader.
 type login struct {
-	caller
+	// principal is as ACLs spell it, and empty before authentication.
+	principal string
+	role      trust.Role
+	// vouched is set if a gateway has authenticated the client.
+	vouched bool
 	// flaw is why TLS gave the client no identity.
 	flaw error
 
@@ -48,10 +43,13 @@ type login struct {
 }
 
 // greet completes TLS's handshake, in which a client may prove who it is.
-func (c *conn) greet() error {
-	id := c.server.cfg.Topology.Identity()
+func (c *Conn) greet() error {
+	id := c.server.cfg.Identity
+	if c.login.vouched {
+		return c.welcome(nil)
+	}
 	if id == nil {
-		c.login.caller = caller{principal: auth.Anonymous, role: trust.Member}
+		c.login.principal, c.login.role = auth.Anonymous, trust.Member
 		return c.welcome(nil)
 	}
 	c.beneath = newBeneathTLS(c.raw)
@@ -67,7 +65,7 @@ func (c *conn) greet() error {
 	if c.socket, c.login.flaw = socket, peer.Flaw; peer.Flaw != nil {
 		return nil
 	}
-	c.login.caller = caller{principal: peer.Principal, role: peer.Role}
+	c.login.principal, c.login.role = peer.Principal, peer.Role
 	return c.welcome(certified(socket.(*tls.Conn).ConnectionState().PeerCertificates, time.Now()))
 }
 
@@ -86,35 +84,35 @@ func (l *login) admit(key int16) error {
 }
 
 // authenticate takes SASL's next step. Its error is for the client, which it hangs up on.
-func (c *conn) authenticate(ctx context.Context, message []byte) ([]byte, error) {
+func (c *Conn) authenticate(message []byte) ([]byte, error) {
 	l, delay := &c.login, time.After(failureDelay)
-	answer, proof, err := l.exchange.Step(ctx, message)
+	answer, proof, err := l.exchange.Step(c.ctx, message)
 	if err == nil && proof == nil {
 		return answer, nil
 	}
 	if err == nil {
-		*l = login{caller: caller{principal: "User:" + proof.User}, mechanism: l.mechanism}
+		*l = login{principal: "User:" + proof.User, mechanism: l.mechanism}
 		c.fault = c.welcome(&grounds{proof: proof})
 		return answer, nil
 	}
 	select {
 	case <-delay:
-	case <-ctx.Done():
+	case <-c.ctx.Done():
 	}
-	c.hangUp(fmt.Errorf("%w: %s as %s: %w", errLogin, l.mechanism, cmp.Or(l.exchange.User(), "an unknown user"), err))
+	c.HangUp(fmt.Errorf("%w: %s as %s: %w", errLogin, l.mechanism, cmp.Or(l.exchange.User(), "an unknown user"), err))
 	if errors.Is(err, sasl.ErrNoUser) || errors.Is(err, sasl.ErrWrongPassword) {
 		err = errors.New("the user's name or password is wrong")
 	}
-	return nil, refuse(kerr.SaslAuthenticationFailed, "Authentication failed with %s: %v", l.mechanism, err)
+	return nil, err
 }
 
 // handleBare serves a message that follows SaslHandshake v0, where a failure has no answer.
-func (c *conn) handleBare(frame *wire.Frame) reply {
-	answer, err := c.authenticate(c.ctx, frame.Token())
+func (c *Conn) handleBare(frame *wire.Frame) Reply {
+	answer, err := c.authenticate(frame.Token())
 	if err != nil {
 		return nil
 	}
-	return ready(&bareAnswer{token: answer})
+	return Ready(&bareAnswer{token: answer})
 }
 
 // bareAnswer is sent with no header.

@@ -1,4 +1,4 @@
-package api
+package door
 
 // Who may hold a connection. A stranger is one that has not authenticated. Strangers are counted apart
 // and make room for each other, so no number of them can keep a client out.
@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// maxConnections is how many authenticated clients a broker serves at once. More are closed.
+	// maxConnections is how many authenticated clients a server has at once. More are closed.
 	maxConnections = 10_000
 	// reservedConnections are further ones, for the certificates of members and operators.
 	reservedConnections = 256
@@ -25,31 +25,31 @@ const (
 )
 
 var (
-	errFull        = fmt.Errorf("the broker has its limit of %d connections", maxConnections)
+	errFull        = fmt.Errorf("the server has its limit of %d connections", maxConnections)
 	errCrowdedOut  = fmt.Errorf("%d connections are authenticating, and this was the oldest of the host that has most", maxStrangers)
 	errLoginTooOld = fmt.Errorf("it did not authenticate within %s", loginTimeout)
 	errClosed      = errors.New("the connection is closed")
 )
 
-// door counts connections. The server's mutex guards it, and each connection's place.
-type door struct {
+// places counts connections. The server's mutex guards it, and each connection's place.
+type places struct {
 	welcomed, strangers int
 	// byHost has each host's strangers, oldest first.
 	byHost map[string]*list.List
 }
 
-// place is where the door has a connection.
+// place is where a connection is counted.
 type place struct {
 	welcomed bool
 	// waiting is set for a stranger, and since is when it became one.
 	waiting *list.Element
 	since   time.Time
-	// grounds is nil without security.
+	// grounds is nil without security, and where a gateway vouches.
 	grounds *grounds
 }
 
 // enter makes c a stranger.
-func (d *door) enter(c *conn) {
+func (d *places) enter(c *Conn) {
 	if c.place.waiting != nil {
 		return
 	}
@@ -63,7 +63,7 @@ func (d *door) enter(c *conn) {
 		}
 		victim := oldest(most)
 		d.leave(victim)
-		victim.expel(errCrowdedOut)
+		victim.Expel(errCrowdedOut)
 	}
 	if d.byHost[c.host] == nil {
 		d.byHost[c.host] = list.New()
@@ -72,9 +72,9 @@ func (d *door) enter(c *conn) {
 	c.place = place{waiting: d.byHost[c.host].PushBack(c), since: time.Now()}
 }
 
-func oldest(l *list.List) *conn { return l.Front().Value.(*conn) }
+func oldest(l *list.List) *Conn { return l.Front().Value.(*Conn) }
 
-func (d *door) leave(c *conn) {
+func (d *places) leave(c *Conn) {
 	if c.place.welcomed {
 		d.welcomed--
 	}
@@ -89,17 +89,17 @@ func (d *door) leave(c *conn) {
 }
 
 // estrange takes back a welcome, as SASL begins.
-func (c *conn) estrange() {
+func (c *Conn) estrange() {
 	s := c.server
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.door.enter(c)
+	s.places.enter(c)
 }
 
 // welcome counts a client that has authenticated, if there is room.
-func (c *conn) welcome(g *grounds) error {
+func (c *Conn) welcome(g *grounds) error {
 	s, limit := c.server, maxConnections
-	if g != nil && c.login.role >= trust.Operator {
+	if s.cfg.Identity != nil && c.login.role >= trust.Operator {
 		limit += reservedConnections
 	}
 	s.mu.Lock()
@@ -107,11 +107,11 @@ func (c *conn) welcome(g *grounds) error {
 	switch {
 	case c.ctx.Err() != nil:
 		return errClosed
-	case s.door.welcomed >= limit:
+	case s.places.welcomed >= limit:
 		return errFull
 	}
-	s.door.leave(c)
-	s.door.welcomed++
+	s.places.leave(c)
+	s.places.welcomed++
 	if c.place = (place{welcomed: true, grounds: g}); c.beneath != nil {
 		c.beneath.trusted = true
 	}

@@ -1,4 +1,4 @@
-package api
+package door
 
 import (
 	"context"
@@ -10,12 +10,11 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/holdfast/holdfast/broker/internal/metrics"
-	"github.com/holdfast/holdfast/metadata"
-	"github.com/holdfast/holdfast/regions"
+	"github.com/holdfast/holdfast/internal/wire"
 )
 
 // pipes is a listener in memory, so that a test can wait until the server has done all that it can.
@@ -50,23 +49,36 @@ type stalling struct {
 	stop              func()
 }
 
+type stalled struct {
+	*stalling
+	conn *Conn
+}
+
+func (s stalled) Handle(ctx context.Context, _ Request) Reply {
+	s.handled.Add(1)
+	return func() kmsg.Response {
+		select {
+		case <-s.proceed:
+		case <-ctx.Done():
+		}
+		s.finished.Add(1)
+		return new(kmsg.ProduceResponse)
+	}
+}
+
+func (s stalled) Answer(id int32, resp kmsg.Response, _ time.Time) error {
+	return s.conn.Send(wire.Encode(id, resp))
+}
+
+func (stalled) Pace() error { return nil }
+func (stalled) Close()      {}
+
 func startStalling(t *testing.T) *stalling {
 	s := &stalling{
-		Server:  New(Config{Metadata: new(metadata.Store), Topology: &regions.Topology{}, Metrics: metrics.New(), Logger: slog.New(slog.DiscardHandler)}),
 		ln:      &pipes{conns: make(chan net.Conn), closed: make(chan struct{})},
 		proceed: make(chan struct{}),
 	}
-	s.routes = []route{serves(3, 3, func(_ *Server, ctx context.Context, _ *call, _ *kmsg.ProduceRequest) reply {
-		s.handled.Add(1)
-		return func() kmsg.Response {
-			select {
-			case <-s.proceed:
-			case <-ctx.Done():
-			}
-			s.finished.Add(1)
-			return new(kmsg.ProduceResponse)
-		}
-	})}
+	s.Server = New(Config{Open: func(c *Conn) Session { return stalled{s, c} }, KeepsRecords: true, Logger: slog.New(slog.DiscardHandler)})
 	ctx, cancel := context.WithCancel(t.Context())
 	served := make(chan error)
 	go func() { served <- s.Serve(ctx, s.ln) }()

@@ -150,6 +150,9 @@ func (s *Server) Connections() int {
 	return len(s.conns)
 }
 
+// Held is the bytes that connections hold outside the budget.
+func (s *Server) Held() int64 { return s.memory.held.Load() }
+
 // admit closes a connection that it refuses.
 func (s *Server) admit(c *Conn) bool {
 	s.mu.Lock()

@@ -229,6 +229,8 @@ func (b *broker) serve(ctx context.Context, registered *atomic.Pointer[replica.M
 		link.Serve(ctx, links, b.Topology.Identity(), hello, b.Logger, func(conn *link.Conn) {
 			if conn.Peer.Role == link.Probe {
 				conn.Beat(ctx, replicas.Responsive, func() stream.Revision { return b.metadata.View().Revision() })
+			} else if conn.Peer.Role == link.Batches {
+				server.ServeBatches(ctx, conn)
 			} else {
 				replicas.Serve(conn)
 			}

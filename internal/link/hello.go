@@ -33,9 +33,11 @@ const (
 	Sink Role = "sink"
 	// Probe only listens for signs of life.
 	Probe Role = "probe"
+	// Batches is a gateway that forwards its clients' batches.
+	Batches Role = "batches"
 )
 
-var roles = []Role{Source, Sink, Probe}
+var roles = []Role{Source, Sink, Probe, Batches}
 
 // Hello opens a link, in each direction.
 type Hello struct {

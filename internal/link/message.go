@@ -40,7 +40,11 @@ const (
 	End
 	Seed
 	Marks
+	// Forwarded belongs to no stream either. Its Data is package forward's.
+	Forwarded
 )
+
+func (k Kind) streamed() bool { return Offer <= k && k <= Marks }
 
 // Message is one frame. Which fields it uses depends on its kind.
 type Message struct {
@@ -72,7 +76,7 @@ var errMalformed = errors.New("malformed link frame")
 // appendFields encodes all but Data, which is the rest of the frame.
 func (m *Message) appendFields(b []byte) []byte {
 	b = append(b, byte(m.Kind))
-	if m.Kind >= Offer {
+	if m.Kind.streamed() {
 		b = kbin.AppendUuid(b, m.Partition.Topic)
 		b = kbin.AppendInt32(b, m.Partition.Index)
 		b = kbin.AppendInt64(b, m.Stream)
@@ -107,10 +111,10 @@ func (m *Message) appendFields(b []byte) []byte {
 func parse(frame []byte) (Message, error) {
 	r := kbin.Reader{Src: frame}
 	m := Message{Kind: Kind(r.Int8())}
-	if m.Kind < hello || m.Kind > Marks {
+	if m.Kind < hello || m.Kind > Forwarded {
 		return Message{}, fmt.Errorf("%w: unknown kind %d", errMalformed, m.Kind)
 	}
-	if m.Kind >= Offer {
+	if m.Kind.streamed() {
 		m.Partition = stream.Partition{Topic: r.Uuid(), Index: r.Int32()}
 		m.Stream = r.Int64()
 	}

@@ -53,7 +53,7 @@ func (s *Server) handleProduce(ctx context.Context, c *call, req *kmsg.ProduceRe
 		if errors.Is(err, kerr.NotLeaderForPartition) {
 			s.hintLeader(resp, a.answer, view.Route(a.topic, index))
 		}
-		if kerr.IsRetriable(err) && a.header.Size > 0 && !c.conn.holds.add(a.name, index, a.header, err) {
+		if kerr.IsRetriable(err) && a.header.Size > 0 && !c.conn.holds.Add(a.name, index, a.header, err) {
 			c.conn.HangUp(err)
 		}
 		if req.Acks == 0 {
@@ -61,14 +61,11 @@ func (s *Server) handleProduce(ctx context.Context, c *call, req *kmsg.ProduceRe
 			c.conn.HangUp(unheard(a.name, index, err))
 		}
 	}
-	var deniedID error
-	if req.TransactionID != nil {
-		deniedID = c.need(kmsg.ACLOperationWrite, acl.TransactionalID(*req.TransactionID))
-	}
+	deniedID := c.mayTransact(req)
 	for i, t := range req.Topics {
 		topic, denied := view.Topic(t.Topic), deniedID
 		if denied == nil {
-			denied = cmp.Or(c.need(kmsg.ACLOperationWrite, acl.Topic(t.Topic)), c.fenced(topic), c.mayProbe(t.Topic))
+			denied = c.mayProduce(t.Topic, topic)
 		}
 		answers := make([]kmsg.ProduceResponseTopicPartition, len(t.Partitions))
 		resp.Topics[i] = kmsg.ProduceResponseTopic{Topic: t.Topic, Partitions: answers}
@@ -109,6 +106,18 @@ func (s *Server) handleProduce(ctx context.Context, c *call, req *kmsg.ProduceRe
 	}
 }
 
+func (c *call) mayTransact(req *kmsg.ProduceRequest) error {
+	if req.TransactionID == nil {
+		return nil
+	}
+	return c.need(kmsg.ACLOperationWrite, acl.TransactionalID(*req.TransactionID))
+}
+
+// mayProduce takes a nil topic if there is none of the name.
+func (c *call) mayProduce(name string, topic *metadata.Topic) error {
+	return cmp.Or(c.need(kmsg.ACLOperationWrite, acl.Topic(name)), c.fenced(topic), c.mayProbe(name))
+}
+
 // mayProbe keeps the canary's topic to the controllers. Without security, only the client id tells them.
 func (c *call) mayProbe(topic string) error {
 	if topic == metadata.CanaryTopic && (c.clientID != metadata.CanaryClient || !c.super()) {
@@ -126,8 +135,8 @@ func unheard(topic string, index int32, err error) error {
 	return fmt.Errorf("%w: partition %d of %.249q, with acks=0: %w", wire.ErrProtocol, index, topic, err)
 }
 
-// appendInOrder checks a batch, and appends it unless the connection holds it back.
-func (s *Server) appendInOrder(ctx context.Context, c *conn, req *kmsg.ProduceRequest, deadline time.Time, a *appended) (err error) {
+// parse reads the batch's header, and checks it against the request.
+func (a *appended) parse(req *kmsg.ProduceRequest) (err error) {
 	switch {
 	case req.Version < 3:
 		return kerr.UnsupportedVersion
@@ -144,7 +153,15 @@ func (s *Server) appendInOrder(ctx context.Context, c *conn, req *kmsg.ProduceRe
 	case a.header.Transactional() && req.TransactionID == nil:
 		return refuse(kerr.TransactionalIDAuthorizationFailed, "the batch is part of a transaction, but the request has no transactional id")
 	}
-	if err := c.holds.take(a.name, a.answer.Partition, a.header); err != nil {
+	return nil
+}
+
+// appendInOrder checks a batch, and appends it unless the connection holds it back.
+func (s *Server) appendInOrder(ctx context.Context, c *conn, req *kmsg.ProduceRequest, deadline time.Time, a *appended) (err error) {
+	if err := a.parse(req); err != nil {
+		return err
+	}
+	if err := c.holds.Take(a.name, a.answer.Partition, a.header); err != nil {
 		return err
 	}
 	if a.leader, err = s.leader(a.topic, a.answer.Partition, stream.NoEpoch); err != nil {
@@ -160,10 +177,13 @@ func (s *Server) appendInOrder(ctx context.Context, c *conn, req *kmsg.ProduceRe
 	return a.append(ctx, deadline, log.Unverified)
 }
 
-// append passes on [log.ErrUnverified], and gives any other error a code.
-func (a *appended) append(ctx context.Context, deadline time.Time, verified stream.Offset) (err error) {
-	a.span, err = a.leader.Produce(ctx, deadline, a.header, a.records, verified)
-	if errors.Is(err, log.ErrUnverified) {
+func (a *appended) append(ctx context.Context, deadline time.Time, verified stream.Offset) error {
+	return a.took(a.leader.Produce(ctx, deadline, a.header, a.records, verified))
+}
+
+// took notes the outcome of an append. It passes on [log.ErrUnverified], and gives any other error a code.
+func (a *appended) took(span log.Span, err error) error {
+	if a.span = span; errors.Is(err, log.ErrUnverified) {
 		return err
 	} else if errors.Is(err, kerr.ConcurrentTransactions) {
 		err = refuse(kerr.NotEnoughReplicas, "a transaction of another of the producer's epochs is still open in the partition")
@@ -183,8 +203,7 @@ func (a *appended) await(ctx context.Context, expired <-chan time.Time) {
 	err := a.leader.AwaitUntil(ctx, a.span.End, expired)
 	switch {
 	case err == nil:
-		a.answer.BaseOffset, a.answer.LogStartOffset = int64(a.span.Base), int64(a.leader.Bounds().Start)
-		a.answer.LogAppendTime = a.time.settle(a.leader, a.span)
+		a.acknowledge(a.leader.Bounds().Start)
 		return
 	case errors.Is(err, kerr.NotEnoughReplicasAfterAppend):
 	case deposed(a.leader):
@@ -193,6 +212,12 @@ func (a *appended) await(ctx context.Context, expired <-chan time.Time) {
 		err = refuse(kerr.RequestTimedOut, "replicas or the standby did not confirm the batch in time; it may or may not be kept")
 	}
 	a.answer.ErrorCode, a.answer.ErrorMessage = errorCode(err), errorMessage(err)
+}
+
+// acknowledge is for a batch that is visible.
+func (a *appended) acknowledge(logStart stream.Offset) {
+	a.answer.BaseOffset, a.answer.LogStartOffset = int64(a.span.Base), int64(logStart)
+	a.answer.LogAppendTime = a.time.settle(a.leader, a.span)
 }
 
 // hintLeader spares the client a round of Metadata (KIP-951). Versions before 10 leave the hint out.

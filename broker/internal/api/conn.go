@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast/holdfast/broker/internal/metrics"
 	"github.com/holdfast/holdfast/internal/door"
+	"github.com/holdfast/holdfast/internal/holds"
 	"github.com/holdfast/holdfast/internal/wire"
 )
 
@@ -21,7 +22,7 @@ type conn struct {
 	tally    *metrics.Tally
 
 	// These belong to the reader. holdsBytes is what it has counted for the holds.
-	holds         holds
+	holds         holds.Set
 	holdsBytes    int
 	regionMissing bool
 

@@ -202,11 +202,7 @@ func (s *Server) admitProduce(ctx context.Context, c *call, a *account, req *kms
 		c.conn.charge(a, size, quota.AnyDebt)
 		return nil
 	}
-	// A producer that gave up would send the request again, and this copy would be written late.
-	tolerance := maxThrottle
-	if req.Acks != 0 {
-		tolerance = max(min(tolerance, time.Duration(req.TimeoutMillis)*time.Millisecond/2), 0)
-	}
+	tolerance := debtTolerance(req.Acks, req.TimeoutMillis)
 	defer s.quotas.parked.Add(-int64(size))
 	if s.quotas.parked.Add(int64(size)) > maxParkedBytes {
 		tolerance = 0
@@ -224,6 +220,15 @@ func (s *Server) admitProduce(ctx context.Context, c *call, a *account, req *kms
 	return ctx.Err()
 }
 
+// debtTolerance is the longest that a request waits for a debt. A producer that gave up would send it
+// again, and this copy would be written late.
+func debtTolerance(acks int16, timeoutMillis int32) time.Duration {
+	if acks == 0 {
+		return maxThrottle
+	}
+	return max(min(maxThrottle, time.Duration(timeoutMillis)*time.Millisecond/2), 0)
+}
+
 // refuseProduce refuses every batch, with an error that its producer retries.
 func refuseProduce(c *conn, req *kmsg.ProduceRequest, err error) *kmsg.ProduceResponse {
 	resp, code, message := new(kmsg.ProduceResponse), errorCode(err), errorMessage(err)
@@ -232,7 +237,7 @@ func refuseProduce(c *conn, req *kmsg.ProduceRequest, err error) *kmsg.ProduceRe
 		for i, p := range t.Partitions {
 			answers[i].Default()
 			answers[i].Partition, answers[i].BaseOffset, answers[i].ErrorCode, answers[i].ErrorMessage = p.Partition, -1, code, message
-			if h, bad := batch.ParseProduced(p.Records); bad == nil && !c.holds.add(t.Topic, p.Partition, h, err) {
+			if h, bad := batch.ParseProduced(p.Records); bad == nil && !c.holds.Add(t.Topic, p.Partition, h, err) {
 				c.HangUp(err)
 			}
 		}

@@ -39,6 +39,7 @@ type Server struct {
 	endpoints []endpoint
 	sessions  fetchSessions
 	quotas    quotas
+	inlets    inlets
 	acls      aclCache
 	census    atomic.Pointer[census]
 }

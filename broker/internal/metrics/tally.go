@@ -36,6 +36,19 @@ func (t *Tally) Answered(resp kmsg.Response, took time.Duration, acks int) {
 	}
 }
 
+// Forwarded is Answered for one batch from a gateway, but for its error. first says that it stands for its request.
+func (t *Tally) Forwarded(took time.Duration, first, acked bool) {
+	if Off.Load() {
+		return
+	}
+	if first {
+		t.apis[kmsg.Produce].answered.observe(took, 1)
+	}
+	if acked {
+		t.ack.observe(took, 1)
+	}
+}
+
 // Unanswered counts a request that gets no answer, of an API that the broker serves.
 func (t *Tally) Unanswered(key int16) { t.apis[key].unanswered.Add(1) }
 

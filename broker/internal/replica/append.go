@@ -27,9 +27,7 @@ func (l *Leader) Produce(ctx context.Context, deadline time.Time, h batch.Header
 	r := l.r
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	fits := func() bool {
-		return l.ended || (!l.state.Pausing(r.m.now()) && (l.state.Closing() || l.state.Room(h.Records, r.m.now())))
-	}
+	fits := func() bool { return l.fitsLocked(h.Records, r.m.now()) }
 	if !fits() {
 		ctx, cancel := context.WithDeadline(ctx, deadline)
 		defer cancel()
@@ -51,6 +49,11 @@ func (l *Leader) Produce(ctx context.Context, deadline time.Time, h batch.Header
 	return span, err
 }
 
+// fitsLocked reports whether so many records need not wait, be it to be appended or to be refused.
+func (l *Leader) fitsLocked(records int32, now decide.Tick) bool {
+	return l.ended || (!l.state.Pausing(now) && (l.state.Closing() || l.state.Room(records, now)))
+}
+
 // Append stamps one validated batch in place and appends it, without waiting for any sync or peer.
 // A batch that its producer has sent before gets the span of the original, to Await like any other.
 func (l *Leader) Append(b []byte) (log.Span, error) { return l.AppendVerified(b, log.Unverified) }
@@ -67,25 +70,30 @@ func (l *Leader) AppendVerified(b []byte, verified stream.Offset) (log.Span, err
 }
 
 func (l *Leader) admitLocked(h batch.Header, b []byte, verified stream.Offset) (log.Span, error) {
+	if original, duplicate, err := l.checkLocked(h, verified); duplicate || err != nil {
+		return original, err
+	}
+	return l.stampLocked(h, b)
+}
+
+// checkLocked says whether the log may take a batch next, or has it already.
+func (l *Leader) checkLocked(h batch.Header, verified stream.Offset) (original log.Span, duplicate bool, err error) {
 	r := l.r
 	if l.ended {
-		return log.Span{}, kerr.NotLeaderForPartition
+		return log.Span{}, false, kerr.NotLeaderForPartition
 	}
 	if h.Transactional() && r.copy.Topic.Protection == decide.None {
-		return log.Span{}, fmt.Errorf("%s is not mirrored, so a failover would tear a transaction; set holdfast.protection to async: %w",
+		return log.Span{}, false, fmt.Errorf("%s is not mirrored, so a failover would tear a transaction; set holdfast.protection to async: %w",
 			r.copy.Topic.Name, kerr.InvalidRecord)
 	}
 	// What is open here may be an earlier transaction than the batch's, whose marker is stranded.
 	if h.Transactional() && stream.ProducerTerm(h.ProducerID) < r.view.Reign().Forced {
-		return log.Span{}, fmt.Errorf("a forced failover has fenced producer %d; initialize it again: %w", h.ProducerID, kerr.InvalidProducerIDMapping)
+		return log.Span{}, false, fmt.Errorf("a forced failover has fenced producer %d; initialize it again: %w", h.ProducerID, kerr.InvalidProducerIDMapping)
 	}
 	if original, duplicate, err := r.log.CheckSequence(h); duplicate || err != nil {
-		return original, err
+		return original, duplicate, err
 	}
-	if err := r.log.CheckTransaction(h, verified); err != nil {
-		return log.Span{}, err
-	}
-	return l.stampLocked(h, b)
+	return log.Span{}, false, r.log.CheckTransaction(h, verified)
 }
 
 // EndTransaction appends a producer's marker, and returns the offset to Await. If the log has the

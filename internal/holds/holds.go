@@ -1,4 +1,6 @@
-package api
+// Package holds keeps a producer's order on a connection that has refused one of its batches. Brokers
+// and gateways both need it.
+package holds
 
 import (
 	"math"
@@ -14,7 +16,7 @@ const (
 	maxTopicName = 249
 )
 
-// holds keeps an idempotent producer's pipelined batches from overtaking one that was refused.
+// Set keeps an idempotent producer's pipelined batches from overtaking one that was refused.
 //
 // A partition takes any sequence from a producer that it does not know. So if a first batch were
 // refused just before this broker became leader, and the second taken just after, the first could
@@ -22,7 +24,7 @@ const (
 //
 // Any other batch ends the hold. It shows that the producer has gone back to its oldest
 // unacknowledged batch, has changed its epoch, or has got on with another broker in the meantime.
-type holds map[holdKey]hold
+type Set map[holdKey]hold
 
 type holdKey struct {
 	topic    string
@@ -37,8 +39,8 @@ type hold struct {
 	cause error
 }
 
-// take ends the producer's hold on a partition, and returns its cause if h must be refused for it.
-func (hs holds) take(topic string, index int32, h batch.Header) error {
+// Take ends the producer's hold on a partition, and returns its cause if h must be refused for it.
+func (hs Set) Take(topic string, index int32, h batch.Header) error {
 	key := holdKey{topic, index, h.ProducerID}
 	held, ok := hs[key]
 	delete(hs, key)
@@ -48,8 +50,8 @@ func (hs holds) take(topic string, index int32, h batch.Header) error {
 	return nil
 }
 
-// add notes that h was refused and will be sent again. It reports false if there is no room.
-func (hs *holds) add(topic string, index int32, h batch.Header, cause error) bool {
+// Add notes that h was refused and will be sent again. It reports false if there is no room.
+func (hs *Set) Add(topic string, index int32, h batch.Header, cause error) bool {
 	if h.ProducerID < 0 || len(topic) > maxTopicName {
 		return true
 	}
@@ -57,7 +59,7 @@ func (hs *holds) add(topic string, index int32, h batch.Header, cause error) boo
 		return false
 	}
 	if *hs == nil {
-		*hs = make(holds)
+		*hs = make(Set)
 	}
 	// Sequences wrap from the largest int32 to 0.
 	(*hs)[holdKey{topic, index, h.ProducerID}] = hold{h.ProducerEpoch, (h.BaseSequence + h.Records) & math.MaxInt32, cause}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"io"
 	"net"
 	"sync/atomic"
 	"time"
@@ -51,10 +52,10 @@ type Conn struct {
 	// expelled is why the server closed the connection, if that was not the reader's doing.
 	expelled atomic.Pointer[error]
 	closed   atomic.Bool
-	// draining is set once the server takes no more requests.
-	draining atomic.Bool
-	holding  holding
-	in       atomic.Pointer[wire.Reader]
+	// draining is set once the server takes no more requests, and lingers if it has time to spare.
+	draining, lingers atomic.Bool
+	holding           holding
+	in                atomic.Pointer[wire.Reader]
 	// unanswered counts requests. active is when one was last answered, or came with none before it.
 	// blocking is since when the writer has waited for anything but an ack, or 0. Both count from born.
 	unanswered, active, blocking atomic.Int64
@@ -100,15 +101,23 @@ func (c *Conn) Expel(reason error) {
 
 // drain ends the reader now, and the waits after grace.
 func (c *Conn) drain(grace time.Duration) {
+	c.lingers.Store(grace > 0)
 	c.draining.Store(true)
-	time.AfterFunc(grace, c.cancel)
-	// These fail only if the socket is closed.
-	if socket, ok := c.raw.(*net.TCPConn); ok {
-		_ = socket.CloseRead()
-		return
+	if in := c.in.Load(); in != nil {
+		in.Stop()
+	} else if c.server.cfg.Identity != nil {
+		c.abort() // It has not come past TLS's handshake.
 	}
-	_ = c.raw.SetReadDeadline(time.Now())
-	time.AfterFunc(grace+drainTimeout, c.abort) // The reader may have set a deadline of its own.
+	time.AfterFunc(grace, c.cancel)
+	time.AfterFunc(grace+drainTimeout, c.abort) // The reader may be halfway through a request.
+}
+
+// linger lets the last answers arrive. To close a socket that has unread requests resets it, which
+// drops what is still on its way.
+func (c *Conn) linger() {
+	if tcp, ok := c.raw.(*net.TCPConn); ok && tcp.CloseWrite() == nil && tcp.SetReadDeadline(time.Time{}) == nil {
+		_, _ = io.Copy(io.Discard, tcp) // It ends when the client closes, or with abort.
+	}
 }
 
 func (c *Conn) age() int64 { return int64(time.Since(c.born)) }
@@ -122,7 +131,7 @@ func (c *Conn) quiet(now time.Time) time.Duration {
 func (c *Conn) complain(err error) {
 	if reason := c.expelled.Load(); reason != nil {
 		err = *reason
-	} else if cs := c.server.complaints; cs.kindOf(err) == len(cs.kinds) {
+	} else if cs := c.server.complaints; cs.kindOf(err) == len(cs.kinds) || c.draining.Load() {
 		return
 	}
 	c.server.complaints.log(c.server.cfg.Logger, c, err)
@@ -176,6 +185,9 @@ func (c *Conn) serve() {
 	<-written
 	if secured, ok := c.socket.(*tls.Conn); ok {
 		_ = secured.CloseWrite() // Some clients take an end without TLS's farewell for an attack.
+	}
+	if c.lingers.Load() && c.quiet(time.Now()) < drainTimeout {
+		c.linger()
 	}
 }
 

@@ -3,6 +3,7 @@ package door
 import (
 	"context"
 	"encoding/binary"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/internal/wire"
 )
 
@@ -46,7 +48,9 @@ type stalling struct {
 	ln                *pipes
 	proceed           chan struct{}
 	handled, finished atomic.Int64
-	stop              func()
+	// last is who sent the last request.
+	last atomic.Pointer[string]
+	stop func()
 }
 
 type stalled struct {
@@ -54,7 +58,8 @@ type stalled struct {
 	conn *Conn
 }
 
-func (s stalled) Handle(ctx context.Context, _ Request) Reply {
+func (s stalled) Handle(ctx context.Context, req Request) Reply {
+	s.last.Store(new(fmt.Sprint(req.Principal, " ", req.Role, " ", s.conn.Host())))
 	s.handled.Add(1)
 	return func() kmsg.Response {
 		select {
@@ -96,6 +101,10 @@ func startStalling(t *testing.T) *stalling {
 func (s *stalling) dial(n, size int) net.Conn {
 	client, server := net.Pipe()
 	s.ln.conns <- server
+	return send(client, n, size)
+}
+
+func send(client net.Conn, n, size int) net.Conn {
 	req := &kmsg.ProduceRequest{Version: 3, Topics: []kmsg.ProduceRequestTopic{
 		{Partitions: []kmsg.ProduceRequestTopicPartition{{Records: make([]byte, size)}}},
 	}}
@@ -165,6 +174,58 @@ func TestCutOffRefusesClientsUntilItIsLifted(t *testing.T) {
 			if _, err := s.dial(1, 10).Read(make([]byte, 1)); (err != nil) != cutOff {
 				t.Errorf("with cut-off %t, a read gives %v", cutOff, err)
 			}
+		}
+	})
+}
+
+func TestDrainGivesWaitsTheirGrace(t *testing.T) {
+	const grace = 5 * time.Second
+	for name, c := range map[string]struct{ ready, want time.Duration }{
+		"answered in time": {2 * time.Second, 2 * time.Second},
+		"too slow":         {time.Minute, grace},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := startStalling(t)
+				s.dial(0, 0) // An idle connection delays nothing.
+				client, began, answers := s.dial(3, 10), time.Now(), make(chan []byte, 1)
+				go func() {
+					all, _ := io.ReadAll(client)
+					answers <- all
+				}()
+				defer time.AfterFunc(c.ready, func() { close(s.proceed) }).Stop()
+				s.Drain(t.Context(), grace)
+				if took, n := time.Since(began), len(<-answers)/16; took != c.want || n != 3 {
+					t.Errorf("it took %s, and gave %d answers; want %s and 3", took, n, c.want)
+				}
+			})
+		})
+	}
+}
+
+func TestSmallRequestsThatKeepTheirRecordsAreHeldBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const clients, size = 100, wire.SmallBytes - 100
+		s := startStalling(t)
+		for range clients {
+			s.dial(maxPipelinedRequests, size)
+		}
+		kept, limit := s.handled.Load()*size, int64(maxHeldBytes/2+clients*2*wire.SmallBytes)
+		if kept > limit || s.Connections() != clients {
+			t.Errorf("%d bytes of records are kept, for a limit of %d, and %d of %d clients", kept, limit, s.Connections(), clients)
+		}
+	})
+}
+
+func TestAVouchedClientIsWhoItsGatewaySays(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := startStalling(t)
+		client, server := net.Pipe()
+		defer client.Close()
+		go s.ServeVouched(t.Context(), server, "User:alice", trust.Reader, "192.0.2.7")
+		send(client, 1, 10)
+		if got, want := *s.last.Load(), fmt.Sprint("User:alice ", trust.Reader, " 192.0.2.7"); got != want {
+			t.Errorf("it is %q, want %q", got, want)
 		}
 	})
 }

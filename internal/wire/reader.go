@@ -55,6 +55,7 @@ type Reader struct {
 	// largest is the size of the largest frame that has come whole.
 	largest int
 	claims  atomic.Int64
+	stopped atomic.Bool
 }
 
 // NewReader charges large requests to a budget that connections share. It owns conn's read deadline.
@@ -65,6 +66,12 @@ func NewReader(conn net.Conn, budget *Budget) *Reader {
 // Claims reports whether any of its frames has room in the budget. Any goroutine may ask.
 func (r *Reader) Claims() bool { return r.claims.Load() > 0 }
 
+// Stop ends the wait for a request that has not begun, now or later. Any goroutine may call it.
+func (r *Reader) Stop() {
+	r.stopped.Store(true)
+	_ = r.conn.SetReadDeadline(time.Now()) // It fails only if the connection is closed.
+}
+
 // Next waits for a request, and for room in the budget. Only the second wait heeds ctx: close the
 // connection to end the first. After an error the Reader is of no more use.
 func (r *Reader) Next(ctx context.Context) (*Frame, error) {
@@ -73,6 +80,9 @@ func (r *Reader) Next(ctx context.Context) (*Frame, error) {
 			return nil, err
 		}
 		r.hurried = false
+	}
+	if r.stopped.Load() {
+		return nil, os.ErrDeadlineExceeded
 	}
 	if _, err := r.in.Peek(1); err != nil {
 		return nil, err

@@ -46,6 +46,8 @@ type UpConfig struct {
 	RTT *time.Duration
 	// Secure puts TLS on every address, and has every client log in. Nil means the folder's old choice, or none.
 	Secure *bool
+	// Gateway gives a new folder one at the witness site. An old folder must have one.
+	Gateway bool
 }
 
 // Local is a deployment as Up left it.
@@ -57,6 +59,8 @@ type Local struct {
 	Status             failover.Status
 	// Pages has the address of each controller's on-call page.
 	Pages []string
+	// Gateways has their Kafka addresses.
+	Gateways []string
 	// Clients is nil without security.
 	Clients *ClientFiles
 }
@@ -75,6 +79,9 @@ func Up(ctx context.Context, c UpConfig) (Local, error) {
 	if c.Secure != nil {
 		o.Secure, o.SecureGiven = *c.Secure, true
 	}
+	if c.Gateway {
+		o.Gateways = 1
+	}
 	d, err := deploy.Up(ctx, o)
 	if err != nil {
 		return Local{}, err
@@ -83,7 +90,7 @@ func Up(ctx context.Context, c UpConfig) (Local, error) {
 	local := Local{
 		Config:  filepath.Join(d.Dir, ConfigFile),
 		Started: len(d.Started), Processes: len(d.Processes), Status: d.StatusAtStart,
-		Pages: failover.PageAddresses(d.Operator()),
+		Pages: failover.PageAddresses(d.Operator()), Gateways: d.Processes.With(deploy.Gateway).Addresses(),
 	}
 	if d.Secure() {
 		local.Clients = new(d.ClientFiles())

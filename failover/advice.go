@@ -49,6 +49,8 @@ func (j *judge) advise() Advice {
 		return Advice{"Let " + target + " catch up:", watchCommand, "failback"}
 	case excepted || lagging:
 		return Advice{"Check the link to " + target + ", and that the lag falls:", watchCommand, "mirror-lag"}
+	case slices.ContainsFunc(s.Nodes, func(n NodeStatus) bool { return isGateway(n) && !n.Up }):
+		return j.restart("The group serves, but some clients have lost a gateway.", "gateway-loss", isGateway)
 	case slices.ContainsFunc(s.Nodes, func(n NodeStatus) bool { return !n.Up }):
 		return j.restart("Service goes on, with less to spare.", "zone-loss", func(NodeStatus) bool { return true })
 	}
@@ -97,6 +99,8 @@ func (j *judge) adviseOutage() Advice {
 	}
 	return Advice{"Automatic failover should follow within seconds. If it does not:", failover, "zone-loss"}
 }
+
+func isGateway(n NodeStatus) bool { return n.Role == "gateway" }
 
 func in(region, role string) func(NodeStatus) bool {
 	return func(n NodeStatus) bool { return n.Region == region && n.Role == role }

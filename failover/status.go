@@ -128,11 +128,13 @@ type RegionStatus struct {
 // NodeStatus says whether one server answers.
 type NodeStatus struct {
 	Name string `json:"name"`
-	// Role is "broker", "mirror" or "controller".
+	// Role is "broker", "mirror", "gateway" or "controller".
 	Role   string `json:"role"`
 	Region string `json:"region"`
 	Zone   string `json:"zone"`
 	Up     bool   `json:"up"`
+	// Address is set for a gateway. It is what its clients dial.
+	Address string `json:"address,omitempty"`
 	// Replicas is set for a broker, if etcd could be read.
 	Replicas *ReplicaCounts `json:"replicas"`
 }

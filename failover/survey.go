@@ -52,6 +52,10 @@ func (c *Client) survey(ctx context.Context, v *metadata.View, s *Status) *findi
 	for _, controller := range c.topology.Controllers() {
 		add(controller.Node, "controller", func() bool { return answers(ctx, c.topology, controller.Node) })
 	}
+	for _, g := range c.topology.Gateways() {
+		add(g.Node, "gateway", func() bool { return answers(ctx, c.topology, g.Node) })
+		s.Nodes[len(s.Nodes)-1].Address = g.Address
+	}
 	var asking sync.WaitGroup
 	for i, check := range checks {
 		asking.Go(func() { s.Nodes[i].Up = check() })

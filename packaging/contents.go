@@ -39,7 +39,7 @@ func gather(native string) (contents, error) {
 			return c, err
 		}
 	}
-	for _, role := range []string{"broker", "controller", "etcd", "mirror"} {
+	for _, role := range []string{"broker", "controller", "etcd", "gateway", "mirror"} {
 		unit, err := fill("packaging/holdfast.service", "@ROLE@", role)
 		if err != nil {
 			return c, err

@@ -61,6 +61,21 @@ groups:
           runbook: holdfast runbook zone-loss
           runbook_url: https://github.com/holdfast/holdfast/blob/main/runbooks/zone-loss.md
 
+      # The canary goes straight to the brokers, so only this tells of these clients. A gateway is up if anyone reaches it.
+      - alert: HoldfastNoGateway
+        expr: |
+          max by (group, site) (
+            up{job="holdfast", server_role="gateway"}
+            or label_replace(holdfast_server_up{role="gateway"}, "site", "$1", "region", "(.*)")
+          ) == 0
+          unless on (group) ALERTS{alertstate="firing", alertname=~"Holdfast(NotScraped|NotServing)"}
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No gateway of {{ $labels.group }} in {{ $labels.site }} answers, so their clients are cut off."
+          runbook: holdfast runbook gateway-loss
+          runbook_url: https://github.com/holdfast/holdfast/blob/main/runbooks/gateway-loss.md
+
       - alert: HoldfastAcksStopped
         expr: |
           max by (group) (holdfast_acks_stopped) == 1
@@ -156,6 +171,7 @@ groups:
               "instance", "$1", "name", "(.*)"), "site", "$1", "region", "(.*)")
           )
           unless on (group) ALERTS{alertstate="firing", alertname=~"Holdfast(NotScraped|NoController|NoQuorum|NotServing)"}
+          unless on (group, site) ALERTS{alertstate="firing", alertname="HoldfastNoGateway"}
           unless on (group, site) (
             label_replace(max by (group, region) (holdfast_active) == 0, "site", "$1", "region", "(.*)")
             and on (group) ALERTS{alertstate="firing", alertname=~"Holdfast(AcksStopped|Unprotected)"}

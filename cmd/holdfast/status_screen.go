@@ -15,6 +15,7 @@ import (
 const (
 	shownZones    = 4
 	shownBrokers  = 3
+	shownSites    = 3
 	shownProblems = 6
 )
 
@@ -28,7 +29,11 @@ func statusScreen(s failover.Status) string {
 	zoneLines(&p, s)
 	controlLines(&p, s)
 
-	if listLines(&p, "Problems:", s.Problems, shownProblems); len(s.Problems) == 0 {
+	room := shownProblems
+	if slices.ContainsFunc(s.Nodes, func(n failover.NodeStatus) bool { return n.Role == "gateway" }) {
+		room-- // for their line
+	}
+	if listLines(&p, "Problems:", s.Problems, room); len(s.Problems) == 0 {
 		p.line("\nNo problems.")
 	}
 	return p.aligned()
@@ -211,7 +216,30 @@ func controlLines(p *page, s failover.Status) {
 	}
 	p.line("Salvage\t%s", known(s.Salvage, "?", salvageSummary))
 	p.line("Bootstrap\t%s", s.Bootstrap)
+	gatewayLine(p, s)
 	p.line("Measured\t%s, within %s", s.At.Format("2006-01-02 15:04:05 MST"), timeSpan(s.AgeSeconds))
+}
+
+// gatewayLine gives the first sites' bootstrap lists.
+func gatewayLine(p *page, s failover.Status) {
+	var sites []string
+	addresses := make(map[string][]string)
+	for _, n := range s.Nodes {
+		if n.Role != "gateway" || slices.Contains(addresses[n.Region], n.Address) {
+			continue
+		}
+		if addresses[n.Region] = append(addresses[n.Region], n.Address); !slices.Contains(sites, n.Region) {
+			sites = append(sites, n.Region)
+		}
+	}
+	var parts []string
+	for _, site := range sites[:min(len(sites), shownSites)] {
+		shown := addresses[site][:min(len(addresses[site]), shownBrokers)]
+		parts = append(parts, fmt.Sprintf("%s %s at %s", site, countUp(s, site, "gateway"), strings.Join(shown, ",")))
+	}
+	if more := len(sites) - len(parts); len(parts) > 0 {
+		p.line("Gateways\t%s%s", strings.Join(parts, "; "), either(more > 0, fmt.Sprintf("; %d more, which -o json lists", more), ""))
+	}
 }
 
 func salvageSummary(pending failover.PendingSalvage) string {

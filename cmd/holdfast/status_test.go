@@ -60,10 +60,16 @@ func TestTheWorstScreenHasFortyLines(t *testing.T) {
 		s.Problems = append(s.Problems, "a problem")
 		s.Nodes = append(s.Nodes, failover.NodeStatus{Name: fmt.Sprint("b", i), Role: "broker", Region: "west", Zone: fmt.Sprint("z", i%20), Up: i != 499})
 	}
-	screen := statusScreen(s)
-	if strings.Count(screen, "\n") > 40 || !strings.Contains(screen, "b499 (DOWN)") {
-		t.Errorf("%d lines:\n%s", strings.Count(screen, "\n"), screen)
+	shows := func(want string) {
+		if screen := statusScreen(s); strings.Count(screen, "\n") > 40 || !strings.Contains(screen, want) {
+			t.Errorf("%d lines, which should have %q:\n%s", strings.Count(screen, "\n"), want, screen)
+		}
 	}
+	shows("b499 (DOWN)")
+	for i := range 10 {
+		s.Nodes = append(s.Nodes, failover.NodeStatus{Role: "gateway", Region: fmt.Sprint("s", i/2), Address: fmt.Sprint("lb:", i/2), Up: i > 0})
+	}
+	shows("s0 1/2 up at lb:0; s1 2/2 up at lb:1; s2 2/2 up at lb:2; 2 more")
 }
 
 func TestBadUsageOfStatusLagAndOffsets(t *testing.T) {

@@ -30,7 +30,9 @@ directly. A folder keeps the round trip that it began with.
 
 With --secure, every address speaks TLS, and every client must log in. The folder gets certs/, and commands go by
 certs/admin.pem. The user ` + chaos.User + ` may use any topic, group and transactional id; clients/ has its password, and settings for
-Java and librdkafka. A folder keeps this choice too.`,
+Java and librdkafka. A folder keeps this choice too.
+
+With --gateway, the witness site gets a gateway, whose one address takes clients through any failover. A folder keeps it.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if config.Dir, err = deploymentDir(cmd); err != nil {
@@ -52,6 +54,7 @@ Java and librdkafka. A folder keeps this choice too.`,
 	cmd.Flags().IntVar(&config.BasePort, "base-port", 0, fmt.Sprintf("the first of 200 ports (default %d, or the folder's old ones)", chaos.DefaultBasePort))
 	cmd.Flags().DurationVar(&rtt, "rtt", 0, fmt.Sprintf("the round trip between sites, up to %v (default none, or the folder's old one)", chaos.MaxRTT))
 	cmd.Flags().BoolVar(&secure, "secure", false, "use TLS, logins and ACLs (default no, or the folder's old choice)")
+	cmd.Flags().BoolVar(&config.Gateway, "gateway", false, "run a gateway at the witness site (default no, or the folder's old choice)")
 	cmd.Flags().BoolVar(&config.Detach, "detach", false, "return once the deployment serves, and leave it running")
 	return cmd
 }
@@ -66,10 +69,15 @@ func up(ctx context.Context, config chaos.UpConfig) error {
 	} else {
 		fmt.Printf("Started %d of %d processes.\n", local.Started, local.Processes)
 	}
-	fmt.Printf("%s\n\nbootstrap  %s\nconfig     %s\npage       %s\n\n",
-		headline(local.Status), local.Status.Bootstrap, local.Config, strings.Join(local.Pages, "  "))
+	fmt.Printf("%s\n\nbootstrap  %s\n", headline(local.Status), local.Status.Bootstrap)
+	entrances := local.Status.Bootstrap
+	if len(local.Gateways) > 0 {
+		entrances = strings.Join(local.Gateways, ",")
+		fmt.Printf("gateway    %s\n", entrances)
+	}
+	fmt.Printf("config     %s\npage       %s\n\n", local.Config, strings.Join(local.Pages, "  "))
 	if local.Clients != nil {
-		printClientUse(*local.Clients, local.Status.Bootstrap)
+		printClientUse(*local.Clients, entrances)
 	}
 
 	if config.Detach {

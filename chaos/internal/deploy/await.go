@@ -131,7 +131,7 @@ func (d *Deployment) awaitStart(ctx context.Context, o occasion) error {
 }
 
 func listed(s failover.Status, p *Process) bool {
-	return p.Role == WAN || p.Role == Gateway || // the status knows nothing of it
+	return p.Role == WAN || // the status knows nothing of it
 		slices.ContainsFunc(s.Nodes, func(n failover.NodeStatus) bool { return n.Name == p.Name && n.Up }) ||
 		slices.ContainsFunc(s.Etcd, func(m failover.EtcdStatus) bool { return m.Name == p.Name && m.Healthy })
 }
@@ -140,6 +140,10 @@ func listed(s failover.Status, p *Process) bool {
 func (d *Deployment) answers(ctx context.Context, p *Process) bool {
 	ctx, cancel := context.WithTimeout(ctx, answerLimit)
 	defer cancel()
-	answer, err := serve.Open(ctx, d.member.Identity(), p.HTTP, "/healthz", nil)
+	probe := "/healthz"
+	if p.Role == Gateway {
+		probe = "/readyz" // The status says nothing of whether it reaches the brokers.
+	}
+	answer, err := serve.Open(ctx, d.member.Identity(), p.HTTP, probe, nil)
 	return err == nil && answer.Close() == nil
 }

@@ -127,7 +127,7 @@ func start(t *testing.T) (*deploy.Deployment, func(...string) string) {
 	must(t, err)
 	t.Cleanup(func() { reservation.Close() })
 	d, err := deploy.Up(t.Context(), deploy.Options{
-		Dir: t.TempDir(), Executable: binary, BasePort: base, Tied: true, Failpoints: true, Secure: true, Readers: []string{"prometheus"},
+		Dir: t.TempDir(), Executable: binary, BasePort: base, Tied: true, Failpoints: true, Secure: true, Readers: []string{"prometheus"}, Gateways: 1,
 		// The default wait for a standby would be ten times too long for the hastened rules.
 		Policy: regions.Policy{Standby: regions.StandbyPolicy{Timeout: 3 * time.Second}},
 	})
@@ -143,7 +143,7 @@ func start(t *testing.T) (*deploy.Deployment, func(...string) string) {
 
 // runClients keeps a producer and a consumer group at work. The drills judge what they get.
 func runClients(t *testing.T, d *deploy.Deployment) (stop func()) {
-	client, err := kgo.NewClient(append(d.AsOperator(), kgo.SeedBrokers(d.Processes.With(deploy.Broker).Addresses()...),
+	client, err := kgo.NewClient(append(d.AsOperator(), kgo.SeedBrokers(d.Entrances().Addresses()...),
 		kgo.DefaultProduceTopic(topic), kgo.RecordPartitioner(kgo.RoundRobinPartitioner()), kgo.MetadataMinAge(time.Second),
 		kgo.ConsumeTopics(topic), kgo.ConsumerGroup("billing"), kgo.AutoCommitInterval(time.Second))...)
 	must(t, err)

@@ -76,9 +76,9 @@ func (e *exam) judgeServer(v *visit) {
 	sound := true
 	for i, k := range v.knocks {
 		if len(k.chain) > 0 {
-			if name := k.chain[0].Subject.CommonName; name != v.Name {
+			if name := k.chain[0].Subject.CommonName; !e.mayAnswer(name, v, k.address) {
 				k.fault, k.remedy = fmt.Sprintf("answers with the certificate of %.64q", name), strangerRemedy
-			} else if !e.judgePresented(v.Name, k, e.authorities.servers, x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth) {
+			} else if !e.judgePresented(name, k, e.authorities.servers, x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth) {
 				sound = false
 			}
 		}
@@ -96,6 +96,12 @@ func (e *exam) judgeServer(v *visit) {
 	if len(faults) == 0 {
 		e.ok(Reach, v.Name, "answers (%s)", strings.Join(places[""], ", "))
 	}
+}
+
+// mayAnswer allows for a load balancer, which may lead to any of the gateways that share its address.
+func (e *exam) mayAnswer(name string, v *visit, address string) bool {
+	other, err := e.topology.Gateway(name)
+	return name == v.Name || err == nil && other.Address == address
 }
 
 // httpFault is for an http address that takes connections.

@@ -27,7 +27,22 @@ func (e *exam) judgeSites() {
 			}
 		}
 	}
+	e.judgeGateways()
 	e.judgeSharing()
+}
+
+// judgeGateways knows that a gateway tells its clients only of those at its own site.
+func (e *exam) judgeGateways() {
+	for _, r := range e.topology.Regions {
+		if len(r.Gateways) == 0 {
+			continue
+		}
+		if host := hostOf(r.Gateways[0].HTTP); !slices.ContainsFunc(r.Gateways, func(g regions.Gateway) bool { return !e.hosts.same(hostOf(g.HTTP), host) }) {
+			e.add(Warning, Sites, r.Name, "give it two gateways, on two hosts", "its gateways are all on %s, so the loss of that host cuts their clients off", host)
+		} else {
+			e.ok(Sites, r.Name, "its %d gateways outlive the loss of any one host", len(r.Gateways))
+		}
+	}
 }
 
 // placement has the site of each voting member of etcd, or "" where that is unknown.

@@ -49,3 +49,22 @@ func TestInsecureSettings(t *testing.T) {
 	onPaper(t, "e1 w1 x1", "^security:|certificates:|operators:", "insecure: true\nwebhooks: [{url: 'http://pager/hush', secret_env: S}, {url: 'http://localhost/', secret_env: S}]").
 		has("warning security g: there is no security", "warning security external_etcd", "warning security pager: this webhook").measured("security", 3)
 }
+
+func TestGatewaysBehindOneAddress(t *testing.T) {
+	text, err := regions.Draft{Group: "g", DataDir: "/data", Sites: []regions.Site{
+		{Name: "east", Hosts: []string{"e1"}}, {Name: "west", Hosts: []string{"w1"}}, {Name: "witness", Hosts: []string{"x1"}},
+	}}.File()
+	check(t, err)
+	e := new(exam)
+	e.topology, err = regions.Parse([]byte(strings.Replace(string(text), "regions:\n", `regions:
+  - {name: one, gateways: [{name: a, address: "a:1", http: "a:2"}]}
+  - {name: two, gateways: [{name: b, address: "lb:1", listen: b, http: "b:2"}, {name: c, address: "lb:1", listen: c, http: "c:2"}]}
+`, 1)), "holdfast.yaml")
+	check(t, err)
+	e.judgeGateways()
+	findingsOf(t, e.report).count("warning", 1).has("warning sites one: its gateways are all on a", "ok sites two: its 2 gateways")
+	b := &visit{Server: e.topology.Servers()[1]}
+	if !e.mayAnswer("c", b, "lb:1") || e.mayAnswer("c", b, "b:2") || e.mayAnswer("a", b, "lb:1") {
+		t.Error("only those that share an address may answer for each other, and only there")
+	}
+}

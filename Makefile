@@ -91,10 +91,11 @@ fuzz:
 		done; \
 	done
 
-# Runs the tests that exist only with the build tag compat, or those of them that RUN matches.
+# Runs the tests that exist only with the build tag compat, or those of them that RUN matches. With GATEWAY=1
+# their clients go through gateways.
 compat:
 	@$(PEERS) >/dev/null
-	@export KAFKA_LIBS=$$($(PEERS) kafka) PATH=$$($(PEERS) kcat)/bin:$$PATH; failed=0; \
+	@export HOLDFAST_TEST_GATEWAY=$(GATEWAY) KAFKA_LIBS=$$($(PEERS) kafka) PATH=$$($(PEERS) kcat)/bin:$$PATH; failed=0; \
 	for dir in $$($(COMPAT_FILES) chaos broker | xargs -n 1 dirname | sort -u | grep -v -x $(PAIRS)); do \
 		tests=$$($(COMPAT_FILES) $$dir/*_test.go | xargs sed -n 's/^func \(Test[A-Za-z0-9_]*\)(t .*/\1/p' | paste -s -d '|' -); \
 		run='$(value RUN)'; \

@@ -31,7 +31,7 @@ func TestJavaCarriesOnWhenAFreshRegionIsPromotedAfterManyElections(t *testing.T)
 	tool := func(class string, args ...string) []string {
 		return append([]string{
 			"java", "-XX:TieredStopAtLevel=1", "-Xmx256M", "-Dlog4j2.level=OFF", "-cp", filepath.Join(libs, "*"), "org.apache.kafka.tools." + class,
-			"--bootstrap-server", strings.Join(r.g.Bootstrap(), ","), "--topic", r.topic,
+			"--bootstrap-server", strings.Join(r.g.Entrances(), ","), "--topic", r.topic,
 			"--command-property", "reconnect.backoff.max.ms=100", "--command-property", "retry.backoff.max.ms=100",
 		}, args...)
 	}
@@ -47,7 +47,7 @@ func TestLibrdkafkaCarriesOnWhenAFreshRegionIsPromotedAfterManyElections(t *test
 	r := newEpochRun(t)
 	kcat := func(args ...string) []string {
 		// Without -E, kcat itself gives up at a broken connection.
-		return append([]string{"kcat", "-E", "-b", strings.Join(r.g.Bootstrap(), ","), "-X", "reconnect.backoff.max.ms=100"}, args...)
+		return append([]string{"kcat", "-E", "-b", strings.Join(r.g.Entrances(), ","), "-X", "reconnect.backoff.max.ms=100"}, args...)
 	}
 	r.commitStart()
 	r.playPrograms(

@@ -36,7 +36,7 @@ type epochRun struct {
 }
 
 func newEpochRun(t *testing.T) *epochRun {
-	g := testgroup.Start(t, testgroup.Options{Regions: 2, Brokers: 1, StandbyTimeout: time.Hour})
+	g := testgroup.Start(t, testgroup.Options{Regions: 2, Brokers: 1, StandbyTimeout: time.Hour, Gateways: testgroup.GatewaysAsked()})
 	r := &epochRun{t: t, g: g, topic: dial(t, g.Bootstrap()[0]).topic(1), epochs: map[string][]stream.Epoch{}}
 	g.AwaitHealth()
 	return r

@@ -16,7 +16,7 @@ import (
 )
 
 // The flags that every drill takes. The others are some drills' options.
-var everyDrillsFlags = []string{"dir", "seed", "rtt", "report", "client-defaults", "max-rto", "secure"}
+var everyDrillsFlags = []string{"dir", "seed", "rtt", "report", "client-defaults", "max-rto", "secure", "gateway"}
 
 func drillCommand() *cobra.Command {
 	config := chaos.DefaultDrillConfig()
@@ -58,6 +58,7 @@ One that passes leaves nothing.`,
 	flags.BoolVar(&config.ClientDefaults, "client-defaults", false, "leave franz-go's MetadataMinAge and retry backoff alone, in place of 250ms")
 	flags.DurationVar(&config.MaxRTO, "max-rto", 0, "fail if service takes longer than this to return")
 	flags.BoolVar(&config.Secure, "secure", false, "use TLS, logins and ACLs, and check who is refused; not for a pair's drills")
+	flags.BoolVar(&config.Gateway, "gateway", false, "take the clients through two gateways, which random and transactions kill too; not for a pair's drills")
 	option := func(name, usage string) string { return usage + " (" + strings.Join(drillsTaking(name), ", ") + ")" }
 	flags.DurationVar(&config.Duration, "duration", 0, "how long to go on causing faults (default 1m for random, 20s for transactions, and 15s for pair-workers)")
 	flags.StringVar((*string)(&config.Leaders), "leaders", string(config.Leaders), option("leaders", "where etcd's leader and the elected controller are: in-zone, elsewhere or random"))

@@ -43,7 +43,7 @@ func writePage(path string, report chaos.Report, command string) error {
 // repeatCommand is the command line that makes the same choices again.
 func repeatCommand(cmd *cobra.Command, config chaos.DrillConfig) string {
 	command := fmt.Sprintf("holdfast drill %s --seed %d", config.Name, config.Seed)
-	for _, name := range append(drillOptions(), "rtt", "client-defaults", "max-rto", "secure") {
+	for _, name := range append(drillOptions(), "rtt", "client-defaults", "max-rto", "secure", "gateway") {
 		if flag := cmd.Flags().Lookup(name); flag.Changed {
 			command += fmt.Sprintf(" --%s=%s", name, flag.Value)
 		}

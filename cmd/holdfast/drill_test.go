@@ -140,6 +140,7 @@ func TestADrillRefusesBadFlagsBeforeItStarts(t *testing.T) {
 		"wan-cut --rtt -1ms":                  "out of range",
 		"wan-cut --rtt 1h":                    "out of range",
 		"pair-workers --rtt 10ms":             "leave out --rtt",
+		"pair-workers --gateway":              "leave out --gateway",
 		"pair-workers --secure":               "leave out --secure",
 		"pair-failover --config a.yaml":       "kills processes",
 		"pair-switchover --yes":               "only to pair-switchover with --config",

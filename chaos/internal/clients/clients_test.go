@@ -13,7 +13,7 @@ func TestGoClients(t *testing.T) { onHoldfast(t, goClients) }
 
 func onHoldfast(t *testing.T, clients []client) {
 	d := deployment(t, 0, regions.Policy{Storage: regions.StoragePolicy{CleanEvery: 200 * time.Millisecond}})
-	t.Run("Reading", func(t *testing.T) { reading(t, connect(t, d.Processes.With(deploy.Broker).Addresses()...), clients) })
+	t.Run("Reading", func(t *testing.T) { reading(t, connect(t, d.Entrances().Addresses()...), clients) })
 	t.Run("ZoneKill", func(t *testing.T) { zoneKill(t, d, clients) })
 }
 
@@ -30,28 +30,28 @@ func forEach(t *testing.T, clients []client, test func(*testing.T, client)) {
 // it cannot learn of the other.
 func zoneKill(t *testing.T, d *deploy.Deployment, clients []client) {
 	brokers := d.Processes.With(deploy.Broker)
-	east := connect(t, brokers.InRegion("east").Addresses()...)
+	east := connect(t, entrances(d, brokers.InRegion("east"))...)
 	// The promotion leaves a gap at the end of this topic, where a reader waits for the next record.
 	const idle = "idle"
 	east.create(t, idle, 1, "holdfast.protection=async")
-	writer := connect(t, brokers.Addresses()...).open(t)
+	writer := connect(t, entrances(d, brokers)...).open(t)
 	written := writeBatch(t, writer, idle, 0, "abc")
 	all := map[string]*traffic{}
 	for _, c := range clients {
 		east.create(t, c.name, len(codecs))
 		bootstrap := east.bootstrap
 		if c.onlySeeds {
-			bootstrap = brokers.Addresses()
+			bootstrap = entrances(d, brokers)
 		}
 		all[c.name] = startTraffic(t, c, bootstrap, true, c.name, len(codecs))
 		must(t, all[c.name].driver.join(c.name+"-idle", idle))
 	}
-	started := time.Now()
+	awaitFlow(t, all)
 	for _, tr := range all {
-		until(t, func() error { return tr.flowsSince(started) })
 		until(t, func() error { return tr.journal.hasRead(tr.name+"-idle", written) })
 		until(t, func() error { return east.hasCommitted(t.Context(), tr.name+"-idle", idle, position{0, 3}) })
 	}
+	killGateways(t, d, func() { awaitFlow(t, all) })
 	_, err := d.Await(t.Context(), patience, deploy.Healthy)
 	must(t, err)
 

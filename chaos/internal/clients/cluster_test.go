@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
+	"github.com/holdfast/holdfast/internal/testgroup"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -43,7 +44,7 @@ func until(t testing.TB, check func() error) {
 }
 
 func deployment(t testing.TB, rtt time.Duration, policy regions.Policy) *deploy.Deployment {
-	return deployWith(t, deploy.Options{RTT: rtt, Policy: policy})
+	return deployWith(t, deploy.Options{RTT: rtt, Policy: policy, Gateways: testgroup.GatewaysAsked()})
 }
 
 // deployWith fills in where the deployment runs.

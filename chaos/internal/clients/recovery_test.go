@@ -27,7 +27,7 @@ func BenchmarkRecovery(b *testing.B) {
 
 func measureRecovery(b *testing.B, fault func(deploy.Processes) error) {
 	d := deployment(b, 0, regions.Policy{})
-	group := connect(b, d.Processes.With(deploy.Broker).Addresses()...)
+	group := connect(b, d.Entrances().Addresses()...)
 	var all []*traffic
 	for _, c := range everyClient {
 		for _, settings := range []string{"default", "tuned"} {

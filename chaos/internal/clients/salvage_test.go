@@ -136,7 +136,7 @@ var delivered = regexp.MustCompile(`% Message delivered to partition (\d+) \(off
 func TestSaramaAndLibrdkafkaThroughAPromotionThatStrandsRecords(t *testing.T) {
 	d := deployment(t, 30*time.Millisecond, regions.Policy{Standby: regions.StandbyPolicy{Timeout: time.Hour}})
 	brokers := d.Processes.With(deploy.Broker)
-	east := brokers.InRegion("east").Addresses()
+	east := entrances(d, brokers.InRegion("east"))
 	admin, err := sarama.NewClusterAdmin(east, newConfig())
 	must(t, err)
 	must(t, admin.CreateTopic(topic, &sarama.TopicDetail{
@@ -162,6 +162,7 @@ func TestSaramaAndLibrdkafkaThroughAPromotionThatStrandsRecords(t *testing.T) {
 		})
 	}
 	readsOn()
+	killGateways(t, d, readsOn)
 	must(t, d.Impair(t.Context(), "east", "west", deploy.Link{Drop: true}))
 	must(t, d.Impair(t.Context(), "west", "east", deploy.Link{Drop: true}))
 	readsOn()

@@ -21,13 +21,14 @@ import (
 	"github.com/holdfast/holdfast/chaos/internal/peers"
 	"github.com/holdfast/holdfast/internal/auth"
 	"github.com/holdfast/holdfast/internal/properties"
+	"github.com/holdfast/holdfast/internal/testgroup"
 	"github.com/holdfast/holdfast/internal/trust"
 )
 
 var mechanisms = []auth.Mechanism{auth.Plain, auth.Scram256, auth.Scram512}
 
 func TestSecureClients(t *testing.T) {
-	d := deployWith(t, deploy.Options{Secure: true})
+	d := deployWith(t, deploy.Options{Secure: true, Gateways: testgroup.GatewaysAsked()})
 	t.Run("WrongPassword", func(t *testing.T) { wrongPassword(t, d) })
 	t.Run("Tools", func(t *testing.T) { securityTools(t, d) })
 	t.Run("ZoneKill", func(t *testing.T) { secureZoneKill(t, d) })
@@ -49,13 +50,13 @@ func secureZoneKill(t *testing.T, d *deploy.Deployment) {
 		}
 	}
 	brokers := d.Processes.With(deploy.Broker)
-	east := connectAs(t, d.AsOperator(), brokers.InRegion("east").Addresses()...)
+	east := connectAs(t, d.AsOperator(), entrances(d, brokers.InRegion("east"))...)
 	all := map[string]*traffic{}
 	for _, c := range clients {
 		east.create(t, c.name, 1)
 		bootstrap := east.bootstrap
 		if c.onlySeeds {
-			bootstrap = brokers.Addresses()
+			bootstrap = entrances(d, brokers)
 		}
 		started := time.Now()
 		tr := startTraffic(t, c, bootstrap, true, c.name, 1)
@@ -64,10 +65,8 @@ func secureZoneKill(t *testing.T, d *deploy.Deployment) {
 			until(t, func() error { return tr.flowsSince(started) })
 		}
 	}
-	started := time.Now()
-	for _, tr := range all {
-		until(t, func() error { return tr.flowsSince(started) })
-	}
+	awaitFlow(t, all)
+	killGateways(t, d, func() { awaitFlow(t, all) })
 	_, err := d.Await(t.Context(), patience, deploy.Healthy)
 	must(t, err)
 
@@ -124,7 +123,7 @@ func save(t *testing.T, parts ...string) (path string) {
 
 // wrongPassword requires that each client tells its application that the login failed, and of no timeout or broken connection.
 func wrongPassword(t *testing.T, d *deploy.Deployment) {
-	broker := d.Processes.With(deploy.Broker)[0].Address
+	broker := d.Entrances()[0].Address
 	attempts := map[string]struct {
 		says string
 		try  func(*testing.T, access) error
@@ -175,7 +174,7 @@ func wrongPassword(t *testing.T, d *deploy.Deployment) {
 
 // securityTools has kafka-configs and kafka-acls make a user, and give and take its rights. A client then shows that each took effect.
 func securityTools(t *testing.T, d *deploy.Deployment) {
-	brokers := d.Processes.With(deploy.Broker).Addresses()
+	brokers := d.Entrances().Addresses()
 	c := console{T: t, cluster: connectAs(t, d.AsOperator(), brokers...), settings: d.ClientFiles().Admin}
 	c.create(t, "invoices", 1)
 	writes := func(m auth.Mechanism, want error) {

@@ -14,7 +14,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/holdfast/holdfast/chaos/internal/deploy"
 	"github.com/holdfast/holdfast/chaos/internal/peers"
 	"github.com/holdfast/holdfast/regions"
 )
@@ -69,7 +68,7 @@ func (c console) refused(command string, patterns ...string) {
 
 func TestKafkasTools(t *testing.T) {
 	d := deployment(t, 0, regions.Policy{})
-	group := connect(t, d.Processes.With(deploy.Broker).Addresses()...)
+	group := connect(t, d.Entrances().Addresses()...)
 	for name, test := range map[string]func(console){
 		"topics": topicsTool, "configs": configsTool, "consumer-groups": groupsTool, "offsets": offsetTools, "transactions": transactionsTool,
 	} {

@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
+	"github.com/holdfast/holdfast/internal/testgroup"
 )
 
 const kgoPackage = "github.com/twmb/franz-go/pkg/kgo"
@@ -123,7 +124,7 @@ func deployHoldfast(t *testing.T) string {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { reservation.Close() })
-	d, err := deploy.Up(t.Context(), deploy.Options{Dir: t.TempDir(), Executable: binary, BasePort: base, Tied: true})
+	d, err := deploy.Up(t.Context(), deploy.Options{Dir: t.TempDir(), Executable: binary, BasePort: base, Tied: true, Gateways: testgroup.GatewaysAsked()})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -133,8 +134,9 @@ func deployHoldfast(t *testing.T) string {
 			t.Error(err)
 		}
 	})
-	if d.StatusAtStart.Bootstrap == "" {
+	seeds := strings.Join(d.Entrances().Addresses(), ",")
+	if seeds == "" {
 		t.Fatal("the deployment names no broker") // The tests would fall back to a default address.
 	}
-	return d.StatusAtStart.Bootstrap
+	return seeds
 }

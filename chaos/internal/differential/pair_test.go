@@ -35,9 +35,9 @@ type versionRange struct{ least, most int16 }
 func startPair(t *testing.T) *pair {
 	kafka := peers.StartKafka(t, "auto.create.topics.enable=false", "broker.rack=east", "offsets.topic.num.partitions=12",
 		"transaction.abort.timed.out.transaction.cleanup.interval.ms=100")
-	group := testgroup.Start(t, testgroup.Options{Regions: 2, Brokers: 1, StandbyTimeout: patience})
+	group := testgroup.Start(t, testgroup.Options{Regions: 2, Brokers: 1, StandbyTimeout: patience, Gateways: min(testgroup.GatewaysAsked(), 1)})
 	p := &pair{
-		kafka: &conn{address: kafka}, holdfast: &conn{address: group.Bootstrap()[0]},
+		kafka: &conn{address: kafka}, holdfast: &conn{address: group.Entrances()[0]},
 		ids: newDictionary(), versions: map[int16]versionRange{}, tally: newTally(),
 	}
 	s := p.sequence(t, "start", 0)

@@ -10,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/holdfast/holdfast/chaos/internal/deploy"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/mirror"
 )
@@ -33,7 +32,7 @@ type bulk struct {
 
 // newBulk creates a topic with settings of the form key=value. The caller closes it.
 func (r *run) newBulk(name string, recordBytes int, settings ...string) *bulk {
-	client, err := kgo.NewClient(append(r.deployment.AsUser(), kgo.SeedBrokers(r.servers.With(deploy.Broker).Addresses()...), kgo.ClientID(name),
+	client, err := kgo.NewClient(append(r.deployment.AsUser(), kgo.SeedBrokers(r.deployment.Entrances().Addresses()...), kgo.ClientID(name),
 		kgo.DefaultProduceTopic(name), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.MaxBufferedBytes(bulkBuffered), kgo.MetadataMinAge(250*time.Millisecond))...)
 	r.must(err)

@@ -51,6 +51,8 @@ type Config struct {
 	ClientDefaults bool
 	// Secure gives the deployment TLS, logins and ACLs.
 	Secure bool
+	// Gateway takes the clients through two gateways at the witness site.
+	Gateway bool
 	// MaxRTO fails a drill that recovers more slowly. Zero sets no limit.
 	MaxRTO time.Duration
 	// Scratch, if set, takes a harmless drill to the clusters that it was planned for.
@@ -74,6 +76,8 @@ func (c Config) Validate() error {
 		return fmt.Errorf("%s has no proxy between its clusters to delay them; leave out --rtt", c.Name)
 	case p.Paired && c.Secure:
 		return fmt.Errorf("%s is for Apache Kafka's clusters, whose security is their own; leave out --secure", c.Name)
+	case p.Paired && c.Gateway:
+		return fmt.Errorf("%s is for Apache Kafka's clusters, which have no gateway; leave out --gateway", c.Name)
 	case c.Leaders != InZone && c.Leaders != Elsewhere && c.Leaders != Random:
 		return fmt.Errorf("leaders cannot be %q; choose %s, %s or %s", c.Leaders, InZone, Elsewhere, Random)
 	case c.StandbyLag < 0 || c.StandbyLag > maxStandbyLag:

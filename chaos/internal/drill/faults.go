@@ -17,6 +17,7 @@ type Fault string
 
 const (
 	faultKill        Fault = "kill"
+	faultGatewayKill Fault = "gateway_kill"
 	faultStop        Fault = "stop"
 	faultFreeze      Fault = "freeze"
 	faultWipe        Fault = "wipe"
@@ -91,12 +92,12 @@ func (r *run) repair(do func() error, format string, args ...any) {
 func (r *run) name(ps deploy.Processes) string {
 	others := without(r.servers, ps)
 	if len(others) == 0 {
-		return fmt.Sprintf("all %d processes", len(r.servers))
+		return fmt.Sprintf("all %d processes", len(ps))
 	}
 	var names []string
-	for _, p := range r.servers {
+	for _, p := range slices.Concat(r.servers, r.gateways) {
 		name := p.Name
-		if zone := r.servers.In(p.Zone); len(zone) > 2 && len(others.In(p.Zone)) == 0 {
+		if zone := r.servers.In(p.Zone); p.Role != deploy.Gateway && len(zone) > 2 && len(others.In(p.Zone)) == 0 {
 			name = fmt.Sprintf("all %d processes in %s", len(zone), p.Zone)
 		}
 		if slices.Contains(ps, p) && !slices.Contains(names, name) {
@@ -280,7 +281,7 @@ func (r *run) start(ps deploy.Processes) {
 // mend undoes every fault, and waits for nothing.
 func (r *run) mend() {
 	h := r.harm
-	down := r.servers.Where(func(p *deploy.Process) bool { return h.mayEnd[p] })
+	down := slices.Concat(r.servers, r.gateways).Where(func(p *deploy.Process) bool { return h.mayEnd[p] })
 	h.frozen = without(h.frozen, down)
 	var done []string
 	if len(h.links) > 0 {

@@ -119,17 +119,22 @@ func (r *run) play(dir string) error {
 		return r.playPair(dir, basePort)
 	}
 	r.step("seed %d; starting a deployment in %s, on ports %d-%d, with %v between sites", r.config.Seed, dir, basePort, basePort+deploy.Ports-1, r.config.RTT)
-	d, err := deploy.Up(r.ctx, deploy.Options{
+	o := deploy.Options{
 		Dir: dir, Executable: r.config.Executable, BasePort: basePort, Tied: true, Failpoints: !r.plan.bare,
 		RTT: r.config.RTT, WAN: r.plan.wan, Stretched: r.plan.stretched, Policy: r.plan.policy, Secure: r.config.Secure,
-	})
+	}
+	if r.config.Gateway {
+		o.Gateways = drillGateways
+	}
+	d, err := deploy.Up(r.ctx, o)
 	if err != nil {
 		return err
 	}
 	defer d.Close()
 	r.deployment, r.servers = d, d.Processes.With(deploy.Etcd, deploy.Broker, deploy.Mirror, deploy.Controller)
+	r.gateways = d.Processes.With(deploy.Gateway)
 	r.configFile = filepath.Join(d.Dir, deploy.ConfigFile)
-	r.step("%d processes are up; %s is active and protected", len(r.servers), d.StatusAtStart.Active)
+	r.step("%d processes are up; %s is active and protected", len(r.servers)+len(r.gateways), d.StatusAtStart.Active)
 	if r.config.Secure {
 		r.step("every address speaks TLS, and the clients log in as %s by %s, under ACLs", deploy.User, d.Login().Mechanism)
 	}

@@ -34,6 +34,8 @@ type Report struct {
 	// to turn away, and did.
 	Secure   bool `json:"secure"`
 	Refusals int  `json:"refusals,omitempty"`
+	// Gateway is set if the clients went through gateways.
+	Gateway bool `json:"gateway,omitempty"`
 
 	Faults       int           `json:"faults"`
 	FaultsByKind map[Fault]int `json:"faults_by_kind"`

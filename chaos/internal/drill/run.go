@@ -44,8 +44,8 @@ type run struct {
 	guest *auth.Login
 	// pair is nil unless the clusters are one.
 	pair *pairRun
-	// servers is every process but the WAN.
-	servers deploy.Processes
+	// servers is every process but the WAN and the gateways. Those stand beside the clients, and so outlive their site.
+	servers, gateways deploy.Processes
 	// load is nil until the clients start, and history until they have stopped.
 	load    *workload.Workload
 	history *history.History
@@ -91,9 +91,9 @@ func newRun(ctx context.Context, c Config, p plan) *run {
 		ctx: ctx, config: c, plan: p, rng: seeded(c.Seed), reign: reign{east, 1},
 		harm: noHarm(),
 		report: Report{
-			Drill: c.Name, Seed: c.Seed, RTT: c.RTT.Milliseconds(), ClientDefaults: c.ClientDefaults, Secure: c.Secure,
+			Drill: c.Name, Seed: c.Seed, RTT: c.RTT.Milliseconds(), ClientDefaults: c.ClientDefaults, Secure: c.Secure, Gateway: c.Gateway,
 			Failures: []string{}, FaultsByKind: map[Fault]int{},
-			page: page.Page{Description: p.Description, Began: time.Now(), RTT: c.RTT, Secure: c.Secure},
+			page: page.Page{Description: p.Description, Began: time.Now(), RTT: c.RTT, Secure: c.Secure, Gateway: c.Gateway},
 		},
 	}
 }

@@ -58,7 +58,7 @@ func (r *run) moveTo(command string, flags ...string) moveResult {
 func switchover(r *run) {
 	brokers := r.servers.With(deploy.Broker).Addresses()
 	async, err := workload.Start(r.ctx, workload.Config{
-		Bootstrap: r.brokers(east).Addresses(), Topic: "drill-async", Settings: map[string]string{metadata.ProtectionConfig: string(decide.Async)},
+		Bootstrap: r.entrances(r.brokers(east)), Topic: "drill-async", Settings: map[string]string{metadata.ProtectionConfig: string(decide.Async)},
 		Rate: steadyRate, ClientDefaults: r.config.ClientDefaults, Impatient: true, Credentials: r.deployment.AsUser(),
 	})
 	r.must(err)

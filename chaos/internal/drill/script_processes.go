@@ -2,6 +2,7 @@ package drill
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
@@ -24,7 +25,7 @@ func brokerLoss(r *run) {
 
 // rollingRestart is an upgrade as an operator would do it, waiting for health between processes.
 func rollingRestart(r *run) {
-	for _, p := range shuffled(r.rng, r.servers) {
+	for _, p := range shuffled(r.rng, slices.Concat(r.servers, r.gateways)) {
 		led := leading(r.awaitHealth(), p)
 		r.stopCleanly(deploy.Processes{p})
 		r.awaitRecovery()
@@ -64,7 +65,7 @@ func (r *run) expectHandedOver(broker *deploy.Process, led int) {
 // powerLoss cuts the power a second time as soon as clients are served, before health has returned.
 func powerLoss(r *run) {
 	for _, recoverFrom := range []func(){r.awaitRecovery, r.restore, r.restore} {
-		r.killAs(faultPowerLoss, r.servers)
+		r.killAs(faultPowerLoss, slices.Concat(r.servers, r.gateways))
 		r.expectSilence(between(r.rng, 100*time.Millisecond, 500*time.Millisecond))
 		r.mend()
 		recoverFrom()

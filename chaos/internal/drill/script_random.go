@@ -98,6 +98,9 @@ func random(r *run) {
 	planner, end := r.rng, time.Now().Add(r.config.Duration)
 	for n := 1; time.Now().Before(end); n++ {
 		plan := planRound(planner)
+		if len(r.gateways) > 0 {
+			plan.turns = append(plan.turns, gatewayTurn(plan))
+		}
 		if plan.fromHealth && n > 1 {
 			r.restore()
 		}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/holdfast/holdfast/chaos/internal/deploy"
 	"github.com/holdfast/holdfast/chaos/internal/history"
 	"github.com/holdfast/holdfast/chaos/internal/workload"
 	"github.com/holdfast/holdfast/regions"
@@ -19,9 +18,8 @@ var banking = regions.Policy{
 // transactions runs a bank beside the usual clients, under random's faults. Those never force a
 // promotion, so every transaction must stay whole.
 func transactions(r *run) {
-	brokers := r.servers.With(deploy.Broker).Addresses()
 	bank, err := workload.OpenBank(r.ctx, workload.BankConfig{
-		Bootstrap: brokers, Credentials: r.deployment.AsUser(), Seed: r.config.Seed, ClientDefaults: r.config.ClientDefaults,
+		Bootstrap: r.deployment.Entrances().Addresses(), Credentials: r.deployment.AsUser(), Seed: r.config.Seed, ClientDefaults: r.config.ClientDefaults,
 	})
 	r.must(err)
 	r.bank = bank

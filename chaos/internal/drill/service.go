@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/holdfast/holdfast/chaos/internal/deploy"
 	"github.com/holdfast/holdfast/chaos/internal/history"
 	"github.com/holdfast/holdfast/chaos/internal/workload"
 )
@@ -19,11 +18,11 @@ const (
 	stallLimit = 20 * time.Second
 )
 
-// startLoad starts the clients, which are told only of east's brokers, and returns once every
+// startLoad starts the clients, which are told only of east's brokers or of the gateways, and returns once every
 // partition and the group are served.
 func (r *run) startLoad(rate int) {
 	load, err := workload.Start(r.ctx, workload.Config{
-		Bootstrap: r.brokers(east).Addresses(), Rate: rate, ClientDefaults: r.config.ClientDefaults, Impatient: !r.plan.bare,
+		Bootstrap: r.entrances(r.brokers(east)), Rate: rate, ClientDefaults: r.config.ClientDefaults, Impatient: !r.plan.bare,
 		Settings: r.plan.settings(), Credentials: r.deployment.AsUser(),
 	})
 	r.must(err)
@@ -31,7 +30,11 @@ func (r *run) startLoad(rate int) {
 	r.mu.Lock()
 	r.report.loadBegan = time.Since(r.report.page.Began) - load.Now()
 	r.mu.Unlock()
-	r.step("producers and a consumer group are running at %d records a second, bootstrapped from %s only", rate, east)
+	way := "bootstrapped from " + east + " only"
+	if r.config.Gateway {
+		way = "through " + r.gateways.String()
+	}
+	r.step("producers and a consumer group are running at %d records a second, %s", rate, way)
 	r.awaitService()
 	r.expectGuarded()
 }
@@ -120,7 +123,7 @@ func (r *run) expectSilence(d time.Duration) {
 
 // expectFreshRead has a client with no past read all that was acknowledged so far.
 func (r *run) expectFreshRead() {
-	r.must(r.load.ReadsAfresh(r.ctx, r.servers.With(deploy.Broker).Addresses()))
+	r.must(r.load.ReadsAfresh(r.ctx, r.deployment.Entrances().Addresses()))
 	r.step("a fresh client read every acknowledged record")
 }
 

@@ -21,7 +21,7 @@ type Page struct {
 	Began                                time.Time
 	Seed                                 uint64
 	RTT                                  time.Duration
-	Secure, Passed                       bool
+	Secure, Gateway, Passed              bool
 	Failures                             []string
 	Acked, Lost                          int
 	// Clusters names them, if they were not the drill's own.

@@ -27,8 +27,9 @@ func startHoldfast(t *testing.T, o testgroup.Options) holdfast {
 	o.Secure, o.Brokers, o.Adjust = true, 1, func(topology *regions.Topology) {
 		topology.Policy.Topics.AutoCreate, topology.Security.SuperUsers = true, []string{"User:CN=root"}
 	}
+	o.Gateways = min(testgroup.GatewaysAsked(), 1)
 	g := testgroup.Start(t, o)
-	return holdfast{g, g.Bootstrap()[0]}
+	return holdfast{g, g.Entrances()[0]}
 }
 
 func (h holdfast) as(name string) func(*testing.T) conn {
@@ -142,7 +143,9 @@ func TestACLsHoldAfterAFailover(t *testing.T) {
 
 	h.Stop("east-broker-1", "east-controller", "east-etcd")
 	h.Await("the promotion", func(s failover.Status) bool { return s.Active == "west" })
-	h.address = h.Bootstrap()[1]
+	if len(h.Gateways()) == 0 {
+		h.address = h.Bootstrap()[1]
+	}
 	s.admin, s.user = h.as("admin")(t), h.as("alice")(t)
 	if got := achieve[*kmsg.ProduceResponse](s.user, produce(s.topic)).Topics[0].Partitions[0]; got.BaseOffset != 1 {
 		t.Errorf("the grant's record is at %d", got.BaseOffset)

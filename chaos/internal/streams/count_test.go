@@ -23,6 +23,7 @@ import (
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
 	"github.com/holdfast/holdfast/chaos/internal/peers"
 	"github.com/holdfast/holdfast/failover"
+	"github.com/holdfast/holdfast/internal/testgroup"
 )
 
 const (
@@ -52,7 +53,9 @@ func deployment(t *testing.T, binary string) *deploy.Deployment {
 	base, reservation, err := deploy.ReservePorts()
 	must(t, err)
 	t.Cleanup(func() { reservation.Close() })
-	d, err := deploy.Up(t.Context(), deploy.Options{Dir: t.TempDir(), Executable: binary, BasePort: base, Tied: true, RTT: 30 * time.Millisecond})
+	d, err := deploy.Up(t.Context(), deploy.Options{
+		Dir: t.TempDir(), Executable: binary, BasePort: base, Tied: true, RTT: 30 * time.Millisecond, Gateways: testgroup.GatewaysAsked(),
+	})
 	must(t, err)
 	t.Cleanup(func() {
 		d.Close()
@@ -164,6 +167,10 @@ func TestAStreamsCountIsExactThroughAZoneKillAndAFailback(t *testing.T) {
 	d := deployment(t, binary)
 	brokers := d.Processes.With(deploy.Broker)
 	east := brokers.InRegion("east").Addresses()
+	gateways := d.Processes.With(deploy.Gateway)
+	if len(gateways) > 0 {
+		east = gateways.Addresses()
+	}
 	producer := connect(t, east)
 	admin := kadm.NewClient(producer)
 	created, err := admin.CreateTopics(t.Context(), 4, -1, nil, "words", "counts")
@@ -197,6 +204,11 @@ func TestAStreamsCountIsExactThroughAZoneKillAndAFailback(t *testing.T) {
 		must(t, err)
 	}
 	countsOn("the start")
+	for _, gateway := range gateways {
+		must(t, deploy.Processes{gateway}.Kill())
+		countsOn("the kill of " + gateway.Name)
+		must(t, d.Restart(t.Context()))
+	}
 	reigns("east", 1, deploy.Healthy)
 
 	zone := d.Processes.In("east")

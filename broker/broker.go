@@ -227,11 +227,14 @@ func (b *broker) serve(ctx context.Context, registered *atomic.Pointer[replica.M
 	parts.Go(func() error { replicas.Run(ctx); return nil })
 	parts.Go(func() error {
 		link.Serve(ctx, links, b.Topology.Identity(), hello, b.Logger, func(conn *link.Conn) {
-			if conn.Peer.Role == link.Probe {
+			switch conn.Peer.Role {
+			case link.Probe:
 				conn.Beat(ctx, replicas.Responsive, func() stream.Revision { return b.metadata.View().Revision() })
-			} else if conn.Peer.Role == link.Batches {
+			case link.Batches:
 				server.ServeBatches(ctx, conn)
-			} else {
+			case link.Streams:
+				server.ServeStreams(ctx, conn)
+			default:
 				replicas.Serve(conn)
 			}
 		})

@@ -11,7 +11,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/holdfast/holdfast/broker/internal/group"
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/testgroup"
 	"github.com/holdfast/holdfast/metadata"
@@ -216,7 +215,7 @@ func TestGroupLoadsFromACompactedLog(t *testing.T) {
 
 	fetch := fetchRequest(metadata.OffsetsTopic, 0)
 	from := &fetch.Topics[0].Partitions[0]
-	from.Partition = group.PartitionFor(g.name, store.View().Topic(metadata.OffsetsTopic).Partitions())
+	from.Partition = metadata.PartitionFor(g.name, store.View().Topic(metadata.OffsetsTopic).Partitions())
 	eventually(t, "one record to be left of each key", func() bool {
 		records, end := int32(0), int64(1)
 		for from.FetchOffset = 0; from.FetchOffset < end; {

@@ -16,7 +16,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/holdfast/holdfast/broker/internal/group"
 	"github.com/holdfast/holdfast/failover"
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/decide"
@@ -125,7 +124,7 @@ func (d *dam) loseEast() {
 	d.g.Stop("east-broker-1")
 }
 
-func coordinatorPartition(id string) int32 { return group.PartitionFor(id, 12) }
+func coordinatorPartition(id string) int32 { return metadata.PartitionFor(id, 12) }
 
 // idOn makes a transactional id that the given partition of the transactions topic holds.
 func idOn(name string, partition int32) string {

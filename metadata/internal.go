@@ -1,6 +1,10 @@
 package metadata
 
-import "github.com/holdfast/holdfast/internal/decide"
+import (
+	"unicode/utf16"
+
+	"github.com/holdfast/holdfast/internal/decide"
+)
 
 // The internal topics. Only servers write to them, and they are mirrored like any other.
 const (
@@ -15,6 +19,17 @@ const (
 // IsInternal reports whether a topic is one of those.
 func IsInternal(topic string) bool {
 	return topic == OffsetsTopic || topic == TransactionsTopic || topic == CanaryTopic
+}
+
+// PartitionFor is the partition of an internal topic that holds a group or a transactional id, as Kafka
+// computes it from Java's String.hashCode. partitions must be positive.
+func PartitionFor(key string, partitions int) int32 {
+	var hash int32
+	for _, unit := range utf16.Encode([]rune(key)) {
+		hash = 31*hash + int32(unit)
+	}
+	// The lowest int32 has no absolute value, and Kafka takes it for 0.
+	return max(hash, -hash, 0) % int32(partitions)
 }
 
 // MissingInternal describes a topic of the brokers that the controller has yet to create, if there is one.

@@ -153,6 +153,13 @@ func (s *Server) Connections() int {
 // Held is the bytes that connections hold outside the budget.
 func (s *Server) Held() int64 { return s.memory.held.Load() }
 
+// Admits reports whether a new connection would be served.
+func (s *Server) Admits() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.cutOff && s.drained == nil
+}
+
 // admit closes a connection that it refuses.
 func (s *Server) admit(c *Conn) bool {
 	s.mu.Lock()

@@ -19,7 +19,7 @@ import (
 )
 
 // access has the least role for each that a link may have.
-var access = map[Role]trust.Role{Source: trust.Member, Sink: trust.Member, Probe: trust.Reader, Batches: trust.Member}
+var access = map[Role]trust.Role{Source: trust.Member, Sink: trust.Member, Probe: trust.Reader, Batches: trust.Member, Streams: trust.Member}
 
 func must(t *testing.T, errs ...error) {
 	t.Helper()

@@ -35,9 +35,11 @@ const (
 	Probe Role = "probe"
 	// Batches is a gateway that forwards its clients' batches.
 	Batches Role = "batches"
+	// Streams is a gateway that forwards their other requests.
+	Streams Role = "streams"
 )
 
-var roles = []Role{Source, Sink, Probe, Batches}
+var roles = []Role{Source, Sink, Probe, Batches, Streams}
 
 // Hello opens a link, in each direction.
 type Hello struct {

@@ -14,7 +14,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/holdfast/holdfast/broker/internal/group"
 	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/metadata"
 )
@@ -95,7 +94,7 @@ func (s *Server) findCoordinator(view *metadata.View, req *kmsg.FindCoordinatorR
 		return endpoint{}, refuse(kerr.InvalidRequest, "there is no coordinator of type %d", kind)
 	}
 	if topic := view.Topic(name); topic != nil {
-		if e, ok := s.endpoint(view.Route(topic, group.PartitionFor(key, topic.Partitions())).Leader); ok {
+		if e, ok := s.endpoint(view.Route(topic, metadata.PartitionFor(key, topic.Partitions())).Leader); ok {
 			return e, nil
 		}
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/holdfast/holdfast/broker/internal/group"
 	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
@@ -29,7 +28,7 @@ func (s *Server) handleAddOffsetsToTxn(ctx context.Context, c *call, req *kmsg.A
 		return ready(&kmsg.AddOffsetsToTxnResponse{ErrorCode: kerr.CoordinatorNotAvailable.Code})
 	}
 	added := s.cfg.Transactions.Add(ctx, c.transactionRequest(req.TransactionalID, req.ProducerID, req.ProducerEpoch),
-		[]stream.Partition{{Topic: offsets.ID, Index: group.PartitionFor(req.Group, offsets.Partitions())}})
+		[]stream.Partition{{Topic: offsets.ID, Index: metadata.PartitionFor(req.Group, offsets.Partitions())}})
 	return func() kmsg.Response {
 		_, err := added.Wait(ctx)
 		return &kmsg.AddOffsetsToTxnResponse{ErrorCode: fencedCode(err, req.Version, 2)}

@@ -14,13 +14,13 @@ import (
 	"log/slog"
 	"sync"
 	"time"
-	"unicode/utf16"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/holdfast/holdfast/broker/internal/log"
 	"github.com/holdfast/holdfast/broker/internal/replica"
 	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/metadata"
 )
 
 // cluster is what the coordinator needs from the rest of its broker.
@@ -88,17 +88,6 @@ func (c *Coordinator) Close() {
 	}
 	c.mu.Unlock()
 	c.running.Wait()
-}
-
-// PartitionFor is the partition of the offsets topic that holds a group, as Kafka computes it from
-// Java's String.hashCode. partitions must be positive.
-func PartitionFor(groupID string, partitions int) int32 {
-	var hash int32
-	for _, unit := range utf16.Encode([]rune(groupID)) {
-		hash = 31*hash + int32(unit)
-	}
-	// The lowest int32 has no absolute value, and Kafka takes it for 0.
-	return max(hash, -hash, 0) % int32(partitions)
 }
 
 // dropEnded forgets each partition as its leadership ends.
@@ -169,7 +158,7 @@ func (c *Coordinator) with(ctx context.Context, groupID string, f func(p *partit
 	if offsets.partitions == 0 {
 		return kerr.CoordinatorNotAvailable
 	}
-	p, leads := c.open(stream.Partition{Topic: offsets.id, Index: PartitionFor(groupID, offsets.partitions)})
+	p, leads := c.open(stream.Partition{Topic: offsets.id, Index: metadata.PartitionFor(groupID, offsets.partitions)})
 	if !leads {
 		return kerr.NotCoordinator
 	}

@@ -20,7 +20,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/holdfast/holdfast/broker/internal/group"
 	"github.com/holdfast/holdfast/broker/internal/replica"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/stream"
@@ -130,7 +129,7 @@ func partitionFor(v *metadata.View, id string) (stream.Partition, error) {
 	case t == nil:
 		return stream.Partition{}, kerr.CoordinatorNotAvailable
 	}
-	return stream.Partition{Topic: t.ID, Index: group.PartitionFor(id, t.Partitions())}, nil
+	return stream.Partition{Topic: t.ID, Index: metadata.PartitionFor(id, t.Partitions())}, nil
 }
 
 // open returns the state of a partition that this broker leads, and starts to load it if need be.

@@ -1,0 +1,171 @@
+package route
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"io"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/link"
+	"github.com/holdfast/holdfast/internal/serve"
+	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/internal/trust"
+	"github.com/holdfast/holdfast/regions"
+)
+
+const (
+	// A node's id comes from its address, so it stays as others are added. It is far below the ids that
+	// Java gives to coordinators.
+	firstNodeID, nodeIDs = 1_000_000, 1_000_000
+	// probeEvery is short because some clients give up on a dead leader after three tries, 100 ms apart.
+	probeEvery = 200 * time.Millisecond
+)
+
+// node is what clients take for a broker: the gateways of this site that have one address.
+type node struct {
+	id, port            int32
+	address, host, rack string
+	self                bool
+	// probed has the HTTP addresses of its gateways, and ready counts those that are.
+	probed []string
+	ready  atomic.Int32
+}
+
+// nodes is never empty.
+type nodes []*node
+
+// pool is this site's nodes.
+type pool struct {
+	as   *trust.Identity
+	all  nodes
+	self *node
+}
+
+func newPool(t *regions.Topology, name string) *pool {
+	self, _ := t.Gateway(name) // The gateway has found itself already.
+	site := slices.DeleteFunc(t.Gateways(), func(g regions.Gateway) bool { return g.Region != self.Region })
+	slices.SortStableFunc(site, func(a, b regions.Gateway) int { return strings.Compare(a.Address, b.Address) })
+	taken := make(map[int32]bool)
+	for _, b := range t.Brokers() {
+		taken[b.ID] = true
+	}
+	p := &pool{as: t.Identity()}
+	for i, g := range site {
+		if i == 0 || g.Address != site[i-1].Address {
+			p.all = append(p.all, newNode(g, taken))
+		}
+		n := p.all[len(p.all)-1]
+		if n.probed = append(n.probed, g.HTTP); g.Name == name {
+			n.self, p.self = true, n
+		}
+	}
+	return p
+}
+
+func newNode(g regions.Gateway, taken map[int32]bool) *node {
+	// The topology has been validated.
+	host, port, _ := net.SplitHostPort(g.Address)
+	number, _ := strconv.ParseUint(port, 10, 16)
+	key := keyOf(g.Address)
+	id := firstNodeID + int32(binary.BigEndian.Uint32(key[:])%nodeIDs)
+	for taken[id] {
+		id++
+	}
+	taken[id] = true
+	return &node{id: id, port: int32(number), address: g.Address, host: host, rack: g.Zone}
+}
+
+// run probes every gateway, this one too, so that all see the same. One that drains is not ready, and so leaves the pool.
+func (p *pool) run(ctx context.Context) {
+	if len(p.all) == 1 {
+		return
+	}
+	caller := serve.NewCaller(p.as)
+	defer caller.Close()
+	var probing sync.WaitGroup
+	defer probing.Wait()
+	for _, n := range p.all {
+		for _, address := range n.probed {
+			probing.Go(func() { n.watch(ctx, caller, address) })
+		}
+	}
+}
+
+func (n *node) watch(ctx context.Context, caller *serve.Caller, address string) {
+	for counted := int32(0); ctx.Err() == nil; {
+		ready := int32(0)
+		if probe(ctx, caller, address) == nil {
+			ready = 1
+		}
+		n.ready.Add(ready - counted)
+		counted = ready
+		select {
+		case <-time.After(time.Until(time.Now().Truncate(probeEvery).Add(probeEvery))):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func probe(ctx context.Context, caller *serve.Caller, address string) error {
+	ctx, cancel := context.WithTimeout(ctx, link.SilentLimit)
+	defer cancel()
+	body, err := caller.Open(ctx, address, serve.ReadyPath, nil)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	_, err = io.Copy(io.Discard, body) // Only then is the connection kept.
+	return err
+}
+
+// live lists the nodes that are ready, or else this one: its client has reached it, at least.
+func (p *pool) live() nodes {
+	ready := slices.DeleteFunc(slices.Clone(p.all), func(n *node) bool { return n.ready.Load() == 0 })
+	if len(ready) == 0 {
+		return nodes{p.self}
+	}
+	return ready
+}
+
+// named is nil if no node has that id.
+func (p *pool) named(id string) *node {
+	for _, n := range p.all {
+		if strconv.Itoa(int(n.id)) == id {
+			return n
+		}
+	}
+	return nil
+}
+
+// keyOf stands for a topic's id, which early versions of Metadata lack, or for any other name.
+func keyOf(name string) stream.TopicID {
+	sum := sha256.Sum256([]byte(name))
+	return stream.TopicID(sum[:len(stream.TopicID{})])
+}
+
+// heaviest gives a key to a node. When one comes or goes, only its own keys move.
+func (ns nodes) heaviest(key stream.Partition) *node {
+	best, most := ns[0], uint64(0)
+	if len(ns) > 1 {
+		for _, n := range ns {
+			if weight := decide.Rendezvous(n.address, key); weight > most {
+				best, most = n, weight
+			}
+		}
+	}
+	return best
+}
+
+func (ns nodes) coordinator(name string) *node {
+	return ns.heaviest(stream.Partition{Topic: keyOf(name)})
+}
+
+func (ns nodes) controller() *node { return ns.coordinator("") }

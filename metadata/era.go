@@ -23,8 +23,12 @@ import (
 //	/holdfast/<group>@<term>-<id>/  the root of a later era's keys
 const eraName decide.Key = "@era"
 
-// stragglerWait is how long a new store waits for every member to name its era.
-const stragglerWait = 500 * time.Millisecond
+// How long a new store waits for every member to name its era. A server waits longer than a command,
+// for it begins to write at once, and may start on a host that is busy starting others.
+const (
+	stragglerWait       = 500 * time.Millisecond
+	serverStragglerWait = 2 * time.Second
+)
 
 var (
 	errForeign = errors.New("it answers, but has lost this group's metadata or is from before a recovery; see holdfast runbook etcd-total-loss")
@@ -137,7 +141,11 @@ func (e *endpoint) impatient() clientv3.KV {
 // latestEra asks every member, so that a process that starts does not begin with old members that
 // have a quorum between them. One that it misses here is met by its watch.
 func (s *Store) latestEra(ctx context.Context) (latest decide.Era) {
-	ctx, cancel := context.WithTimeout(ctx, stragglerWait)
+	wait := stragglerWait
+	if s.pinned {
+		wait = serverStragglerWait
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	eras := make(chan decide.Era, len(s.etcd.all))
 	for _, member := range s.etcd.all {

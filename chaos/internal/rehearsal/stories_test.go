@@ -34,15 +34,16 @@ var stories = []story{
 		{"etcd-total-loss", etcdTotalLoss},
 		{"etcd-quorum-loss", etcdQuorumLoss},
 	}},
-	{name: "east stays up", policy: regions.Policy{OnStandbyLoss: regions.Block, Standby: hasty}, cases: []pageCase{
+	// The canary writes to a sync topic, so it would get west dropped while mirror-lag has no workers.
+	{name: "east stays up", policy: regions.Policy{OnStandbyLoss: regions.Block, Standby: hasty, Canary: regions.CanaryPolicy{Disabled: true}}, cases: []pageCase{
 		{"not-scraped", notScraped},
-		{"canary", failingCanary},
 		{"disk-full", diskFull},
 		{"standby-loss", standbyLoss},
 		{"mirror-lag", mirrorLag},
 		{"switchover", switchover},
 	}},
 	{name: "east is lost twice", policy: regions.Policy{Standby: hasty, Salvage: regions.SalvagePolicy{ResendWait: time.Second}}, cases: []pageCase{
+		{"canary", failingCanary},
 		{"zone-loss", zoneLoss},
 		{"failback", failback},
 		{"forced-failover", forcedFailover},

@@ -15,6 +15,7 @@ import (
 
 	"github.com/holdfast/holdfast/broker"
 	"github.com/holdfast/holdfast/failover"
+	"github.com/holdfast/holdfast/failover/gateway"
 	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/metadata/member"
 	"github.com/holdfast/holdfast/mirror"
@@ -131,6 +132,11 @@ func serversOf(t *regions.Topology) map[string]server {
 	for _, m := range t.Mirrors() {
 		servers[m.Name] = server{run: func(ctx context.Context, logger *slog.Logger) error {
 			return mirror.Run(ctx, mirror.Config{Topology: t, Name: m.Name, Logger: logger})
+		}}
+	}
+	for _, gw := range t.Gateways() {
+		servers[gw.Name] = server{run: func(ctx context.Context, logger *slog.Logger) error {
+			return gateway.Run(ctx, gateway.Config{Topology: t, Name: gw.Name, Logger: logger, Shutdown: ctx.Value(shutdownKey{}).(chan struct{})})
 		}}
 	}
 	for _, c := range t.Controllers() {

@@ -9,6 +9,7 @@ import (
 	"github.com/holdfast/holdfast/broker"
 	"github.com/holdfast/holdfast/chaos"
 	"github.com/holdfast/holdfast/failover"
+	"github.com/holdfast/holdfast/failover/gateway"
 	"github.com/holdfast/holdfast/metadata/member"
 	"github.com/holdfast/holdfast/mirror"
 	"github.com/holdfast/holdfast/regions"
@@ -27,6 +28,9 @@ func serverCommands() []*cobra.Command {
 		})),
 		serverCommand("controller", "Run a failover controller", func(ctx context.Context, t *regions.Topology, name string, logger *slog.Logger) error {
 			return failover.Run(ctx, failover.Config{Topology: t, Name: name, Logger: logger})
+		}),
+		serverCommand("gateway", "Run a gateway in front of the clusters", func(ctx context.Context, t *regions.Topology, name string, logger *slog.Logger) error {
+			return gateway.Run(context.WithoutCancel(ctx), gateway.Config{Topology: t, Name: name, Logger: logger, Shutdown: ctx.Done()})
 		}),
 		etcdCommand(),
 		wanCommand(),

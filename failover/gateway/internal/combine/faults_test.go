@@ -5,7 +5,6 @@ import (
 	"io"
 	"net"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -134,10 +133,7 @@ func (r *rig) testFaults(t *testing.T) {
 		progress()
 		r.Run(old)
 	})
-	whole := func(s failover.Status) bool {
-		return s.Protected && !slices.ContainsFunc(s.Problems, func(p string) bool { return !strings.Contains(p, "gateway") })
-	}
-	r.Await("the broker's return", whole)
+	r.awaitHealth()
 	progress()
 	r.Stop(r.leader(topic, 1).Name)
 	progress()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/holdfast/holdfast/failover"
 	"github.com/holdfast/holdfast/failover/gateway/internal/combine"
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/forward"
@@ -39,10 +41,12 @@ type rig struct {
 }
 
 func TestProduce(t *testing.T) {
-	r := &rig{Group: testgroup.Start(t, testgroup.Options{Regions: 2, Brokers: 3, Mirrors: 1, Gateways: 1, Secure: true})}
-	if r.Running(gateway) {
-		r.Stop(gateway)
+	r := &rig{Group: testgroup.Start(t, testgroup.Options{Regions: 2, Brokers: 3, Mirrors: 1, Gateways: 1, Secure: true, OnlyEtcd: true})}
+	r.Run("east-mirror-1", "west-mirror-1", "east-controller", "west-controller", "witness-controller")
+	for _, b := range r.Topology.Brokers() {
+		r.Run(b.Name)
 	}
+	r.awaitHealth()
 	var err error
 	r.store, err = metadata.Open(r.As(gateway), slog.New(slog.DiscardHandler))
 	must(t, err)
@@ -53,6 +57,13 @@ func TestProduce(t *testing.T) {
 	t.Run("gateway", r.testGatewayEnd)
 	t.Run("broker", r.testBrokerEnd)
 	t.Run("faults", r.testFaults)
+}
+
+// awaitHealth does not miss the gateway.
+func (r *rig) awaitHealth() {
+	r.Await("health", func(s failover.Status) bool {
+		return s.Protected && !slices.ContainsFunc(s.Problems, func(p string) bool { return !strings.Contains(p, gateway) })
+	})
 }
 
 func must(t *testing.T, err error) {

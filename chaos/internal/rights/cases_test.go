@@ -171,8 +171,10 @@ func (s *scene) openSession() *kmsg.FetchRequest {
 	first, next := fetch(1, s.topic), fetch(1)
 	first.SessionEpoch = 0
 	next.SessionID, next.SessionEpoch = achieve[*kmsg.FetchResponse](s.user, first).SessionID, 1
-	if next.SessionID == 0 {
-		s.t.Fatal("there is no session")
+	if (next.SessionID == 0) != s.sessionless {
+		s.t.Fatalf("the session's id is %d", next.SessionID)
+	} else if s.sessionless {
+		return first
 	}
 	return next
 }

@@ -27,7 +27,7 @@ func startHoldfast(t *testing.T, o testgroup.Options) holdfast {
 	o.Secure, o.Brokers, o.Adjust = true, 1, func(topology *regions.Topology) {
 		topology.Policy.Topics.AutoCreate, topology.Security.SuperUsers = true, []string{"User:CN=root"}
 	}
-	o.Gateways = min(testgroup.GatewaysAsked(), 1)
+	o.Gateways = max(o.Gateways, min(testgroup.GatewaysAsked(), 1))
 	g := testgroup.Start(t, o)
 	return holdfast{g, g.Entrances()[0]}
 }
@@ -51,13 +51,16 @@ func (h holdfast) cluster(t *testing.T) *cluster {
 		socket, err := tls.Dial("tcp", h.address, &tls.Config{RootCAs: roots})
 		return open(t, socket, err)
 	}}
-	c.served = servedBy(c.admin(t))
+	c.served, c.sessionless = servedBy(c.admin(t)), len(h.Gateways()) > 0
 	return c
 }
 
 func TestHoldfastAuthorizesEveryRequest(t *testing.T) {
 	t.Parallel()
-	h := startHoldfast(t, testgroup.Options{Regions: 1})
+	startHoldfast(t, testgroup.Options{Regions: 1}).authorizeEveryRequest(t)
+}
+
+func (h holdfast) authorizeEveryRequest(t *testing.T) {
 	c := h.cluster(t)
 	c.play(t)
 
@@ -65,6 +68,9 @@ func TestHoldfastAuthorizesEveryRequest(t *testing.T) {
 	t.Run("a session is its principal's", func(t *testing.T) {
 		s := c.scene(t)
 		next := s.openSession()
+		if c.sessionless {
+			return
+		}
 		wantErrors(t, "another's session", ask[kmsg.Response](s.admin, next), kerr.FetchSessionIDNotFound)
 		closing := fetch(0)
 		closing.SessionID = next.SessionID

@@ -21,7 +21,9 @@ type cluster struct {
 	served map[kmsg.Key]kmsg.ApiVersionsResponseApiKey
 	// verbose is set if a refusal for the cluster quotes the request and the time, as Kafka's does.
 	verbose bool
-	scenes  int
+	// sessionless is set for a gateway, which declines fetch sessions.
+	sessionless bool
+	scenes      int
 }
 
 func servedBy(c conn) map[kmsg.Key]kmsg.ApiVersionsResponseApiKey {

@@ -63,15 +63,6 @@ func (a *atlas) fitness(p *peer) int {
 	return 3
 }
 
-func (a *atlas) links(region string) (n int) {
-	for _, p := range a.peers {
-		if p.Region == region {
-			n++
-		}
-	}
-	return n
-}
-
 // partition is one as clients name it.
 type partition struct {
 	topic string

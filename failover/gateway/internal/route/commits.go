@@ -25,7 +25,7 @@ type convoy struct {
 	// keep undoes the watch that closes the stream with the session.
 	keep func() bool
 	// sent has the commits whose answers are unread, and bytes counts their frames.
-	sent  []question
+	sent  []*question
 	bytes int
 }
 
@@ -111,7 +111,7 @@ func (c *call) nextOfConvoy(more bool) (kmsg.Response, error) {
 	v, done := c.convoy, make(chan error, 1)
 	q := v.sent[0]
 	go func() {
-		taken, err := receive(c.ctx, v.stream, q.resp, c.router.answers)
+		taken, err := q.receive(c.ctx, v.stream, c.router.answers)
 		taken.release()
 		done <- err
 	}()

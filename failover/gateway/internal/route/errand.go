@@ -123,7 +123,7 @@ func (e errand[K, A]) askAll(c *call, a *atlas, shares map[*peer]*share[K]) {
 }
 
 // ask fills q's response. It stops waiting once an atlas shows that another broker has taken over, for this one may be frozen.
-func (c *call) ask(a *atlas, p *peer, q question, replaced func(*atlas) bool) error {
+func (c *call) ask(a *atlas, p *peer, q *question, replaced func(*atlas) bool) error {
 	ctx, cancel := context.WithCancel(c.ctx)
 	defer cancel()
 	done, who, within := make(chan error, 1), c.asker(), c.router.answers

@@ -172,7 +172,7 @@ func (f *fetch) launch(now time.Time) (awaited, due time.Time) {
 	for _, l := range f.lanes {
 		if l.part != nil {
 			state, bytes := l.part.status()
-			if state == dropped || !l.part.covers(f.terms, l) {
+			if !l.part.serves(f.terms, l, state) {
 				l.owed = l.owed || state == dropped && bytes > 0
 				l.part.cancel()
 				l.part = nil
@@ -235,7 +235,7 @@ func (f *fetch) take(l *lane, r result, now time.Time) {
 			answer := &t.Partitions[i]
 			p := f.positions[partition{t.Topic, answer.Partition}]
 			switch {
-			case p == nil || p.round != f.round || p.lane != l:
+			case p == nil || p.round != f.round || p.lane != l || !l.part.asksFor(p):
 			case f.router.notLeading(p.place, answer.ErrorCode):
 				p.rest(now)
 				refused = true
@@ -260,6 +260,7 @@ func (f *fetch) take(l *lane, r result, now time.Time) {
 		f.worthSending = true
 	case refused:
 		f.router.repeated.Add(1)
+	case !l.part.covers(l):
 	case timeIsUp:
 		l.settled = f.round
 	case l.part.round == f.round:

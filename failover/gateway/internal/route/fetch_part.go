@@ -48,9 +48,10 @@ func (p *position) want() want {
 
 // part is a fetch from one broker.
 type part struct {
-	peer  *peer
-	terms terms
-	wants map[partition]want
+	peer     *peer
+	terms    terms
+	wants    map[partition]want
+	question *question
 	// round is the one that began it, and ends is when its wait does.
 	round  uint64
 	ends   time.Time
@@ -105,23 +106,24 @@ func (f *fetch) ask(l *lane, now time.Time) *part {
 		t.Partitions, p.wants[at.partition] = append(t.Partitions, asked), w
 	}
 	ctx, cancel := context.WithCancel(f.Session.ctx)
-	p.cancel = cancel
-	go p.run(ctx, encode(f.clientID, req), f.router.records, f.wake)
+	p.cancel, p.question = cancel, encode(f.clientID, req)
+	go p.run(ctx, f.router.records, f.wake)
 	return p
 }
 
 // run asks, and keeps the result until it is claimed or dropped.
-func (p *part) run(ctx context.Context, q question, within *budget, wake chan<- struct{}) {
-	taken, err := p.peer.exchange(ctx, p.terms.who, q, within)
+func (p *part) run(ctx context.Context, within *budget, wake chan<- struct{}) {
+	taken, err := p.peer.exchange(ctx, p.terms.who, p.question, within)
 	r, bytes := result{room: taken, at: time.Now()}, 0
 	if err == nil {
-		r.resp = q.resp.(*kmsg.FetchResponse)
+		r.resp = p.question.resp.(*kmsg.FetchResponse)
 		for _, t := range r.resp.Topics {
 			for i := range t.Partitions {
 				bytes += len(t.Partitions[i].RecordBatches)
 			}
 		}
 	}
+	p.question.frame, p.question.resp = nil, nil // A part that is dropped must not keep the records.
 	p.mu.Lock()
 	p.state, p.result, p.bytes = answered, r, bytes
 	p.mu.Unlock()
@@ -158,10 +160,23 @@ func (p *part) claim() (r result, ok bool) {
 	return r, true
 }
 
+func (p *part) asksFor(at *position) bool {
+	w, asked := p.wants[at.partition]
+	return asked && w == at.want()
+}
+
 // covers reports whether the part asks for all that a lane needs. It may ask for more, as when a client has paused a partition.
-func (p *part) covers(t terms, l *lane) bool {
-	return p.peer == l.peer && p.terms == t && !slices.ContainsFunc(l.positions, func(at *position) bool {
-		w, asked := p.wants[at.partition]
-		return !asked || w != at.want()
+func (p *part) covers(l *lane) bool {
+	return !slices.ContainsFunc(l.positions, func(at *position) bool { return !p.asksFor(at) })
+}
+
+// serves reports whether the part is worth keeping. Java adds each partition as it finishes with its records, so one that asks for
+// too few is kept if it will not hold up the rest, or its records would be fetched twice.
+func (p *part) serves(t terms, l *lane, state partState) bool {
+	if state == dropped || p.peer != l.peer || p.terms != t {
+		return false
+	}
+	return p.covers(l) || slices.ContainsFunc(l.positions, func(at *position) bool {
+		return p.asksFor(at) && (p.question.begun.Load() || t.minBytes <= 1 && at.asked.FetchOffset < at.marks.stable)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -115,15 +116,17 @@ func (p *peer) closeIdleLocked(who asker, before time.Time) {
 type question struct {
 	frame []byte
 	resp  kmsg.Response
+	// begun is set once the answer's first bytes have come.
+	begun atomic.Bool
 }
 
 // encode gives every request one correlation id, since a stream's answers come in order.
-func encode(clientID string, req kmsg.Request) question {
-	return question{kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID)).AppendRequest(nil, req, 0), req.ResponseKind()}
+func encode(clientID string, req kmsg.Request) *question {
+	return &question{frame: kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID)).AppendRequest(nil, req, 0), resp: req.ResponseKind()}
 }
 
 // exchange fills q's response, and returns the room that its bytes take. After an error the broker may have acted, or not.
-func (p *peer) exchange(ctx context.Context, who asker, q question, within *budget) (*room, error) {
+func (p *peer) exchange(ctx context.Context, who asker, q *question, within *budget) (*room, error) {
 	s, err := p.borrow(who)
 	if err != nil {
 		return nil, err
@@ -131,7 +134,7 @@ func (p *peer) exchange(ctx context.Context, who asker, q question, within *budg
 	keep := context.AfterFunc(ctx, func() { s.Close() })
 	var taken *room
 	if _, err = s.Write(q.frame); err == nil {
-		taken, err = receive(ctx, s, q.resp, within)
+		taken, err = q.receive(ctx, s, within)
 	}
 	switch kept := keep(); {
 	case kept && err == nil:
@@ -144,26 +147,27 @@ func (p *peer) exchange(ctx context.Context, who asker, q question, within *budg
 }
 
 // receive takes nothing from the budget until the answer has begun, so a long poll holds none.
-func receive(ctx context.Context, s io.Reader, resp kmsg.Response, within *budget) (*room, error) {
+func (q *question) receive(ctx context.Context, s io.Reader, within *budget) (*room, error) {
 	var length [4]byte
 	if _, err := io.ReadFull(s, length[:]); err != nil {
 		return nil, err
 	}
+	q.begun.Store(true)
 	size := binary.BigEndian.Uint32(length[:])
 	if size > maxAnswer {
 		return nil, fmt.Errorf("an answer of %d bytes is over the limit of %d", size, maxAnswer)
 	}
 	// Other answers' bytes are still referred to after their room is given back.
-	taken, err := within.take(ctx, int(size), resp.Key() == kmsg.Fetch.Int16())
+	taken, err := within.take(ctx, int(size), q.resp.Key() == kmsg.Fetch.Int16())
 	if err != nil {
 		return nil, err
 	}
 	if _, err = io.ReadFull(s, taken.bytes); err == nil {
 		header := kbin.Reader{Src: taken.bytes}
-		if header.Int32(); resp.IsFlexible() {
+		if header.Int32(); q.resp.IsFlexible() {
 			kmsg.SkipTags(&header)
 		}
-		err = resp.ReadFrom(header.Src)
+		err = q.resp.ReadFrom(header.Src)
 	}
 	if err != nil {
 		taken.release()

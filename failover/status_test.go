@@ -163,3 +163,15 @@ func TestStatusWithoutAQuorum(t *testing.T) {
 	})
 	g.want(!s.Protected && s.LastSeen != nil && complains(s, "etcd is empty"), "the loss to be named", s)
 }
+
+func TestALostGatewayIsAProblemButNoBarToAFailover(t *testing.T) {
+	g := observe(t, testgroup.Options{Gateways: 1})
+	g.Stop("witness-gateway-1")
+	s := g.Await("its loss", func(s failover.Status) bool {
+		return len(s.Problems) == 1 && complains(s, "gateway witness-gateway-1 is down")
+	})
+	g.want(s.Protected && s.Failover.Verdict == failover.VerdictSafe && s.Nodes[len(s.Nodes)-1].Address == g.Gateways()[0], "a safe failover", s)
+	g.want(s.Next.Runbook == "gateway-loss" && s.Next.Command == "holdfast gateway --name witness-gateway-1", "advice to start it", s)
+	g.Stop("east-broker-1")
+	g.Await("the promotion", func(s failover.Status) bool { return s.Active == "west" })
+}

@@ -61,18 +61,22 @@ groups:
           runbook: holdfast runbook zone-loss
           runbook_url: https://github.com/holdfast/holdfast/blob/main/runbooks/zone-loss.md
 
-      # The canary goes straight to the brokers, so only this tells of these clients. A gateway is up if anyone reaches it.
+      # The canary goes straight to the brokers, so only this tells of these clients. A gateway's own word counts
+      # first, and then the controllers'.
       - alert: HoldfastNoGateway
         expr: |
           max by (group, site) (
-            up{job="holdfast", server_role="gateway"}
-            or label_replace(holdfast_server_up{role="gateway"}, "site", "$1", "region", "(.*)")
+            holdfast_gateway_serving
+            or on (group, instance) label_replace(label_replace(
+              max by (group, name, region) (holdfast_server_up{role="gateway"}),
+              "instance", "$1", "name", "(.*)"), "site", "$1", "region", "(.*)")
+            or on (group, instance) up{job="holdfast", server_role="gateway"}
           ) == 0
           unless on (group) ALERTS{alertstate="firing", alertname=~"Holdfast(NotScraped|NotServing)"}
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "No gateway of {{ $labels.group }} in {{ $labels.site }} answers, so their clients are cut off."
+          summary: "No gateway of {{ $labels.group }} in {{ $labels.site }} serves, so their clients are cut off."
           runbook: holdfast runbook gateway-loss
           runbook_url: https://github.com/holdfast/holdfast/blob/main/runbooks/gateway-loss.md
 

@@ -67,10 +67,12 @@ func TestZoneFreezeAndItsReport(t *testing.T) {
 	result{t: t, stdout: string(html)}.mentions("holdfast drill zone-freeze --seed 12345", "froze all 7 processes in east", "west was promoted", "<svg")
 }
 
+// TestTransactionsDrill has the same faults with no gateway.
 func TestRandomDrill(t *testing.T) {
-	_, report := newUser(t).drill(map[string]any{"rtt_ms": 30.0}, "random", "--seed", "1", "--duration", "20s")
-	if n, _ := report["faults"].(float64); n < 1 {
-		t.Errorf("there were %v faults", report["faults"])
+	_, report := newUser(t).drill(map[string]any{"rtt_ms": 30.0, "gateway": true}, "random", "--seed", "1", "--duration", "20s", "--gateway")
+	kinds, _ := report["faults_by_kind"].(map[string]any)
+	if kinds["gateway_kill"] == nil || len(kinds) < 2 {
+		t.Errorf("the faults were %v", kinds)
 	}
 }
 

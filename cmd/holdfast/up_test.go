@@ -63,7 +63,7 @@ func TestADeploymentsLife(t *testing.T) {
 }
 
 func (u user) upTwice(base int) {
-	args := []string{"up", "--detach", "--base-port", fmt.Sprint(base)}
+	args := []string{"up", "--detach", "--gateway", "--base-port", fmt.Sprint(base)}
 	var rivalOutput strings.Builder
 	rival := u.command(args...)
 	rival.Stdout, rival.Stderr = &rivalOutput, &rivalOutput
@@ -75,7 +75,7 @@ func (u user) upTwice(base int) {
 		u.Fatalf("%v\n%s\n%s", err, &rivalOutput, r.stderr)
 	}
 	r.stdout += rivalOutput.String()
-	r.mentions("Started 16 of 16", "All 16 processes were already running")
+	r.mentions("Started 17 of 17", "All 17 processes were already running", "gateway    "+u.processes(u.dir())["witness-gateway-1"].Address)
 
 	counts := map[string]int{}
 	for _, p := range u.processes(u.dir()) {
@@ -88,7 +88,7 @@ func (u user) upTwice(base int) {
 	want := map[string]int{
 		"east broker": 3, "east mirror": 2, "east controller": 1, "east etcd": 1,
 		"west broker": 3, "west mirror": 2, "west controller": 1, "west etcd": 1,
-		"witness controller": 1, "witness etcd": 1,
+		"witness controller": 1, "witness etcd": 1, "witness gateway": 1,
 	}
 	if !maps.Equal(counts, want) {
 		u.Errorf("the processes are %v", counts)
@@ -103,7 +103,7 @@ func (u user) checkStatus() {
 	if s.Active != "east" || s.Term != 1 || !s.Protected || !strings.Contains(s.Bootstrap, u.processes(u.dir())["east-broker-1"].Address) {
 		u.Errorf("status is %+v", s)
 	}
-	u.expect(exitOK, "status").mentions("east is active in term 1, serving and protected", "(elected)", "(leader)", "No problems")
+	u.expect(exitOK, "status").mentions("east is active in term 1, serving and protected", "(elected)", "(leader)", "witness 1/1 up at 127.0.0.1:", "No problems")
 	u.expect(exitUsage, "broker", "--name", "nobody").mentions("nobody", "east-broker-1")
 }
 
@@ -193,7 +193,7 @@ func (u user) checkRerun() {
 		u.Fatal(err)
 	}
 
-	u.expect(exitOK, "up", "--detach").mentions("Started 1 of 16", "page       http://"+u.processes(u.dir())["east-controller"].HTTP+"/")
+	u.expect(exitOK, "up", "--detach").mentions("Started 1 of 17", "page       http://"+u.processes(u.dir())["east-controller"].HTTP+"/")
 	for name, p := range u.processes(u.dir()) {
 		if restarted := p.PID != before[name].PID; restarted != (name == victim.Name) || p.Address != before[name].Address {
 			u.Errorf("%+v became %+v", before[name], p)
@@ -203,7 +203,7 @@ func (u user) checkRerun() {
 }
 
 func (u user) checkDown() {
-	u.expect(exitOK, "down").mentions("Stopped 16")
+	u.expect(exitOK, "down").mentions("Stopped 17")
 	u.expectNothingListening(u.dir())
 	u.expect(exitOK, "down").mentions("Nothing was running")
 	var s status

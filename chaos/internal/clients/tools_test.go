@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/holdfast/holdfast/chaos/internal/peers"
+	"github.com/holdfast/holdfast/internal/testgroup"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -66,6 +67,14 @@ func (c console) refused(command string, patterns ...string) {
 	}
 }
 
+// node matches the id of a leader or a coordinator: one of east's brokers, or else a gateway.
+func node() string {
+	if testgroup.GatewaysAsked() > 0 {
+		return `1\d{6}`
+	}
+	return "[1-3]"
+}
+
 func TestKafkasTools(t *testing.T) {
 	d := deployment(t, 0, regions.Policy{})
 	group := connect(t, d.Entrances().Addresses()...)
@@ -87,7 +96,7 @@ func topicsTool(c console) {
 	c.ends(c, "made")
 	c.check("topics --describe --topic made",
 		`Topic: made TopicId: \S{22} PartitionCount: 3 ReplicationFactor: 3 Configs: \S*retention.ms=86400000`,
-		`Partition: 2 Leader: [1-3] Replicas: [1-3],[1-3],[1-3] Isr: [1-3],[1-3],[1-3]`)
+		`Partition: 2 Leader: `+node()+` Replicas: [1-3],[1-3],[1-3] Isr: [1-3],[1-3],[1-3]`)
 	c.check("topics --describe --topic made --under-replicated-partitions --under-min-isr-partitions --unavailable-partitions", `^$`)
 	c.check("topics --delete --topic made", `^$`)
 	c.refused("topics --describe --topic made", "does not exist")
@@ -113,7 +122,7 @@ func groupsTool(c console) {
 	c.check("consumer-groups --list --state stable", "billing Stable")
 	c.check("consumer-groups --describe --group billing", `billing billed 0 2 5 3 biller-\S+ /?127.0.0.1 biller`)
 	c.check("consumer-groups --describe --group billing --members --verbose", `billing biller-\S+ /?127.0.0.1 biller 1 .*billed:0`)
-	c.check("consumer-groups --describe --group billing --state", `billing 127.0.0.1:\d+ \([1-3]\) cooperative-sticky Stable 1`)
+	c.check("consumer-groups --describe --group billing --state", `billing 127.0.0.1:\d+ \(`+node()+`\) cooperative-sticky Stable 1`)
 	c.check("consumer-groups --delete --group billing", "GroupNotEmptyException")
 	member.LeaveGroup()
 	c.check("consumer-groups --reset-offsets --group billing --topic billed --shift-by 2 --execute", "billing billed 0 4$")
@@ -150,8 +159,8 @@ func transactionsTool(c console) {
 	id, epoch, err := producer.ProducerID(c.Context())
 	must(c, err)
 
-	c.check("transactions list", fmt.Sprintf("teller [1-3] %d Ongoing", id))
-	c.check("transactions describe --transactional-id teller", fmt.Sprintf(`[1-3] teller %d %d Ongoing 600000 \d+ \d+ ledger-0$`, id, epoch))
+	c.check("transactions list", fmt.Sprintf("teller %s %d Ongoing", node(), id))
+	c.check("transactions describe --transactional-id teller", fmt.Sprintf(`%s teller %d %d Ongoing 600000 \d+ \d+ ledger-0$`, node(), id, epoch))
 	c.check("transactions describe-producers --topic ledger --partition 0", fmt.Sprintf(`%d %d -?\d+ 1 \d+ 0$`, id, epoch))
 	c.check("transactions find-hanging --topic ledger --partition 0 --max-transaction-timeout 0", `Duration\(min\)$`)
 	c.check("transactions forceTerminateTransaction --transactionalId teller")

@@ -62,7 +62,7 @@ func TestSameAnswersAsKafka(t *testing.T) {
 			t.Errorf("Holdfast serves %s, and no sequence sends it", api.Name())
 		}
 	}
-	for i, a := range allowed {
+	for i, a := range allowances() {
 		if !p.tally.used[i] {
 			t.Errorf("no request needed this allowance: %+v", a)
 		}

@@ -48,6 +48,9 @@ func (l *logs) fetch() {
 		"response limit":  func() { req.MaxBytes = limit },
 		"brief wait":      func() { req.MinBytes, req.MaxWaitMillis = plenty, 5 },
 		"every partition": func() {
+			if throughGateway {
+				l.holdfast.close() // It puts first whichever partition has waited longest on the connection.
+			}
 			req.Topics, req.MaxBytes = nil, pick[int32](l.sequence, 1, plenty)
 			for _, p := range l.partitions {
 				want(req, p, l.Int64N(p.end+1)).PartitionMaxBytes = pick(l.sequence, limit, plenty)
@@ -89,6 +92,14 @@ func (l *logs) fetchInSession() {
 		} else if l.session.id != 0 && l.oneIn(8) {
 			req.ForgottenTopics = append(req.ForgottenTopics, kmsg.FetchRequestForgottenTopic{Topic: p.topic, Partitions: []int32{p.index}})
 		}
+	}
+	if throughGateway {
+		l.remark("no session")
+		if l.twist(5, twists{"unknown session": func() { req.SessionID, req.SessionEpoch = 12345, 1 }}); len(req.Topics) > 0 {
+			l.check(req)
+		}
+		l.remarks = nil
+		return
 	}
 	l.twist(5, twists{
 		"unknown session": func() { req.SessionID, req.SessionEpoch = 12345, 1 },
@@ -144,5 +155,8 @@ func (l *logs) offsetForLeaderEpoch() {
 	w := add(&t.Partitions)
 	t.Topic, w.Partition = p.topic, p.index
 	w.LeaderEpoch, w.CurrentLeaderEpoch = pick[int32](l.sequence, 0, 0, -1, 3), pick[int32](l.sequence, -1, 0, 3)
+	if throughGateway && w.LeaderEpoch > 0 {
+		l.remark("future epoch")
+	}
 	l.check(req)
 }

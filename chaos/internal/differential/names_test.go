@@ -17,6 +17,8 @@ type dictionary struct {
 	toHoldfast, toKafka map[id]any
 	// firstEpoch is Holdfast's for what Kafka calls leader epoch 0.
 	firstEpoch int32
+	// gateway is the node id of the gateway, if there is one.
+	gateway int32
 }
 
 type id struct {
@@ -100,6 +102,9 @@ func (d *dictionary) forHoldfast(req kmsg.Request) (kmsg.Request, error) {
 
 // fromHoldfast translates a response, or a part of one, in place.
 func (d *dictionary) fromHoldfast(message any) {
+	if throughGateway {
+		d.swapNodes(message)
+	}
 	translate(message, d.toKafka, func(epoch int32) int32 {
 		if epoch < d.firstEpoch {
 			return epoch

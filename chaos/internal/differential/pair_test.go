@@ -35,13 +35,18 @@ type versionRange struct{ least, most int16 }
 func startPair(t *testing.T) *pair {
 	kafka := peers.StartKafka(t, "auto.create.topics.enable=false", "broker.rack=east", "offsets.topic.num.partitions=12",
 		"transaction.abort.timed.out.transaction.cleanup.interval.ms=100")
-	group := testgroup.Start(t, testgroup.Options{Regions: 2, Brokers: 1, StandbyTimeout: patience, Gateways: min(testgroup.GatewaysAsked(), 1)})
+	group := testgroup.Start(t, testgroup.Options{
+		Regions: 2, Brokers: 1, StandbyTimeout: patience, Gateways: min(testgroup.GatewaysAsked(), 1), Adjust: inKafkasRack,
+	})
 	p := &pair{
 		kafka: &conn{address: kafka}, holdfast: &conn{address: group.Entrances()[0]},
 		ids: newDictionary(), versions: map[int16]versionRange{}, tally: newTally(),
 	}
 	s := p.sequence(t, "start", 0)
 	s.learnVersions()
+	if throughGateway {
+		p.ids.gateway = ask[*kmsg.MetadataResponse](s, s.holdfast, kmsg.NewPtrMetadataRequest()).Brokers[0].NodeID
+	}
 	p.flag = s.name("flag")
 	s.createPlain(p.flag, 1)
 	s.awaitCoordinators()

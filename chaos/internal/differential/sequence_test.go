@@ -153,7 +153,7 @@ func (s *sequence) judge(e *exchange) kmsg.Response {
 		remarks = append(remarks, refused)
 	}
 	for _, d := range compare(theirs, ours) {
-		if i := slices.IndexFunc(allowed, func(a allowance) bool { return a.covers(api, remarks, d) }); i >= 0 {
+		if i := slices.IndexFunc(allowances(), func(a allowance) bool { return a.covers(api, remarks, d) }); i >= 0 {
 			s.tally.used[i] = true
 			continue
 		}

@@ -373,3 +373,17 @@ tests:
       - {expr: *firing, eval_time: 21m, exp_samples: [{labels: '{alertname="HoldfastServersDown", group="g", site="apps"}', value: 1}]}
       - {expr: *firing, eval_time: 23m, exp_samples: [{labels: '{alertname="HoldfastNoGateway", group="g", site="apps"}', value: 1}]}
       - {expr: *firing, eval_time: 30m, exp_samples: []}
+
+  - name: a site's gateway answers, but turns clients away
+    interval: 1m
+    input_series:
+      - *witness
+      - *quorum
+      - {series: 'holdfast_term{group="g", instance="witness-c"}', values: 1x50}
+      - {series: 'up{job="holdfast", group="g", instance="g-1", site="apps", server_role="gateway"}', values: 1x50}
+      - {series: 'holdfast_gateway_serving{group="g", instance="g-1", site="apps"}', values: 1x9 0x19 1x20}
+      - {series: 'holdfast_server_up{group="g", instance="witness-c", name="g-1", role="gateway", region="apps"}', values: 1x50}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 11m, exp_samples: []}
+      - {expr: *firing, eval_time: 12m, exp_samples: [{labels: '{alertname="HoldfastNoGateway", group="g", site="apps"}', value: 1}]}
+      - {expr: *firing, eval_time: 30m, exp_samples: []}

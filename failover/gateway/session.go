@@ -24,6 +24,8 @@ type session struct {
 	// present is made by the first request. former is who the client was before it went on from its
 	// certificate to SASL, and may still have replies to give.
 	present, former *standing
+	// returns is the router's count, as of the last request.
+	returns uint64
 }
 
 // standing carries the requests of one caller.
@@ -33,13 +35,22 @@ type standing struct {
 	combined *combine.Session
 }
 
-func (g *gateway) open(conn *door.Conn) door.Session { return &session{gateway: g, conn: conn} }
+func (g *gateway) open(conn *door.Conn) door.Session {
+	return &session{gateway: g, conn: conn, returns: g.router.Returns()}
+}
 
 func (s *session) Handle(ctx context.Context, req door.Request) door.Reply {
 	caller := forward.Caller{Principal: req.Principal, Role: req.Role, Host: s.conn.Host()}
 	if s.present == nil || s.present.caller != caller {
 		s.former, s.present = s.present, &standing{caller, s.gateway.router.Session(caller), s.gateway.combiner.Session(caller)}
 		s.present.combined.OnFault(func(err error) { s.conn.Expel(blame(ctx, err)) })
+	}
+	// A client that knows only this gateway would be stranded by its loss, as in a rolling restart: some never go
+	// back to their bootstrap list, and a routine refresh is minutes away.
+	if returns := s.gateway.router.Returns(); returns != s.returns {
+		s.returns = returns
+		s.present.routed.Redirect()
+		s.present.combined.Redirect()
 	}
 	reply, err := s.present.forward(ctx, req)
 	if err != nil {

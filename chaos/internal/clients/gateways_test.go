@@ -7,6 +7,9 @@ import (
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
 )
 
+// restartPause is what docs/gateway.md asks for between two gateways' restarts, for clients to learn of the first one's return.
+const restartPause = 5 * time.Second
+
 // entrances are what a client under test is told of: the gateways if there are any, or else these brokers.
 func entrances(d *deploy.Deployment, brokers deploy.Processes) []string {
 	if gateways := d.Processes.With(deploy.Gateway); len(gateways) > 0 {
@@ -21,6 +24,9 @@ func killGateways(t *testing.T, d *deploy.Deployment, goOn func()) {
 		must(t, deploy.Processes{gateway}.Kill())
 		goOn()
 		must(t, d.Restart(t.Context()))
+		for returned := time.Now(); time.Since(returned) < restartPause; time.Sleep(sendInterval) {
+			goOn()
+		}
 	}
 }
 

@@ -27,7 +27,6 @@ func startHoldfast(t *testing.T, o testgroup.Options) holdfast {
 	o.Secure, o.Brokers, o.Adjust = true, 1, func(topology *regions.Topology) {
 		topology.Policy.Topics.AutoCreate, topology.Security.SuperUsers = true, []string{"User:CN=root"}
 	}
-	o.Gateways = max(o.Gateways, min(testgroup.GatewaysAsked(), 1))
 	g := testgroup.Start(t, o)
 	return holdfast{g, g.Entrances()[0]}
 }

@@ -40,6 +40,8 @@ type Session struct {
 	// sender is that of the last request. It belongs to Handle.
 	sender  forward.Sender
 	encoded []byte
+	// redirected belongs to it too.
+	redirected bool
 
 	// The rest is guarded by c.mu.
 	lanes map[partitionKey]*lane
@@ -54,6 +56,10 @@ type Session struct {
 // OnFault comes before Handle. hangUp closes the connection, for a failure that has no answer to go in, as
 // with acks=0. It must not block, nor call the Session. Without it, the next Handle returns the failure.
 func (s *Session) OnFault(hangUp func(error)) { s.hangUp = hangUp }
+
+// Redirect is called between Handles. It has one batch refused as by a former leader, so that its client asks for
+// Metadata. Only an idempotent producer is sure to send that again, and in order.
+func (s *Session) Redirect() { s.redirected = true }
 
 // Session begins a connection's producing.
 func (c *Combiner) Session(caller forward.Caller) *Session {
@@ -206,6 +212,9 @@ func (s *Session) enqueue(r *request, entries []*entry, now time.Time) error {
 		switch {
 		case held != nil:
 			s.refuseLocked(e, held.(*refusal))
+		case s.redirected && e.header.ProducerID >= 0 && !r.unheard:
+			s.redirected = false
+			s.refuseLocked(e, errRedirected)
 		case len(e.Records) > forward.MaxRecordBytes:
 			s.refuseLocked(e, refuse(kerr.MessageTooLarge, fmt.Sprintf("the batch is %d bytes long, which no topic's max.message.bytes allows", len(e.Records))))
 		default:
@@ -250,6 +259,8 @@ func (r *refusal) Error() string {
 	}
 	return *r.message
 }
+
+var errRedirected = refuse(kerr.NotLeaderForPartition, "a gateway has returned")
 
 // All are REQUEST_TIMED_OUT, which every client retries, and none takes to mean that nothing was written.
 var (

@@ -87,6 +87,9 @@ func (c *call) fetch(req *kmsg.FetchRequest) (kmsg.Response, error) {
 	if req.SessionEpoch > 0 {
 		return &kmsg.FetchResponse{ErrorCode: kerr.FetchSessionIDNotFound.Code}, nil
 	}
+	if len(req.Topics) > 0 && c.redirected.Swap(false) {
+		return notLeader(req), nil
+	}
 	f := &fetch{call: c, fetcher: &c.fetcher, terms: termsOf(c, req), started: time.Now(), out: new(Fetched)}
 	f.deadline = c.after(f.terms.waitMillis)
 	f.begin(req)
@@ -114,6 +117,18 @@ func (c *call) fetch(req *kmsg.FetchRequest) (kmsg.Response, error) {
 			return f.finish(now), nil
 		}
 	}
+}
+
+func notLeader(req *kmsg.FetchRequest) *Fetched {
+	out := new(Fetched)
+	for _, t := range req.Topics {
+		for _, p := range t.Partitions {
+			answer := kmsg.NewFetchResponseTopicPartition()
+			answer.Partition, answer.ErrorCode, answer.HighWatermark = p.Partition, kerr.NotLeaderForPartition.Code, -1
+			out.add(t.Topic, answer)
+		}
+	}
+	return out
 }
 
 // begin takes the first of a partition that is named twice.

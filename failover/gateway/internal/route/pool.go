@@ -37,6 +37,8 @@ type node struct {
 	// probed has the HTTP addresses of its gateways, and ready counts those that are.
 	probed []string
 	ready  atomic.Int32
+	// missed is set while some client may have been told of the pool without it.
+	missed atomic.Bool
 }
 
 // nodes is never empty.
@@ -47,6 +49,8 @@ type pool struct {
 	as   *trust.Identity
 	all  nodes
 	self *node
+	// returns counts the times that a node which was missed has become ready.
+	returns atomic.Uint64
 }
 
 func newPool(t *regions.Topology, name string) *pool {
@@ -94,18 +98,22 @@ func (p *pool) run(ctx context.Context) {
 	defer probing.Wait()
 	for _, n := range p.all {
 		for _, address := range n.probed {
-			probing.Go(func() { n.watch(ctx, caller, address) })
+			probing.Go(func() { p.watch(ctx, caller, n, address) })
 		}
 	}
 }
 
-func (n *node) watch(ctx context.Context, caller *serve.Caller, address string) {
+func (p *pool) watch(ctx context.Context, caller *serve.Caller, n *node, address string) {
 	for counted := int32(0); ctx.Err() == nil; {
 		ready := int32(0)
 		if probe(ctx, caller, address) == nil {
 			ready = 1
 		}
-		n.ready.Add(ready - counted)
+		if all := n.ready.Add(ready - counted); all == 0 && counted > 0 {
+			n.missed.Store(true)
+		} else if all > 0 && n.missed.Swap(false) {
+			p.returns.Add(1)
+		}
 		counted = ready
 		select {
 		case <-time.After(time.Until(time.Now().Truncate(probeEvery).Add(probeEvery))):
@@ -128,7 +136,13 @@ func probe(ctx context.Context, caller *serve.Caller, address string) error {
 
 // live lists the nodes that are ready, or else this one: its client has reached it, at least.
 func (p *pool) live() nodes {
-	ready := slices.DeleteFunc(slices.Clone(p.all), func(n *node) bool { return n.ready.Load() == 0 })
+	ready := slices.DeleteFunc(slices.Clone(p.all), func(n *node) bool {
+		absent := n.ready.Load() == 0
+		if absent {
+			n.missed.Store(true)
+		}
+		return absent
+	})
 	if len(ready) == 0 {
 		return nodes{p.self}
 	}

@@ -99,3 +99,6 @@ var errNoBroker = errors.New("the gateway reaches no broker")
 
 // Linked reports whether some broker can be asked.
 func (r *Router) Linked() bool { return r.atlas.Load().home != nil }
+
+// Returns rises whenever a node that clients may not know of joins the pool.
+func (r *Router) Returns() uint64 { return r.pool.returns.Load() }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -37,6 +38,9 @@ type Session struct {
 	// changed belongs to the reader. It is closed once the last change is answered, or is nil.
 	changed chan struct{}
 
+	// redirected is set until a fetch has been refused for it.
+	redirected atomic.Bool
+
 	// These belong to the writer.
 	fetcher fetcher
 	convoy  *convoy
@@ -58,6 +62,9 @@ func (r *Router) Session(caller forward.Caller) *Session {
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
+
+// Redirect has the next fetch refused as by a former leader, so that its client asks for Metadata.
+func (s *Session) Redirect() { s.redirected.Store(true) }
 
 // Close gives up what the session still awaits from brokers.
 func (s *Session) Close() { s.cancel() }

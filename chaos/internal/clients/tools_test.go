@@ -109,8 +109,11 @@ func configsTool(c console) {
 	c.check("configs --describe --topic tuned", `^Dynamic configs for topic tuned are:.* cleanup.policy=compact,delete sensitive=false`)
 	c.check("configs --describe --topic tuned --all", " retention.ms=604800000 ", " holdfast.protection=sync ")
 	c.refused("configs --alter --topic tuned --add-config retention.hours=1", "InvalidConfigurationException.*retention.hours")
-	c.check("configs --describe --broker 1 --all", "^All configs for broker 1 are:", " auto.create.topics.enable=false ")
-	c.refused("configs --alter --broker 1 --add-config log.retention.ms=1000", "holdfast.yaml|configuration file")
+	known, err := c.admin.BrokerMetadata(c.Context())
+	must(c, err)
+	first := fmt.Sprint(known.Brokers[0].NodeID) // It is 1, or a gateway's.
+	c.check("configs --describe --all --broker "+first, "^All configs for broker "+first+" are:", " auto.create.topics.enable=false ")
+	c.refused("configs --alter --add-config log.retention.ms=1000 --broker "+first, "holdfast.yaml|configuration file")
 }
 
 func groupsTool(c console) {

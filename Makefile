@@ -45,7 +45,7 @@ SHIPPING = ./chaos/internal/shipping
 ETCD ?= $(or $(shell command -v etcd),$(CURDIR)/bin/etcd/bin/etcd)
 COMPAT_FILES = grep -rl --include='*_test.go' '^//go:build compat'
 
-.PHONY: build dist packages macos deploy-test install-test test drill drills soak simulate fuzz compat kafka-test alerts-test ui-test crowd metrics-cost bench lint
+.PHONY: build dist packages macos deploy-test install-test test drill drills soak simulate fuzz compat kafka-test alerts-test ui-test crowd gateway-bench metrics-cost bench lint
 
 build:
 	CGO_ENABLED=0 $(BUILD) -ldflags '$(LDFLAGS)' -o $(BIN)/holdfast ./cmd/holdfast
@@ -130,6 +130,11 @@ install-test:
 # Holds a broker under thousands of badly behaved connections, and fails if it passes 1 GB or stops serving.
 crowd:
 	@$(GO) test ./chaos/internal/crowd -v -timeout 30m -run '^$$' -bench . -benchtime 1x
+
+# Puts the same loads on a deployment directly and through its gateway, or those that RUN matches, and fails where a
+# target is missed. It wants the machine to itself.
+gateway-bench:
+	@run='$(value RUN)'; $(GO) test ./chaos/internal/detour -v -timeout 30m -run '^$$' -bench "$${run:-.}" -benchtime 1x
 
 # Measures what a broker's metrics take from its throughput, and fails at 3%. It wants the machine to itself.
 metrics-cost:

@@ -17,6 +17,7 @@ const (
 	maxAdded = time.Millisecond
 
 	recordBytes, unackedBytes = 1 << 10, 64 << 20
+	ramp, measured            = time.Second, 3 * time.Second
 	minThroughputRatio        = 0.7
 )
 

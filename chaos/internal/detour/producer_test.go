@@ -35,11 +35,11 @@ type producer struct {
 
 // connect asks what any client does before it produces.
 func connect(address, topic string, partition int32) (*producer, error) {
-	socket, err := net.DialTimeout("tcp", address, time.Minute)
+	p := &producer{topic: topic, partition: partition}
+	err := p.dial(address)
 	if err != nil {
 		return nil, err
 	}
-	p := &producer{socket: socket, in: bufio.NewReaderSize(socket, 512), topic: topic, partition: partition}
 	identity := &kmsg.InitProducerIDResponse{Version: 4}
 	for _, exchange := range []struct {
 		req  kmsg.Request
@@ -52,12 +52,21 @@ func connect(address, topic string, partition int32) (*producer, error) {
 			err = p.read(exchange.resp)
 		}
 		if err != nil {
-			socket.Close()
+			p.socket.Close()
 			return nil, err
 		}
 	}
 	p.id = identity.ProducerID
 	return p, kerr.ErrorForCode(identity.ErrorCode)
+}
+
+func (p *producer) dial(address string) error {
+	socket, err := net.DialTimeout("tcp", address, time.Minute)
+	if err != nil {
+		return err
+	}
+	p.socket, p.in = socket, bufio.NewReaderSize(socket, 512)
+	return socket.(*net.TCPConn).SetLinger(0) // Closed connections would use up the ports.
 }
 
 func (p *producer) write(req kmsg.Request) error {

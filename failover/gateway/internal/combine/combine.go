@@ -48,9 +48,11 @@ type Combiner struct {
 	// leaders has what has been looked up in view.
 	view    *metadata.View
 	leaders map[partitionKey]stream.BrokerID
-	lastRun forward.RunID
-	holds   int
-	stopped bool
+	// lingerEnds is the same for all links, so that a broker syncs what it leads and what it follows together.
+	lingerEnds time.Time
+	lastRun    forward.RunID
+	holds      int
+	stopped    bool
 }
 
 // New starts nothing.

@@ -19,7 +19,7 @@ type pipe struct {
 	c      *Combiner
 	broker stream.BrokerID
 	conn   *link.Conn
-	// filled tells the writer that the outbox is no longer empty, and urgent that it must not linger.
+	// filled tells the writer that there is something to send, and urgent that it must not linger.
 	filled, urgent chan struct{}
 
 	lastID forward.BatchID
@@ -29,9 +29,9 @@ type pipe struct {
 	blocked map[*partition]struct{}
 
 	outbox []parcel
-	// outboxBytes have been gathering since outboxSince.
+	// outboxBytes are to be sent by outboxDue.
 	outboxBytes int
-	outboxSince time.Time
+	outboxDue   time.Time
 	// ended has the halted runs that the broker has yet to be told it may forget.
 	ended []forward.RunID
 	// writingSince is zero unless the writer has taken batches, and not yet sent them.
@@ -121,7 +121,10 @@ func (p *pipe) send(in *run, e *entry, now time.Time) {
 	r.open++
 	p.flying[b.ID], p.weight = flight{in, e, b.Weight()}, p.weight+b.Weight()
 	if p.outbox = append(p.outbox, parcel{b, r}); len(p.outbox) == 1 {
-		p.outboxSince = now
+		if !now.Before(p.c.lingerEnds) {
+			p.c.lingerEnds = now.Add(p.c.cfg.Topology.Policy.Gateway.Linger)
+		}
+		p.outboxDue = p.c.lingerEnds
 		signal(p.filled)
 	}
 	if p.outboxBytes += len(b.Records); len(b.Records) >= forward.LargeBytes || p.outboxBytes >= frameBytes {
@@ -145,20 +148,22 @@ func (p *pipe) write(ctx context.Context) {
 	for {
 		select {
 		case <-p.filled:
-			if linger := p.c.cfg.Topology.Policy.Gateway.Linger; linger > 0 {
+			if p.c.cfg.Topology.Policy.Gateway.Linger > 0 {
 				p.c.mu.Lock()
-				lingered.Reset(linger - time.Since(p.outboxSince))
+				lingered.Reset(time.Until(p.outboxDue))
 				p.c.mu.Unlock()
 				select {
 				case <-lingered.C:
 				case <-p.urgent:
+				case <-ctx.Done():
 				}
 			}
 		case <-beat.C:
 			beat.Reset(link.NextBeat())
-			if p.conn.Send(link.Message{Kind: link.Heartbeat}) != nil {
+			if p.conn.Tell(link.Message{Kind: link.Heartbeat}) != nil {
 				return
 			}
+			continue
 		case <-ctx.Done():
 			return
 		}
@@ -248,6 +253,7 @@ func (p *pipe) deliver(acks []forward.Ack) error {
 		p.weight, r.weight, r.flying, r.halted = p.weight-f.weight, r.weight-f.weight, r.flying-1, r.halted || ack.Halts()
 		if r.flying == 0 && r.halted {
 			p.ended = append(p.ended, r.id)
+			signal(p.filled)
 		}
 		if l := r.lane; l != nil {
 			if l.answered(f.entry, ack, now); len(l.partition.line) > 0 {

@@ -50,6 +50,12 @@ func (hs Set) Take(topic string, index int32, h batch.Header) error {
 	return nil
 }
 
+// Has reports whether h's producer has a hold on a partition.
+func (hs Set) Has(topic string, index int32, h batch.Header) bool {
+	_, ok := hs[holdKey{topic, index, h.ProducerID}]
+	return ok
+}
+
 // Add notes that h was refused and will be sent again. It reports false if there is no room.
 func (hs *Set) Add(topic string, index int32, h batch.Header, cause error) bool {
 	if h.ProducerID < 0 || len(topic) > maxTopicName {

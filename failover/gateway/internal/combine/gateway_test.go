@@ -153,6 +153,18 @@ func (r *rig) testGatewayEnd(t *testing.T) {
 		retry.want(t, nil)
 	})
 
+	run("nothing overtakes a batch that is refused after a later one was redirected", func(t *testing.T, p *puppets, s *combine.Session) {
+		first := p.produce(s, 1, 0)
+		sent := p.expect(1, 0)
+		s.Redirect()
+		p.produce(s, 1, 1).want(t, kerr.NotLeaderForPartition)
+		sent.answer(forward.Refused, kerr.NotEnoughReplicas)
+		first.want(t, kerr.NotEnoughReplicas)
+		late := p.produce(s, 1, 2)
+		p.expectNothing()
+		late.want(t, kerr.NotLeaderForPartition)
+	})
+
 	run("a lost batch is sent again only if it is idempotent", func(t *testing.T, p *puppets, s *combine.Session) {
 		first := p.produce(s, 1, 0)
 		p.expect(1, 0)

@@ -168,7 +168,7 @@ func (l *lane) endRun() {
 		if l.entries[first].inDoubt {
 			cause = errInDoubt // Its own error may be one that is not retried.
 		}
-		for _, e := range l.entries[first:] {
+		for _, e := range slices.Backward(l.entries[first:]) { // A producer's hold is that of its latest.
 			if e.refused == nil {
 				e.refused = cause
 			}

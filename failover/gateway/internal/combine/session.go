@@ -225,7 +225,7 @@ func (s *Session) enqueue(r *request, entries []*entry, now time.Time) error {
 }
 
 // refuseLocked answers a batch with an error. If its producer retries that, the batches that it has
-// pipelined behind it are refused as they come.
+// pipelined behind it are refused as they come. A hold that is there already is of a later batch, and stays.
 func (s *Session) refuseLocked(e *entry, why *refusal) {
 	if e.inDoubt && why.code != kerr.RequestTimedOut.Code {
 		why = errInDoubt // Any other code would say that it was not written.
@@ -233,7 +233,7 @@ func (s *Session) refuseLocked(e *entry, why *refusal) {
 	e.answer.ErrorCode, e.answer.ErrorMessage = why.code, why.message
 	if e.request.unheard {
 		s.failLocked(fmt.Errorf("partition %d of %.249q, with acks=0: %w", e.Partition, e.Topic, why))
-	} else if s.fault == nil && kerr.IsRetriable(why) {
+	} else if s.fault == nil && kerr.IsRetriable(why) && !s.holds.Has(e.Topic, e.Partition, e.header) {
 		before := len(s.holds)
 		added := s.holds.Add(e.Topic, e.Partition, e.header, why)
 		if s.c.holds += len(s.holds) - before; !added || len(s.holds) > before && s.c.holds > maxHolds {

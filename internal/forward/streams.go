@@ -94,7 +94,7 @@ func (o outgoing) Close() error {
 }
 
 // ServeStreams is a broker's end of a link. It calls serve for each stream, in a goroutine of its own, and closes the
-// link once admits is false for one, so that the gateway turns elsewhere. It returns when all have ended.
+// link once admits is false, so that the gateway turns elsewhere. It returns when all have ended.
 func ServeStreams(conn *link.Conn, admits func() bool, serve func(Caller, net.Conn)) {
 	if !admits() {
 		return
@@ -106,6 +106,7 @@ func ServeStreams(conn *link.Conn, admits func() bool, serve func(Caller, net.Co
 	var serving sync.WaitGroup
 	defer serving.Wait()
 	defer session.Close()
+	serving.Go(func() { closeOnceUseless(session, admits) })
 	for {
 		accepted, err := session.AcceptStream()
 		if err != nil || !admits() {
@@ -119,6 +120,18 @@ func ServeStreams(conn *link.Conn, admits func() bool, serve func(Caller, net.Co
 			}
 		})
 	}
+}
+
+// closeOnceUseless is for a gateway that opens no stream, as when its clients only produce.
+func closeOnceUseless(session *yamux.Session, admits func() bool) {
+	for admits() || session.NumStreams() > 0 {
+		select {
+		case <-time.After(link.NextBeat()):
+		case <-session.CloseChan():
+			return
+		}
+	}
+	session.Close()
 }
 
 func readCaller(socket net.Conn) (c Caller, err error) {

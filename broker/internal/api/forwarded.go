@@ -37,6 +37,8 @@ const (
 var (
 	errWindow = errors.New("the gateway has more batches unanswered than a link allows")
 	errHalted = refuse(kerr.NotLeaderForPartition, "an earlier batch must be sent again first")
+	// errTurnedAway is for when the broker closes its own clients' connections (invariant 8).
+	errTurnedAway = refuse(kerr.NotLeaderForPartition, "the broker is cut off, or shutting down")
 )
 
 // inlet is the broker's end of one link of batches.
@@ -56,6 +58,8 @@ type inlet struct {
 	gathered    map[target][]*forwarded
 	offers      []*replica.Offer
 	scratch     []byte
+	// admits is whether the broker served clients when the frame came.
+	admits bool
 
 	mu     sync.Mutex
 	halted map[forward.RunID]struct{}
@@ -160,6 +164,7 @@ func (in *inlet) read() error {
 			continue
 		}
 		now := time.Now()
+		in.admits = in.server.Admits()
 		if err := forward.ParseFrame(m.Data, in.forget, func(b forward.Batch) error { return in.take(b, now) }); err != nil {
 			return err
 		}
@@ -252,6 +257,9 @@ func (in *inlet) check(from *sender, f *forwarded, now time.Time) (err error) {
 	}
 	if f.leader, err = in.server.leader(f.topic, f.result.Partition, stream.NoEpoch); err != nil {
 		return err
+	}
+	if !in.admits {
+		return errTurnedAway
 	}
 	return admitRecords(f.topic, f.records, now)
 }

@@ -13,7 +13,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/holdfast/holdfast/failover"
+	"github.com/holdfast/holdfast/internal/forward"
+	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/testgroup"
+	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -161,4 +164,30 @@ func (r *rig) testFaults(t *testing.T) {
 			}
 		}
 	}
+}
+
+// testCutOff shows invariant 8: a broker that turns its own clients away takes nothing from a gateway's.
+func (r *rig) testCutOff(t *testing.T) {
+	r.Stop("east-broker-1", "east-broker-2", "east-broker-3")
+	r.Await("the failover", func(s failover.Status) bool { return s.Active == "west" })
+	r.await(t, func(v *metadata.View) bool { return v.Active() == "west" })
+	topic := r.ledWire(t, "holdfast.protection", "async").topic
+	leader, hello := r.leader(topic, 0), r.hello(gateway)
+	hello.To, hello.Role = leader.Name, link.Streams
+	conn, err := link.Dial(t.Context(), r.As(gateway).Identity(), leader.Link, hello)
+	must(t, err)
+	streams, err := forward.NewStreams(conn)
+	must(t, err)
+	defer streams.Close()
+
+	r.Stop("etcd")
+	select {
+	case <-streams.Broken():
+	case <-time.After(testgroup.Patience):
+		t.Error("a gateway whose clients only produce still counts the broker as in reach")
+	}
+	w := r.wire(t, gateway, topic)
+	b := w.batch(1, records(plain, 1))
+	w.send(b)
+	w.want(b, forward.Unwritten, kerr.NotLeaderForPartition)
 }

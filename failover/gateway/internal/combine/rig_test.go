@@ -57,6 +57,7 @@ func TestProduce(t *testing.T) {
 	t.Run("gateway", r.testGatewayEnd)
 	t.Run("broker", r.testBrokerEnd)
 	t.Run("faults", r.testFaults)
+	t.Run("cut off", r.testCutOff)
 }
 
 // awaitHealth does not miss the gateway.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/internal/testgroup"
 )
@@ -21,11 +22,13 @@ func TestBusyClientsLearnOfAGatewayThatReturns(t *testing.T) {
 		t.Cleanup(client.Close)
 		return client
 	}
-	f.admin = kadm.NewClient(open())
+	asker := open()
+	f.admin = kadm.NewClient(asker)
 	f.create("orders")
 	f.Stop("witness-gateway-2")
 	f.until("it to leave the pool", func() bool {
-		brokers, err := f.admin.BrokerMetadata(t.Context())
+		// kadm would answer from its cache.
+		brokers, err := kmsg.NewPtrMetadataRequest().RequestWith(t.Context(), asker)
 		return err == nil && len(brokers.Brokers) == 1
 	})
 

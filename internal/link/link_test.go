@@ -17,6 +17,7 @@ import (
 var (
 	partition = stream.Partition{Topic: stream.TopicID{1, 2, 3}, Index: 7}
 	messages  = []Message{
+		{Kind: Forwarded, Data: []byte("batches")},
 		{Kind: Heartbeat, Revision: 8},
 		{Kind: Receipt, Bytes: 99},
 		{Kind: Report, Data: []byte("{}")},

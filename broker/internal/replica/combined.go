@@ -43,7 +43,7 @@ func (l *Leader) ProduceAll(offers []*Offer, scratch *[]byte) {
 			again := h.ProducerID >= 0 && slices.ContainsFunc(joined, func(j *Offer) bool { return j.Header.ProducerID == h.ProducerID })
 			// Room takes more than the bound for one large batch, which may pass it.
 			together := records + int64(h.Records)
-			if again || h.Transactional() || together > min(int64(r.copy.Topic.MaxStranded), maxJoinedRecords) || !l.fitsLocked(int32(together), now) {
+			if again || h.Transactional() || together > min(r.copy.Topic.MaxStranded, maxJoinedRecords) || !l.fitsLocked(int32(together), now) {
 				write()
 			}
 		}

@@ -207,11 +207,12 @@ func (s *Session) enqueue(r *request, entries []*entry, now time.Time) error {
 	r.open += len(entries)
 	for _, e := range entries {
 		before := len(s.holds)
-		held := s.holds.Take(e.Topic, e.Partition, e.header)
+		var cause *refusal
+		held := errors.As(s.holds.Take(e.Topic, e.Partition, e.header), &cause)
 		c.holds += len(s.holds) - before
 		switch {
-		case held != nil:
-			s.refuseLocked(e, held.(*refusal))
+		case held:
+			s.refuseLocked(e, cause)
 		case s.redirected && e.header.ProducerID >= 0 && !r.unheard:
 			s.redirected = false
 			s.refuseLocked(e, errRedirected)

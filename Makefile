@@ -18,8 +18,8 @@ RACE ?= $(shell command -v $(firstword $(shell $(GO) env CC)) >/dev/null 2>&1 &&
 # .ci/run has vet and the linter, which go test would repeat for every dependency.
 TEST = CGO_ENABLED=$(if $(RACE),1,0) $(GO) test -vet=off $(RACE)
 
-# These start whole deployments as processes, so they run last, and one at a time.
-DEPLOYMENTS = ./chaos/... ./cmd/...
+# These start whole deployments as processes, so they run last, and two at a time, the longest first.
+DEPLOYMENTS = ./cmd/... ./chaos/...
 # Most of these tests' time is spent waiting for timers, so more run at once than there are cores.
 WAITERS = ./mirror/... ./internal/move
 OTHERS = $(filter-out $(shell $(GO) list -e $(DEPLOYMENTS) $(WAITERS)),$(shell $(GO) list -e ./...))
@@ -66,9 +66,9 @@ macos:
 
 test:
 	$(if $(RACE),,@echo "Testing without the race detector, which needs a C compiler.")
-	@$(TEST) $(OTHERS)
+	@$(TEST) -p 3 $(OTHERS)
 	@$(TEST) -parallel 4 $(WAITERS)
-	@$(TEST) -p 1 $(DEPLOYMENTS)
+	@$(TEST) -p 2 $(DEPLOYMENTS)
 
 drill: build
 	bin/holdfast drill zone-loss

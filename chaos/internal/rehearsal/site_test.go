@@ -42,7 +42,9 @@ func start(t *testing.T, binary string, s story) *site {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { reservation.Close() })
-	d, err := deploy.Up(t.Context(), deploy.Options{Dir: t.TempDir(), Executable: binary, BasePort: base, Tied: true, Failpoints: true, Policy: s.policy, Secure: s.secure})
+	d, err := deploy.Up(t.Context(), deploy.Options{
+		Dir: t.TempDir(), Executable: binary, BasePort: base, Tied: true, Failpoints: true, Policy: s.policy, Secure: s.secure, Gateways: s.gateways,
+	})
 	if err != nil {
 		t.Fatal(err)
 	}

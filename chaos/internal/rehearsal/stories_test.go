@@ -15,9 +15,10 @@ type story struct {
 	name   string
 	policy regions.Policy
 	// paired makes it two Kafka clusters.
-	paired bool
-	secure bool
-	cases  []pageCase
+	paired   bool
+	secure   bool
+	gateways int
+	cases    []pageCase
 }
 
 type pageCase struct {
@@ -35,8 +36,9 @@ var stories = []story{
 		{"etcd-quorum-loss", etcdQuorumLoss},
 	}},
 	// The canary writes to a sync topic, so it would get west dropped while mirror-lag has no workers.
-	{name: "east stays up", policy: regions.Policy{OnStandbyLoss: regions.Block, Standby: hasty, Canary: regions.CanaryPolicy{Disabled: true}}, cases: []pageCase{
+	{name: "east stays up", gateways: 1, policy: regions.Policy{OnStandbyLoss: regions.Block, Standby: hasty, Canary: regions.CanaryPolicy{Disabled: true}}, cases: []pageCase{
 		{"not-scraped", notScraped},
+		{"gateway-loss", gatewayLoss},
 		{"disk-full", diskFull},
 		{"standby-loss", standbyLoss},
 		{"mirror-lag", mirrorLag},

@@ -19,9 +19,9 @@ RACE ?= $(shell command -v $(firstword $(shell $(GO) env CC)) >/dev/null 2>&1 &&
 TEST = CGO_ENABLED=$(if $(RACE),1,0) $(GO) test -vet=off $(RACE)
 
 # These start whole deployments as processes, so they run last, and two at a time, the longest first.
-DEPLOYMENTS = ./cmd/... ./chaos/...
+DEPLOYMENTS = ./cmd/... ./chaos/internal/rehearsal ./chaos/...
 # Most of these tests' time is spent waiting for timers, so more run at once than there are cores.
-WAITERS = ./mirror/... ./internal/move
+WAITERS = ./mirror ./metadata/member ./internal/move ./mirror/...
 OTHERS = $(filter-out $(shell $(GO) list -e $(DEPLOYMENTS) $(WAITERS)),$(shell $(GO) list -e ./...))
 
 # What drills, soak, simulate and fuzz run. DRILLS is every named drill unless it is set.
@@ -67,7 +67,7 @@ macos:
 test:
 	$(if $(RACE),,@echo "Testing without the race detector, which needs a C compiler.")
 	@$(TEST) -p 3 $(OTHERS)
-	@$(TEST) -parallel 4 $(WAITERS)
+	@$(TEST) -p 3 -parallel 4 $(WAITERS)
 	@$(TEST) -p 2 $(DEPLOYMENTS)
 
 drill: build

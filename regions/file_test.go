@@ -67,7 +67,7 @@ func TestDefaults(t *testing.T) {
 		Topics:        TopicPolicy{Partitions: 1, ReplicationFactor: 1, MinInSyncReplicas: 1, PreferredLeaderAfter: 5 * time.Minute},
 		Standby:       StandbyPolicy{Timeout: 10 * time.Second},
 		Failover:      FailoverPolicy{CoolDown: time.Minute, StrandAsync: Allow},
-		Storage:       StoragePolicy{ScrubEvery: 24 * time.Hour, CleanEvery: 15 * time.Second, KeepFreePercent: 10, JournalMB: 128},
+		Storage:       StoragePolicy{ScrubEvery: 24 * time.Hour, CleanEvery: 15 * time.Second, KeepFreePercent: 10, JournalMB: 128, TierCacheMB: 128},
 		Salvage:       SalvagePolicy{ResendWait: 5 * time.Minute},
 		Canary:        CanaryPolicy{Every: 2 * time.Second},
 		Gateway:       GatewayPolicy{Linger: time.Millisecond},

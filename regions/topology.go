@@ -45,6 +45,8 @@ type Region struct {
 	Gateways   []Gateway   `yaml:"gateways,omitempty"`
 	Controller *Controller `yaml:"controller,omitempty"`
 	Etcd       *EtcdMember `yaml:"etcd,omitempty"`
+	// ObjectStore is nil if topics cannot be tiered.
+	ObjectStore *ObjectStore `yaml:"object_store,omitempty"`
 }
 
 // Node is what every process has.
@@ -186,6 +188,8 @@ type StoragePolicy struct {
 	// JournalMB is the size of each broker's journal, in MiB. Every partition that has had a small append
 	// is synced once for each half of it, and a start rereads it. It defaults to 128.
 	JournalMB int `yaml:"journal_mb,omitempty"`
+	// TierCacheMB is the most memory that a broker gives to what it has read from the object store, in MiB. It defaults to 128.
+	TierCacheMB int `yaml:"tier_cache_mb,omitempty"`
 }
 
 // SalvagePolicy governs the republishing of stranded records.

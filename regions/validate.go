@@ -85,6 +85,7 @@ func validate(s *source, t *Topology, folder string) {
 	v.listeners(t)
 	v.security(t)
 	v.webhooks(t)
+	v.objectStores(t)
 	v.policy(t)
 }
 

@@ -56,6 +56,9 @@ func layout(t testing.TB, o Options) []byte {
 				line("      - {name: %s-mirror-%d, http: %q}", region, i, address())
 			}
 		}
+		if o.Tiered {
+			line("    object_store: {folder: %q}", t.TempDir())
+		}
 		controller(region)
 		if o.EtcdAtEachSite {
 			etcd(region + "-etcd")

@@ -44,6 +44,8 @@ type Options struct {
 	ScrubEvery time.Duration
 	// CleanEvery defaults to an hour, so that a slow test keeps its records whatever their timestamps.
 	CleanEvery time.Duration
+	// Tiered gives each cluster a folder for its object store.
+	Tiered bool
 	// Secure gives the group certificates, with "admin" for its operator and "viewer" for its reader.
 	Secure bool
 	// OnlyEtcd leaves the other servers for the test to run.

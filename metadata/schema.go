@@ -72,6 +72,8 @@ func decodeValue(key decide.Key, data []byte) (any, error) {
 		return unmarshal[decide.Quota](data)
 	case key.Under(decide.BrokersPrefix):
 		return unmarshal[decide.Broker](data)
+	case key.Under(decide.PostingsPrefix):
+		return unmarshal[decide.Posting](data)
 	case key.Under(decide.TopicsPrefix):
 		topic, err := unmarshal[decide.Topic](data)
 		return &topic, err

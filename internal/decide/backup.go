@@ -22,7 +22,7 @@ type Backup struct {
 	Others map[Key]json.RawMessage `json:"others,omitempty"`
 }
 
-// PartitionBackup is what the clusters' records of a partition say of its offsets.
+// PartitionBackup is what the clusters' records of a partition say of its offsets and its replicas.
 type PartitionBackup struct {
 	Reserved stream.Offset `json:"reserved,omitempty"`
 	// OutOfSync names the clusters that have an exception.
@@ -31,6 +31,37 @@ type PartitionBackup struct {
 	// also asks the replicas outside the ISR, which may still have a tail that is contested.
 	Inherited   stream.History `json:"inherited,omitzero"`
 	InheritedIn stream.Term    `json:"inherited_in,omitempty"`
+	// Moved is by region, for the copies that are not where their topic first placed them.
+	Moved map[string]Placement `json:"moved,omitempty"`
+}
+
+// Placement is what a [Partition] says of its replicas.
+type Placement struct {
+	Placed []stream.BrokerID `json:"replicas"`
+	Move   *Move             `json:"move,omitempty"`
+}
+
+// Copy is a region's copy of a partition, with no more than its replicas.
+func (b *Backup) Copy(region string, t *Topic, index int32) Copy {
+	c := Copy{ID: stream.Partition{Topic: t.ID, Index: index}, Region: region, Topic: t}
+	if moved, ok := b.Partitions[c.ID.String()].Moved[region]; ok {
+		c.Replicas, c.Placed, c.Move = moved.Placed, moved.Placed, moved.Move
+	} else if placed := t.Replicas[region]; placed != nil {
+		c.Replicas = placed[index]
+	}
+	return c
+}
+
+// rehomed is a topic that was first placed where its replicas are now, so that it needs no record of them.
+func (b *Backup) rehomed(old *Topic) *Topic {
+	t := *old
+	t.Replicas = make(map[string][][]stream.BrokerID)
+	for region, placed := range old.Replicas {
+		for i := range int32(len(placed)) {
+			t.Replicas[region] = append(t.Replicas[region], b.Copy(region, old, i).Home())
+		}
+	}
+	return &t
 }
 
 // rebuilt lists the keys and prefixes that a recovery writes anew, or that mean nothing after one.
@@ -48,7 +79,7 @@ func BackUp(v View) (*Backup, error) {
 	for _, t := range b.Topics {
 		regions := slices.Sorted(maps.Keys(t.Replicas))
 		for i := range int32(t.Partitions()) {
-			if p := backUpPartition(v, t, i, regions); p.Reserved != 0 || p.InheritedIn != 0 || len(p.OutOfSync) > 0 {
+			if p := backUpPartition(v, t, i, regions); p.Reserved != 0 || p.InheritedIn != 0 || len(p.OutOfSync)+len(p.Moved) > 0 {
 				b.Partitions[stream.Partition{Topic: t.ID, Index: i}.String()] = p
 			}
 		}
@@ -70,6 +101,12 @@ func backUpPartition(v View, t *Topic, index int32, regions []string) (p Partiti
 	for _, region := range regions {
 		c := v.Copy(region, t, index)
 		p.Reserved = max(p.Reserved, c.Reserved)
+		if c.Placed != nil {
+			if p.Moved == nil {
+				p.Moved = make(map[string]Placement)
+			}
+			p.Moved[region] = Placement{c.Placed, c.Move}
+		}
 		if c.InheritedIn > p.InheritedIn {
 			p.Inherited, p.InheritedIn = c.Inherited, c.InheritedIn
 		}

@@ -29,6 +29,7 @@ const (
 	QuotasPrefix Key = "quotas/"
 
 	BrokersPrefix    Key = "brokers/"
+	PostingsPrefix   Key = "postings/"
 	TopicsPrefix     Key = "topics/"
 	PartitionsPrefix Key = "partitions/"
 	ExceptionsPrefix Key = "exceptions/"

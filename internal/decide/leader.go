@@ -45,11 +45,6 @@ func NewLeader(v View, c Copy, log Log, policy StandbyPolicy, now Tick) *Leader 
 	l := &Leader{reign: v.Reign(), policy: policy, durable: log.Durable, end: log.End, opening: Open(v, c, log) != Opening{}}
 	l.inherit(log)
 	l.fitness = fitness{syncedAt: now, writableAt: now}
-	for _, id := range c.Replicas {
-		if id != c.Leader.Broker {
-			l.followers = append(l.followers, &follower{id: id, peer: peer{since: now}})
-		}
-	}
 	for _, region := range slices.Sorted(maps.Keys(c.Topic.Replicas)) {
 		if c.Region == l.reign.Active && region != c.Region {
 			l.standbys = append(l.standbys, &standby{region: region, peer: peer{since: now}})
@@ -81,6 +76,12 @@ func (l *Leader) Observe(v View, c Copy, now Tick) {
 	rewritten := c.Revision != l.copy.Revision
 	l.view, l.copy = v, c
 	l.observeYield(now)
+	// A move may add replicas. It takes them away only with an election.
+	for _, id := range c.Replicas {
+		if id != c.Leader.Broker && !slices.ContainsFunc(l.followers, func(f *follower) bool { return f.id == id }) {
+			l.followers = append(l.followers, &follower{id: id, peer: peer{since: now}})
+		}
+	}
 	for _, f := range l.followers {
 		f.observe(v, c, rewritten)
 	}
@@ -215,7 +216,7 @@ func (l *Leader) Quiet() bool {
 	return !slices.ContainsFunc(l.standbys, func(s *standby) bool { return !l.standbyQuiet(s) })
 }
 
-// Followers lists the brokers that are to be sent the whole log.
+// Followers lists the brokers that are to be sent the whole log. Observe may add to it.
 func (l *Leader) Followers() []stream.BrokerID {
 	ids := make([]stream.BrokerID, len(l.followers))
 	for i, f := range l.followers {

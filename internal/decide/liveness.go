@@ -135,12 +135,12 @@ type Norm struct{ Replicas, MinInSync int }
 // on a standby is no part of it (invariant 4).
 func Lost(v View, region string, norm Norm, alive Alive) bool {
 	for c := range v.Copies(region) {
-		if len(c.Replicas) < norm.Replicas {
+		if c.Factor() < norm.Replicas {
 			continue
 		}
 		left := 0
 		for _, id := range c.Replicas {
-			if alive(id) {
+			if alive(id) && !c.Filling(id) {
 				left++
 			}
 		}

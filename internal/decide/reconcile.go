@@ -65,7 +65,7 @@ func Reconcile(v View, c Copy, self Member, own stream.History, last, offer Offe
 	// A standby's leader takes any active leader of this term, even a deposed one, for each sends
 	// only what was committed. So it gives up a tail only if that is left from an earlier term, and
 	// it has not been in sync since (invariant 4).
-	if c.Region == reign.Active || !slices.Contains(c.Topic.Replicas[reign.Active][c.ID.Index], offer.Source) {
+	if c.Region == reign.Active || !slices.Contains(v.Copy(reign.Active, c.Topic, c.ID.Index).Replicas, offer.Source) {
 		return Cut{}, ErrStale
 	}
 	if diverges && (!v.OutOfSync(c.Region, c.ID) || own.Last().Term() >= reign.Term) {

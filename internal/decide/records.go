@@ -60,7 +60,8 @@ type Topic struct {
 	Name      string            `json:"name"`
 	MinInSync int               `json:"min_insync"`
 	Configs   map[string]string `json:"configs,omitempty"`
-	// Replicas is indexed by region, then by partition. The first replica is the preferred leader.
+	// Replicas is where each partition was first placed, by region and then by partition. Where it is
+	// now, only [Copy.Replicas] says.
 	Replicas map[string][][]stream.BrokerID `json:"replicas"`
 
 	Mirroring
@@ -77,7 +78,7 @@ func (t *Topic) Partitions() int {
 	return 0
 }
 
-// ReplicationFactor is the number of replicas that each partition has in each cluster.
+// ReplicationFactor is the number of replicas that a new partition gets in each cluster.
 func (t *Topic) ReplicationFactor() int {
 	for _, partitions := range t.Replicas {
 		return len(partitions[0])
@@ -107,6 +108,10 @@ type Partition struct {
 	Incarnation stream.Incarnation `json:"incarnation"`
 	// Reset is the term in which that incarnation began. Its ISR has no claim to what came before.
 	Reset stream.Term `json:"reset,omitempty"`
+
+	// Placed is the replicas, once they have moved. While they do, it has those that come and those that go.
+	Placed []stream.BrokerID `json:"replicas,omitempty"`
+	Move   *Move             `json:"move,omitempty"`
 
 	// Yield asks the leader to give way to the preferred replica.
 	Yield bool `json:"yield,omitempty"`

@@ -138,9 +138,7 @@ func compareLogs(a, b HeldLog) int {
 func (r *Recovery) choose(t *Topic, index int32) RecoveredCopy {
 	c := RecoveredCopy{Topic: t, ID: stream.Partition{Topic: t.ID, Index: index}}
 	name := c.ID.String()
-	if placed := t.Replicas[r.Target]; placed != nil {
-		c.Replicas = placed[index]
-	}
+	c.Replicas = r.Base.Copy(r.Target, t, index).Replicas
 	if r.Keeps(t) {
 		c.Needed = len(c.Replicas) - t.MinInSync + 1
 	}
@@ -218,7 +216,7 @@ func (r *Recovery) Records(era Era) []Write {
 			kept := *t
 			kept.Former, t = Former{Term: era.Term, Protection: Async, Partitions: t.Partitions()}, &kept
 		}
-		put(TopicKey(t.Name), t)
+		put(TopicKey(t.Name), r.Base.rehomed(t))
 	}
 
 	former := r.Base.Reign.Active
@@ -226,6 +224,10 @@ func (r *Recovery) Records(era Era) []Write {
 		// The other cluster may have left an unknown gap that no answer shows, in the backup's term or in
 		// the next. The recovery's own gap comes on top of that.
 		record := Partition{ISR: c.isr(sessions), Reserved: c.used + UnknownGap}
+		// The best log may be with a replica that a move has added, so the target's moves go on.
+		if was := r.Base.Copy(r.Target, c.Topic, c.ID.Index); was.Move != nil {
+			record.Placed, record.Move = was.Placed, was.Move
+		}
 		// Open looks in the former cluster's record for what the log must give up.
 		if past := r.Base.Partitions[c.ID.String()]; past.InheritedIn > c.Log.Last.Term() {
 			if former == r.Target {

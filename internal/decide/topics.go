@@ -97,7 +97,12 @@ func AlterTopic(v View, old *Topic, to Settings) (Write, error) {
 func holdISRs(v View, t *Topic, w *Write) error {
 	for _, region := range slices.Sorted(maps.Keys(t.Replicas)) {
 		for i := range int32(t.Partitions()) {
-			if c := v.Copy(region, t, i); c.Revision != 0 && len(c.ISR) < t.MinInSync {
+			c := v.Copy(region, t, i)
+			if c.Factor() < t.MinInSync {
+				return fmt.Errorf("min.insync.replicas cannot rise to %d while partition %d has %d replicas in %s; reassign it to more first",
+					t.MinInSync, i, c.Factor(), region)
+			}
+			if c.Revision != 0 && len(c.ISR) < t.MinInSync {
 				return fmt.Errorf("min.insync.replicas cannot rise to %d while partition %d has %d in its ISR in %s; try again once its brokers have caught up",
 					t.MinInSync, i, len(c.ISR), region)
 			}

@@ -73,9 +73,10 @@ func (v View) underBlanket(region string, topic stream.TopicID) bool {
 // Copy is one cluster's copy of one partition, as a view has it.
 type Copy struct {
 	Partition
-	ID       stream.Partition
-	Region   string
-	Topic    *Topic
+	ID     stream.Partition
+	Region string
+	Topic  *Topic
+	// Replicas has the preferred leader first.
 	Replicas []stream.BrokerID
 	// Revision is 0 before the first election.
 	Revision stream.Revision
@@ -90,6 +91,9 @@ func (v View) Copy(region string, t *Topic, index int32) Copy {
 	record := v.Get(c.key())
 	c.Partition, _ = record.Value.(Partition)
 	c.Revision = record.Revision
+	if c.Placed != nil {
+		c.Replicas = c.Placed
+	}
 	return c
 }
 

@@ -20,6 +20,8 @@ const (
 	EventDropped = "standby dropped"
 	// EventGaveWay is an election by a leader that is well.
 	EventGaveWay = "leader gave way"
+	// EventMoved is the election that ends a move.
+	EventMoved = "replicas moved"
 	// EventItemized is the removal of a blanket.
 	EventItemized = "standby is catching up"
 )

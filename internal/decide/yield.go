@@ -8,13 +8,13 @@ import (
 	"github.com/holdfast/holdfast/internal/stream"
 )
 
-// How a leader that is well gives way: to the preferred replica, or because its broker is stopping.
+// How a leader that is well gives way: to the preferred replica, to end a move, or because its broker is stopping.
 // It pauses its producers, lets the acks that wait finish, and holds an election like any other.
 // So no promise rests on any of this: it only spares clients a batch of unknown fate.
 
 const (
-	// finishLimit is how long the acks that wait may take. A leader that is leaving then goes
-	// regardless, and any other stays.
+	// finishLimit is how long the acks that wait may take. A leader that is leaving, or ends
+	// a move, then goes regardless, and any other stays.
 	finishLimit = 2 * time.Second
 	// pauseLimit ends the pause of producers if etcd does not take the election.
 	pauseLimit = 3 * time.Second
@@ -92,7 +92,7 @@ func (v View) preferredMember(c Copy) []Member {
 func (l *Leader) leaving() bool { return l.view.Broker(l.copy.Leader.Broker).Leaving }
 
 func (l *Leader) observeYield(now Tick) {
-	if asked := l.copy.Yield || l.leaving(); asked != l.asked {
+	if asked := l.copy.Yield || l.leaving() || len(l.arrived(everyone)) > 0; asked != l.asked {
 		l.yielding = yielding{asked: asked, askedAt: now, goal: l.end}
 	}
 }
@@ -104,7 +104,7 @@ func (l *Leader) heirs(now Tick) []Member {
 	case !l.asked:
 	case l.leaving():
 		heirs = l.view.Intact(l.copy, l.view.staying)
-	case l.view.Drain().ID == 0 && l.electionsToSpare():
+	case l.copy.Yield && l.view.Drain().ID == 0 && l.electionsToSpare():
 		heirs = l.view.preferredMember(l.copy)
 	}
 	return slices.DeleteFunc(heirs, func(m Member) bool {
@@ -114,7 +114,7 @@ func (l *Leader) heirs(now Tick) []Member {
 
 // Pausing reports whether producers are to wait for the leadership to end.
 func (l *Leader) Pausing(now Tick) bool {
-	return l.asked && now-l.askedAt < pauseLimit && len(l.heirs(now)) > 0
+	return l.asked && now-l.askedAt < pauseLimit && len(l.heirs(now))+len(l.arrivals(now)) > 0
 }
 
 // Closing reports whether producers are to be sent away, because the broker is about to stop.
@@ -128,6 +128,9 @@ func (l *Leader) Finished() bool { return l.asked && (!l.active() || l.visible >
 // instead, it takes it out of the record.
 func (l *Leader) giveWay(record *Partition, now Tick) (Write, bool) {
 	heirs, late := l.heirs(now), now-l.askedAt >= finishLimit
+	if arrivals := l.arrivals(now); len(arrivals) > 0 && (l.Finished() || late) {
+		return l.endMove(*record, arrivals)
+	}
 	if len(heirs) > 0 && (l.Finished() || (late && l.leaving())) {
 		var w Write
 		w.tell(EventGaveWay, append(l.copy.attrs(), "to", preferred(l.view, l.copy, heirs).Broker)...)

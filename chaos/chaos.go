@@ -25,6 +25,8 @@ const (
 	ErrorPrefix = deploy.ErrorPrefix
 	// User is the ordinary user that Up gives a secure deployment.
 	User = deploy.User
+	// MaxBrokers is the most that one region may have.
+	MaxBrokers = deploy.MaxBrokers
 	// MaxRTT is the longest round trip between sites.
 	MaxRTT = wan.MaxRTT
 
@@ -48,6 +50,8 @@ type UpConfig struct {
 	Secure *bool
 	// Gateway gives a new folder one at the witness site. An old folder must have one.
 	Gateway bool
+	// Regions is 2 or 3, and Brokers is how many each has. Zero means the folder's old number, or two regions of three.
+	Regions, Brokers int
 }
 
 // Local is a deployment as Up left it.
@@ -72,7 +76,7 @@ type ClientFiles = deploy.ClientFiles
 // returns once the deployment serves. If one of them ends before that, Up stops the others that it
 // started, and returns that process's own error.
 func Up(ctx context.Context, c UpConfig) (Local, error) {
-	o := deploy.Options{Dir: c.Dir, Executable: c.Executable, BasePort: c.BasePort, Tied: !c.Detach, AutoCreate: true}
+	o := deploy.Options{Dir: c.Dir, Executable: c.Executable, BasePort: c.BasePort, Tied: !c.Detach, AutoCreate: true, Regions: c.Regions, Brokers: c.Brokers}
 	if c.RTT != nil {
 		o.RTT, o.RTTGiven = *c.RTT, true
 	}

@@ -75,9 +75,9 @@ func (d Draft) check() error {
 		return refuse("the group %q is not a name; use %s", d.Group, nameRule)
 	case d.DataDir == "":
 		return refuse("the data folder is empty; name one, such as /var/lib/holdfast")
-	case n < maxClusters || n > maxClusters+1:
+	case n < pairSides || n > maxClusters+1:
 		return refuse("name three sites, not %d: two for the clusters, and then a witness", n)
-	case n == maxClusters && len(d.ExternalEtcd) == 0:
+	case n == pairSides && len(d.ExternalEtcd) == 0:
 		return refuse("etcd needs three sites to outlive the loss of any one; name a third as the witness, or an external etcd")
 	}
 	sites := map[string]bool{}
@@ -89,7 +89,7 @@ func (d Draft) check() error {
 			return refuse("the site %s is named twice; list all its hosts at once, with commas", site.Name)
 		case n == 0 || n > maxDraftHosts:
 			return refuse("the site %s has %d hosts; give it 1 to %d", site.Name, n, maxDraftHosts)
-		case i == maxClusters && n > 1:
+		case i == pairSides && n > 1:
 			return refuse("the third site, %s, is the witness, and needs only one host; name the two clusters first", site.Name)
 		}
 		sites[strings.ToLower(site.Name)] = true
@@ -105,7 +105,7 @@ func (d Draft) check() error {
 func (d Draft) region(index int, site Site, taken ports) Region {
 	r := Region{Name: site.Name}
 	host := func(i int) string { return unbracket(site.Hosts[i%len(site.Hosts)]) }
-	if index < maxClusters {
+	if index < pairSides {
 		brokers := len(site.Hosts)
 		if brokers == 1 {
 			brokers = defaultReplicationFactor

@@ -219,9 +219,10 @@ security:`
 		{smallest + "external_etcd: [a:1]", "14: etcd is both external and embedded"},
 		{without("controller"), "3: no region has a controller"},
 		{"version: 1\ngroup: g\nregions: [{name: a}]\nexternal_etcd: [a:1]", "3: no region has brokers", "3: no region has a controller"},
-		{smallest + west + "insecure: true", "3: two clusters need at least two controllers", `4: region "east" has no mirror workers`, `14: region "west" has no mirror workers`},
+		{smallest + west + "insecure: true", "3: several clusters need at least two controllers", `4: region "east" has no mirror workers`, `14: region "west" has no mirror workers`},
 		{smallest + "  - name: w\n    mirrors: [{name: m, http: localhost:1}]", `15: region "w" has mirror workers but no brokers`},
-		{strings.Replace(documented(t, "yaml"), "security:", third, 1), `32: region "north" would be cluster 3`, `36: replication_factor 3 needs as many brokers in each cluster, and region "north" has 1`},
+		{strings.Replace(documented(t, "yaml"), "security:", third, 1), `31: region "north" has no mirror workers`, `36: replication_factor 3 needs as many brokers in each cluster, and region "north" has 1`},
+		{smallest + clusters(3) + "insecure: true", `4: region "east" has no mirror workers`, `16: region "r3" would be cluster 4, and a group has at most 3`},
 		{smallest + "policy: {topics: {partitions: 0, min_insync_replicas: 2}}", "14: partitions 0 is too low", "14: min_insync_replicas 2 is above"},
 		{smallest + "policy: {standby: {timeout: 999ms}, failover: {cool_down: 0s}}", "14: standby.timeout 999ms", "14: failover.cool_down 0s"},
 		{smallest + "policy: {topics: {partitions: 10001}}", "14: partitions 10001 is more"},
@@ -270,4 +271,13 @@ func FuzzParse(f *testing.F) {
 			t.Fatalf("%v: this reads differently:\n%s", err, data)
 		}
 	})
+}
+
+// clusters are more regions, a line each.
+func clusters(count int) (lines string) {
+	for i := 1; i <= count; i++ {
+		lines += strings.ReplaceAll(`  - {name: r#, brokers: [{name: b-#, id: #, address: "h#:1", link: "h#:2", http: "h#:3", data_dir: b}], `+
+			`mirrors: [{name: m-#, http: "h#:4"}], controller: {name: c-#, link: "h#:5", http: "h#:6"}}`+"\n", "#", string(rune('0'+i)))
+	}
+	return lines
 }

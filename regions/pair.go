@@ -29,7 +29,7 @@ func (t *Topology) Sides() []Region {
 // Pair reads the credentials of a pair's clusters. The origin is the first in the file.
 func (t *Topology) Pair() (origin, other kafka.Endpoint, s scope.Scope, err error) {
 	sides := t.Sides()
-	if !t.Paired() || len(sides) != maxClusters {
+	if !t.Paired() || len(sides) != pairSides {
 		return origin, other, s, invalidError("this is only for two clusters of which one or both are `kind: kafka`; see docs/apache-kafka.md")
 	}
 	origin, originErr := t.endpoint(sides[0])
@@ -76,7 +76,7 @@ func (v *validator) kind(r *Region) {
 func (v *validator) pair(t *Topology) {
 	sides, line := t.Sides(), v.origins[&t.Regions].line
 	misread := v.misread(t, func(r *Region) any { return &r.Brokers }) || v.misread(t, func(r *Region) any { return &r.Kind })
-	if len(sides) != maxClusters && !misread {
+	if len(sides) != pairSides && !misread {
 		v.reportLine(line, "a group with `kind: kafka` has exactly two clusters, and this has %d; list the source first and then the target, in a file for each pair", len(sides))
 	}
 	for i := range t.Regions {

@@ -14,7 +14,8 @@ const MaxPartitions = 10_000
 const (
 	fileVersion  = 1
 	maxBrokerID  = 9999
-	maxClusters  = 2
+	maxClusters  = 3
+	pairSides    = 2
 	maxNameBytes = 63
 
 	defaultPartitions           = 1
@@ -201,7 +202,7 @@ func (v *validator) controllers(t *Topology) {
 	case n == 0:
 		v.reportLine(line, "no region has a controller, so no partition would get a leader; add `controller:` to each region")
 	case n == 1 && len(t.Clusters()) > 1:
-		v.reportLine(line, "two clusters need at least two controllers, so that one outlives the loss of a region; add `controller:` to each region")
+		v.reportLine(line, "several clusters need at least two controllers, so that one outlives the loss of a region; add `controller:` to each region")
 	}
 }
 
@@ -211,7 +212,7 @@ func (v *validator) etcd(t *Topology) {
 		v.reportLine(v.origins[&t.ExternalEtcd].line, "etcd is both external and embedded (in region %q); remove external_etcd, or every region's `etcd:`", members[0].Region)
 	case external || len(members) > 0:
 	case !v.misread(t, func(r *Region) any { return &r.Etcd }):
-		v.report(&t.ExternalEtcd, "there is no etcd; add `etcd:` to one region or to three, or list addresses under `external_etcd:`")
+		v.report(&t.ExternalEtcd, "there is no etcd; add `etcd:` to one region, to three or to five, or list addresses under `external_etcd:`")
 	}
 }
 

@@ -55,6 +55,8 @@ With --gateway, the witness site gets a gateway, whose one address takes clients
 	cmd.Flags().DurationVar(&rtt, "rtt", 0, fmt.Sprintf("the round trip between sites, up to %v (default none, or the folder's old one)", chaos.MaxRTT))
 	cmd.Flags().BoolVar(&secure, "secure", false, "use TLS, logins and ACLs (default no, or the folder's old choice)")
 	cmd.Flags().BoolVar(&config.Gateway, "gateway", false, "run a gateway at the witness site (default no, or the folder's old choice)")
+	cmd.Flags().IntVar(&config.Regions, "regions", 0, "2, or 3 for region south and site witness-2 as well (default 2, or the folder's old number)")
+	cmd.Flags().IntVar(&config.Brokers, "brokers", 0, fmt.Sprintf("how many each region has, up to %d (default 3, or the folder's old number)", chaos.MaxBrokers))
 	cmd.Flags().BoolVar(&config.Detach, "detach", false, "return once the deployment serves, and leave it running")
 	return cmd
 }

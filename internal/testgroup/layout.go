@@ -13,24 +13,29 @@ import (
 const (
 	firstPort = 12000
 	blockSize = 64
-	blocks    = 64
+	blocks    = 96
 )
 
 func claimPorts(t testing.TB) (next func() string) {
-	for block := range blocks {
-		port := firstPort + block*blockSize
-		claim, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", port))
-		if err != nil {
-			continue
+	port := firstPort - 1
+	return func() string {
+		if port++; (port-firstPort)%blockSize == 0 {
+			port = claimBlock(t) + 1
 		}
-		t.Cleanup(func() { claim.Close() })
-		return func() string {
-			port++
-			return fmt.Sprintf("127.0.0.1:%d", port)
+		return fmt.Sprintf("127.0.0.1:%d", port)
+	}
+}
+
+func claimBlock(t testing.TB) (first int) {
+	for block := range blocks {
+		first = firstPort + block*blockSize
+		if claim, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", first)); err == nil {
+			t.Cleanup(func() { claim.Close() })
+			return first
 		}
 	}
 	t.Fatal("no block of ports is free")
-	return nil
+	return 0
 }
 
 func layout(t testing.TB, o Options) []byte {
@@ -44,7 +49,7 @@ func layout(t testing.TB, o Options) []byte {
 		line("    etcd: {name: %s, client: %q, peer: %q, http: %q, data_dir: %[1]s}", name, address(), address(), address())
 	}
 	line("version: 1\ngroup: test\nregions:")
-	for r, region := range []string{"east", "west"}[:max(o.Regions, 1)] {
+	for r, region := range []string{"east", "west", "south"}[:max(o.Regions, 1)] {
 		line("  - name: %s\n    brokers:", region)
 		for i := 1; i <= max(o.Brokers, 1); i++ {
 			line("      - {name: %s-broker-%d, id: %d, address: %q, link: %q, http: %q, data_dir: %[1]s-%[2]d}",
@@ -77,6 +82,13 @@ func layout(t testing.TB, o Options) []byte {
 	}
 	for i := 1; i <= o.Gateways; i++ {
 		line("      - {name: witness-gateway-%d, address: %q, http: %q}", i, address(), address())
+	}
+	if o.Regions > 2 {
+		line("  - name: witness-2")
+		controller("witness-2")
+		if o.EtcdAtEachSite {
+			etcd("witness-2-etcd")
+		}
 	}
 	if o.StandbyTimeout != 0 || o.ScrubEvery != 0 {
 		line("policy:")

@@ -28,7 +28,7 @@ const Patience = time.Minute
 // Options shape a group. Its servers are named east-broker-1, east-mirror-1, east-controller and
 // so on, likewise for west, then witness-controller, and "etcd" for the one member.
 type Options struct {
-	// Regions is 1 (east) or 2 (east and west). With 0, only etcd is started.
+	// Regions is 1 (east), 2 (and west) or 3 (and south, with site witness-2). With 0, only etcd is started.
 	Regions int
 	// Brokers is the size of each cluster.
 	Brokers int
@@ -36,7 +36,7 @@ type Options struct {
 	Mirrors int
 	// Gateways is the number of them, all at the witness site: witness-gateway-1 and so on.
 	Gateways int
-	// EtcdAtEachSite runs east-etcd, west-etcd and witness-etcd in place of the one.
+	// EtcdAtEachSite runs east-etcd, west-etcd, witness-etcd and so on in place of the one.
 	EtcdAtEachSite bool
 	// StandbyTimeout defaults to the policy's own default.
 	StandbyTimeout time.Duration

@@ -18,6 +18,14 @@ func (o Options) check() error {
 	if o.BasePort != 0 && (o.BasePort < 1024 || o.BasePort > 1<<16-Ports) {
 		return fmt.Errorf("%w: base port %d is out of range; choose one from 1024 to %d", regions.ErrInvalid, o.BasePort, 1<<16-Ports)
 	}
+	if o.Regions != 0 && (o.Regions < 2 || o.Regions > len(clusterPlaces)) {
+		return fmt.Errorf("%w: a deployment has 2 or 3 regions, not %d", regions.ErrInvalid, o.Regions)
+	}
+	for _, brokers := range []int{o.Brokers, o.EastBrokers} {
+		if brokers < 0 || brokers > MaxBrokers {
+			return fmt.Errorf("%w: a region has 1 to %d brokers, not %d", regions.ErrInvalid, MaxBrokers, brokers)
+		}
+	}
 	if o.Gateways > maxGateways {
 		return fmt.Errorf("%w: there are ports for %d gateways, not %d", regions.ErrInvalid, maxGateways, o.Gateways)
 	}
@@ -32,13 +40,34 @@ func (o Options) basePort() int { return cmp.Or(o.BasePort, DefaultBasePort) }
 
 func (o Options) wantsWAN() bool { return o.WAN || o.RTT > 0 }
 
+// brokersIn is how many the nth cluster is to have, or zero.
+func (o Options) brokersIn(nth int) int {
+	if nth == 0 {
+		return cmp.Or(o.EastBrokers, o.Brokers)
+	}
+	return o.Brokers
+}
+
+// grow adds the servers that the options ask for and a layout lacks.
+func (o Options) grow(l layout) {
+	l.addGateways(o.Gateways)
+	for nth := range clusterPlaces {
+		l.fill(nth, o.brokersIn(nth))
+	}
+	if o.Regions == len(clusterPlaces) {
+		l.addThirdRegion(cmp.Or(o.Brokers, brokersPerRegion))
+	}
+}
+
 // topology is what a new folder gets.
 func (o Options) topology() *regions.Topology {
-	t := layout(o.basePort())
-	if o.Brokers > 0 {
-		t.Regions[0] = site(t.Regions[0].Name, o.basePort(), 1+2*brokersPerRegion, o.Brokers, mirrorsPerRegion)
+	l := newLayout(o.basePort())
+	t := l.Topology
+	for i := range t.Clusters() {
+		r := &t.Regions[i]
+		r.Brokers = r.Brokers[:min(len(r.Brokers), cmp.Or(o.brokersIn(i), brokersPerRegion))]
 	}
-	addGateways(t, o.basePort(), o.Gateways)
+	o.grow(l)
 	t.Policy = o.Policy
 	t.Policy.Topics.AutoCreate = t.Policy.Topics.AutoCreate || o.AutoCreate
 	t.Policy.Storage.JournalMB = cmp.Or(t.Policy.Storage.JournalMB, localJournalMB)
@@ -125,12 +154,12 @@ func create(dir string, o Options) error {
 	if err != nil {
 		return err
 	}
-	network, err := planWAN(t, loopback(o.basePort()+portWAN), o.RTT)
-	if err != nil {
-		return err
-	}
 	all := describe(t, dir)
+	network := wan.Config{HTTP: loopback(o.basePort() + portWAN), RTT: o.RTT}
 	if o.wantsWAN() {
+		if network, err = planWAN(t, network); err != nil {
+			return err
+		}
 		all = append(all, describeWAN(network, dir))
 	}
 	// A folder keeps its ports, so it is not given ones that it cannot have.

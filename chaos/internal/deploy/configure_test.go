@@ -146,3 +146,27 @@ func TestFailpointsAreNeverInherited(t *testing.T) {
 		t.Fatal("still armed")
 	}
 }
+
+func TestEveryShapeKeepsWithinItsPorts(t *testing.T) {
+	for _, o := range []Options{
+		{Regions: 3, Brokers: MaxBrokers, Gateways: maxGateways}, {Regions: 3, Brokers: 4, Gateways: maxGateways, WAN: true}, {Brokers: MaxBrokers, WAN: true},
+	} {
+		o.BasePort = sparePorts(t)
+		topology, all, err := configure(t.TempDir(), o)
+		must(t, err)
+		if regions := max(o.Regions, 2); len(topology.Brokers()) != regions*o.Brokers || len(topology.EtcdMembers()) != 2*regions-1 {
+			t.Errorf("%+v has %v", o, all)
+		}
+		seen := map[string]bool{}
+		for _, p := range all {
+			for _, address := range p.listens {
+				if seen[address] || address < loopback(o.BasePort) || address >= loopback(o.BasePort+usablePorts) {
+					t.Errorf("%+v: %s has %s, which is taken or out of range", o, p.Name, address)
+				}
+				seen[address] = true
+			}
+		}
+	}
+	_, _, err := configure(t.TempDir(), Options{Regions: 3, Brokers: MaxBrokers, WAN: true, BasePort: sparePorts(t)})
+	mentions(t, err, "ask for fewer brokers")
+}

@@ -43,8 +43,10 @@ type Options struct {
 	Readers []string
 	// Stretched spreads east over zones east-a, east-b and east-c.
 	Stretched bool
-	// Brokers is how many east has, up to 10. Zero means three, as in west.
-	Brokers int
+	// Regions is 2, the default, or 3, which adds region south and site witness-2.
+	Regions int
+	// Brokers is how many each region has, up to MaxBrokers. Zero means three. EastBrokers overrides it for east.
+	Brokers, EastBrokers int
 	// Gateways is how many the witness site has, up to 3.
 	Gateways int
 	Policy   regions.Policy

@@ -2,11 +2,8 @@ package deploy
 
 import (
 	"fmt"
-	"io"
-	"math/rand/v2"
-	"net"
 	"path/filepath"
-	"strconv"
+	"slices"
 
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/regions"
@@ -19,8 +16,8 @@ const (
 	// Ports is the size of a deployment's port range.
 	Ports = 200
 
-	// ReservePorts picks from these, which are below the ephemeral range too.
-	firstSparePort, spareRanges = 20000, 60
+	// MaxBrokers is the most that one region may have.
+	MaxBrokers = portBrokerLink - portKafka
 
 	brokersPerRegion = 3
 	mirrorsPerRegion = 2
@@ -45,54 +42,117 @@ const (
 	portsPerSite       = 50
 )
 
-// layout is two regions of one zone each and a witness, on loopback.
-func layout(basePort int) *regions.Topology {
-	return &regions.Topology{Version: 1, Group: "local", Regions: []regions.Region{
-		site("east", basePort, 1, brokersPerRegion, mirrorsPerRegion),
-		site("west", basePort+portsPerSite, 1+brokersPerRegion, brokersPerRegion, mirrorsPerRegion),
-		site("witness", basePort+2*portsPerSite, 0, 0, 0),
-	}}
+// place is where a site's servers would like their ports.
+type place struct {
+	name string
+	port int
 }
 
-func site(name string, base, firstID, brokers, mirrors int) regions.Region {
-	node := func(suffix string, http int) regions.Node {
-		return regions.Node{Name: name + "-" + suffix, Region: name, Zone: name, HTTP: loopback(base + http)}
+// The first three sites have a block each. The other two take what those leave free.
+var (
+	clusterPlaces = []place{{"east", 0}, {"west", portsPerSite}, {"south", 2 * portsPerSite}}
+	witnessPlaces = []place{{"witness", 2 * portsPerSite}, {"witness-2", portsPerSite + portMirrorHTTP}}
+)
+
+// layout is a topology on loopback, and the ports that it has left.
+type layout struct {
+	*regions.Topology
+	ports *portPool
+}
+
+// newLayout is two regions of one zone each and a witness.
+func newLayout(basePort int) layout {
+	l := layout{&regions.Topology{Version: 1, Group: "local"}, newPortPool(basePort)}
+	l.addCluster(0, brokersPerRegion)
+	l.addCluster(1, brokersPerRegion)
+	l.Regions = append(l.Regions, l.site(witnessPlaces[0]))
+	return l
+}
+
+func (l layout) node(p place, suffix string, http int) regions.Node {
+	return regions.Node{Name: p.name + "-" + suffix, Region: p.name, Zone: p.name, HTTP: l.ports.take(p.port + http)}
+}
+
+// region is nil if there is none of that name.
+func (l layout) region(name string) *regions.Region {
+	if i := slices.IndexFunc(l.Regions, func(r regions.Region) bool { return r.Name == name }); i >= 0 {
+		return &l.Regions[i]
 	}
-	etcd := node("etcd", portEtcdHTTP)
-	r := regions.Region{
-		Name:       name,
-		Controller: &regions.Controller{Node: node("controller", portControllerHTTP), Link: loopback(base + portControllerLink)},
+	return nil
+}
+
+func (l layout) site(p place) regions.Region {
+	etcd := l.node(p, "etcd", portEtcdHTTP)
+	return regions.Region{
+		Name:       p.name,
+		Controller: &regions.Controller{Node: l.node(p, "controller", portControllerHTTP), Link: l.ports.take(p.port + portControllerLink)},
 		Etcd: &regions.EtcdMember{
-			Node: etcd, Client: loopback(base + portEtcdClient), Peer: loopback(base + portEtcdPeer),
+			Node: etcd, Client: l.ports.take(p.port + portEtcdClient), Peer: l.ports.take(p.port + portEtcdPeer),
 			DataDir: filepath.Join("data", etcd.Name),
 		},
 	}
-	for i := range brokers {
-		n := node(fmt.Sprint("broker-", i+1), portBrokerHTTP+i)
+}
+
+// addCluster adds the nth of clusterPlaces, after the other clusters.
+func (l layout) addCluster(nth, brokers int) {
+	p := clusterPlaces[nth]
+	r := l.site(p)
+	for i := range mirrorsPerRegion {
+		r.Mirrors = append(r.Mirrors, regions.Mirror{Node: l.node(p, fmt.Sprint("mirror-", i+1), portMirrorHTTP+i)})
+	}
+	l.Regions = slices.Insert(l.Regions, len(l.Clusters()), r)
+	l.fill(nth, brokers)
+}
+
+// addThirdRegion adds a second witness too, since it takes five members of etcd to outlive two sites.
+func (l layout) addThirdRegion(brokers int) {
+	if l.region(clusterPlaces[2].name) == nil {
+		l.addCluster(2, brokers)
+	}
+	if l.region(witnessPlaces[1].name) == nil {
+		l.Regions = append(l.Regions, l.site(witnessPlaces[1]))
+	}
+}
+
+// fill gives the nth of clusterPlaces, if it is there, at least so many brokers. The first three of each have
+// the ids 1 to 9, and the rest 14, 15, … in east, 24, 25, … in west, and 34, 35, … in south.
+func (l layout) fill(nth, brokers int) {
+	p := clusterPlaces[nth]
+	r := l.region(p.name)
+	for i := 0; r != nil && len(r.Brokers) < brokers; i++ {
+		suffix, id := fmt.Sprint("broker-", i+1), nth*brokersPerRegion+i+1
+		if _, err := l.Broker(p.name + "-" + suffix); err == nil {
+			continue
+		}
+		if i >= brokersPerRegion {
+			id = (nth+1)*MaxBrokers + i + 1
+		}
+		n := l.node(p, suffix, portBrokerHTTP+i)
+		if len(r.Brokers) > 0 {
+			n.Zone = r.Brokers[i%min(len(r.Brokers), brokersPerRegion)].Zone
+		}
 		r.Brokers = append(r.Brokers, regions.Broker{
-			Node: n, ID: int32(firstID + i), Address: loopback(base + portKafka + i), Link: loopback(base + portBrokerLink + i),
+			Node: n, ID: int32(id), Address: l.ports.take(p.port + portKafka + i), Link: l.ports.take(p.port + portBrokerLink + i),
 			DataDir: filepath.Join("data", n.Name),
 		})
 	}
-	for i := range mirrors {
-		r.Mirrors = append(r.Mirrors, regions.Mirror{Node: node(fmt.Sprint("mirror-", i+1), portMirrorHTTP+i)})
-	}
-	return r
 }
 
-// addGateways puts them at the witness site, where no region's loss takes them.
-func addGateways(t *regions.Topology, basePort, count int) {
-	r, base := &t.Regions[2], basePort+2*portsPerSite
-	for i := range count {
-		n := regions.Node{Name: fmt.Sprint(r.Name, "-gateway-", i+1), Region: r.Name, Zone: r.Name, HTTP: loopback(base + portGatewayHTTP + i)}
-		r.Gateways = append(r.Gateways, regions.Gateway{Node: n, Address: loopback(base + portGateway + i)})
+// addGateways brings them up to a count, at the witness site, where no region's loss takes them.
+func (l layout) addGateways(count int) {
+	p := witnessPlaces[0]
+	for r := l.region(p.name); r != nil && len(l.Gateways()) < count; {
+		i := len(r.Gateways)
+		r.Gateways = append(r.Gateways, regions.Gateway{
+			Node: l.node(p, fmt.Sprint("gateway-", i+1), portGatewayHTTP+i), Address: l.ports.take(p.port + portGateway + i),
+		})
 	}
 }
 
-// stretch gives each of a region's brokers a zone of its own, and likewise its mirror workers. The rest
+// stretch deals a region's brokers out over three zones, and likewise its mirror workers. The rest
 // is in the first zone.
 func stretch(r *regions.Region) {
-	zone := func(i int) string { return fmt.Sprintf("%s-%c", r.Name, 'a'+i) }
+	zone := func(i int) string { return fmt.Sprintf("%s-%c", r.Name, 'a'+i%brokersPerRegion) }
 	for i := range r.Brokers {
 		r.Brokers[i].Zone = zone(i)
 	}
@@ -101,8 +161,6 @@ func stretch(r *regions.Region) {
 	}
 	r.Controller.Zone, r.Etcd.Zone = zone(0), zone(0)
 }
-
-func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
 
 // describe lists the processes that a topology calls for, with no pids.
 func describe(t *regions.Topology, dir string) Processes {
@@ -151,27 +209,4 @@ func (ps Processes) checkPorts() error {
 		}
 	}
 	return nil
-}
-
-// ReservePorts finds a free port range. It listens on the range's last port, which no process uses,
-// so that no other caller picks the range even while some of its processes are down.
-func ReservePorts() (basePort int, reservation io.Closer, err error) {
-	for _, i := range rand.Perm(spareRanges) {
-		base := firstSparePort + i*Ports
-		ln, err := net.Listen("tcp", loopback(base+Ports-1))
-		if err != nil {
-			continue
-		}
-		t := layout(base)
-		addGateways(t, base, maxGateways)
-		network, err := planWAN(t, loopback(base+portWAN), 0)
-		if err == nil && append(describe(t, ""), describeWAN(network, "")).checkPorts() == nil {
-			return base, ln, nil
-		}
-		if err := ln.Close(); err != nil {
-			return 0, nil, err
-		}
-	}
-	return 0, nil, fmt.Errorf("no range of %d ports from %d to %d is free on 127.0.0.1; stop some other deployments",
-		Ports, firstSparePort, firstSparePort+spareRanges*Ports-1)
 }

@@ -26,7 +26,7 @@ func UpPair(ctx context.Context, o Options) (*Deployment, error) {
 		return nil, err
 	}
 	d := &Deployment{Dir: dir, options: o}
-	pair := layout(o.basePort())
+	pair := newLayout(o.basePort()).Topology
 	pair.Regions = slices.DeleteFunc(pair.Regions, func(r regions.Region) bool { return len(r.Brokers) == 0 })
 	var clusters []*Deployment
 	for i, r := range pair.Regions {

@@ -9,19 +9,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/holdfast/holdfast/chaos/internal/wan"
 	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/regions"
 )
 
-// The WAN's block of ports follows the sites', and leaves the last port to ReservePorts. The first is
-// its HTTP address.
-const (
-	portWAN  = 3 * portsPerSite
-	wanPorts = Ports - 1 - portWAN
-)
+// portWAN is the place of the WAN's HTTP address. Its routes follow.
+const portWAN = 3 * portsPerSite
 
 // Link is what is wrong with one direction between two sites.
 type Link = wan.Link
@@ -100,18 +95,27 @@ func crossing(r *regions.Region) []*string {
 	return addresses
 }
 
-// planWAN gives each site a port of its own for each server elsewhere, from the one after http on.
-func planWAN(t *regions.Topology, http string, rtt time.Duration) (wan.Config, error) {
-	first, err := netip.ParseAddrPort(http)
+// planWAN gives each site a port of its own for each server elsewhere. A route of the old plan keeps its port.
+func planWAN(t *regions.Topology, old wan.Config) (wan.Config, error) {
+	http, err := netip.ParseAddrPort(old.HTTP)
 	if err != nil {
 		return wan.Config{}, err
 	}
-	c := wan.Config{Version: wan.Version, HTTP: http, RTT: rtt}
-	add := func(from, to, target string) {
-		c.Routes = append(c.Routes, wan.Route{Listen: loopback(int(first.Port()) + 1 + len(c.Routes)), Target: target, From: from, To: to})
+	ports, kept := poolOf(int(http.Port())-portWAN, t), map[wan.Route]string{}
+	for _, r := range old.Routes {
+		if !ports.taken[r.Listen] {
+			kept[wan.Route{Target: r.Target, From: r.From, To: r.To}], ports.taken[r.Listen] = r.Listen, true
+		}
 	}
-	// etcd stores its peer addresses, so they are the same for every site, and they come first so that
-	// a new broker does not move them.
+	c := wan.Config{Version: wan.Version, HTTP: old.HTTP, RTT: old.RTT}
+	add := func(from, to, target string) {
+		r := wan.Route{Target: target, From: from, To: to}
+		if r.Listen = kept[r]; r.Listen == "" {
+			r.Listen = ports.take(portWAN)
+		}
+		c.Routes = append(c.Routes, r)
+	}
+	// etcd stores its peer addresses, so they are the same for every site.
 	for _, m := range t.EtcdMembers() {
 		add("", m.Region, m.Peer)
 	}
@@ -126,8 +130,8 @@ func planWAN(t *regions.Topology, http string, rtt time.Duration) (wan.Config, e
 			}
 		}
 	}
-	if needed := 1 + len(c.Routes); needed > wanPorts {
-		return wan.Config{}, fmt.Errorf("%w: the WAN would need %d ports, and has %d; remove some brokers from %s", regions.ErrInvalid, needed, wanPorts, ConfigFile)
+	if err := ports.err(); err != nil {
+		return wan.Config{}, err
 	}
 	if err := c.Check(); err != nil {
 		return wan.Config{}, fmt.Errorf("%w: %w", regions.ErrInvalid, err)
@@ -148,7 +152,7 @@ func siteFile(site string) string { return filepath.Join(siteFolder, site+".yaml
 // routeThrough brings the WAN's routes and the sites' files up to date with the folder's configuration,
 // which its owner may have edited, and returns the processes that run on them.
 func routeThrough(old wan.Config, t *regions.Topology, dir string) (Processes, error) {
-	c, err := planWAN(t, old.HTTP, old.RTT)
+	c, err := planWAN(t, old)
 	if err != nil {
 		return nil, err
 	}

@@ -91,7 +91,7 @@ func BenchmarkScale(b *testing.B) {
 	f := begin(b, "scale")
 	for range runs {
 		for _, shape := range []struct{ brokers, partitions int }{{3, 12}, {6, 12}, {3, 1200}} {
-			s, _, stop := startHoldfast(b, deploy.Options{Brokers: shape.brokers, Policy: alwaysProtected})
+			s, _, stop := startHoldfast(b, deploy.Options{EastBrokers: shape.brokers, Policy: alwaysProtected})
 			s.pids = s.pids[:shape.brokers] // They are east's, which is the cluster that grows.
 			name, partitions := fmt.Sprint(shape.brokers, "x", shape.partitions), fmt.Sprint(" --partitions ", shape.partitions)
 			for _, load := range []struct{ name, args string }{{"/singles", scaleSingles}, {"/batches", scaleBatches}} {

@@ -104,6 +104,10 @@ func (b *broker) observe() {
 		return
 	}
 	for c := range b.view.Copies(b.region) {
+		if !slices.Contains(c.Replicas, b.id) {
+			b.discard(c)
+			continue
+		}
 		r := b.replica(c.ID)
 		if r == nil {
 			r = &replica{b: b, w: b.w, log: b.log(c.ID)}
@@ -143,6 +147,7 @@ func (r *replica) observe(c decide.Copy) {
 	switch {
 	case r.leader != nil:
 		r.leader.Observe(v, c, r.w.now)
+		r.feedFollowers()
 	case c.Leader == r.b.self():
 		r.leader = decide.NewLeader(v, c, r.log.describe(), r.w.policy, r.w.now)
 		r.active, r.visible = c.Region == v.Reign().Active, 0
@@ -150,15 +155,21 @@ func (r *replica) observe(c decide.Copy) {
 		if r.active {
 			r.w.began(r)
 		}
-		for _, id := range r.leader.Followers() {
-			r.feeds = append(r.feeds, &feed{r: r, follower: id})
-		}
+		r.feedFollowers()
 		for _, region := range r.leader.Standbys() {
 			r.feeds = append(r.feeds, &feed{r: r, standby: region})
 		}
 		r.open()
 	}
 	r.step()
+}
+
+func (r *replica) feedFollowers() {
+	for _, id := range r.leader.Followers() {
+		if !slices.ContainsFunc(r.feeds, func(f *feed) bool { return f.standby == "" && f.follower == id }) {
+			r.feeds = append(r.feeds, &feed{r: r, follower: id})
+		}
+	}
 }
 
 func (r *replica) open() {

@@ -184,6 +184,14 @@ func (w *world) checkRecovery() {
 		}
 		for _, b := range w.brokers {
 			r, want := b.replica(c.ID), acked
+			if own := v.Copy(b.region, c.Topic, c.ID.Index); own.Move != nil {
+				w.fail("%s does not finish moving in %s: %+v", c.Topic.Name, b.region, *own.Move)
+			} else if !slices.Contains(own.Replicas, b.id) {
+				if b.log(c.ID).end() > 0 {
+					w.fail("broker %d keeps a log of %s, which has moved away", b.id, c.Topic.Name)
+				}
+				continue
+			}
 			if b.region != active && c.Topic.Protection == decide.None {
 				want = nil
 			}

@@ -103,6 +103,9 @@ func (w *world) commit(write decide.Write) {
 	if write.Event == decide.EventGaveWay {
 		w.counts.yields++
 	}
+	if write.Event == decide.EventMoved {
+		w.counts.moves++
+	}
 	w.etcd = next
 	if w.log != nil {
 		changes, _ := json.Marshal(write.Changes) // Unlike %v, it follows pointers.

@@ -105,11 +105,15 @@ func each(do func(*broker, decide.Tick)) func(*world, []*broker, decide.Tick) {
 // plan schedules this run's faults, drawn from some of the kinds, and its producers.
 func (w *world) plan() {
 	kinds := w.rng.Perm(len(faults))[:2+w.rng.IntN(len(faults)-1)]
+	moving := w.chance(0.4)
 	for range 3 + w.rng.IntN(20) {
 		w.at(time.Duration(w.rng.Int64N(int64(storm))), func() {
 			fault, victims, until := faults[kinds[w.rng.IntN(len(kinds))]], []*broker{w.anyBroker()}, w.now+w.upTo(16*time.Second)
 			if w.operated && w.chance(0.4) {
 				fault = operations[w.rng.IntN(len(operations))]
+			}
+			if moving && w.chance(0.5) {
+				w.reassign(victims[0].region)
 			}
 			if w.chance(0.35) {
 				victims = w.anyRegion()

@@ -117,7 +117,7 @@ func (f *feed) step() {
 		}
 		x.next = records.end()
 		x.send(toSink, func() {
-			if to := sink.replica(id); to.intake == x {
+			if to := sink.replica(id); to != nil && to.intake == x {
 				if to.log.end() != base {
 					w.fail("broker %d is sent offset %d, and its log ends at %d", sink.id, base, to.log.end())
 				}

@@ -21,7 +21,7 @@ func calmWorld() *world {
 
 // When a promotion happens is policy, not safety, so the random runs do not check it.
 func TestWhenTheControllerPromotes(t *testing.T) {
-	east := []stream.BrokerID{0, 1, 2}
+	east := []stream.BrokerID{0, 1, 2, 3}
 	for name, c := range map[string]struct {
 		down               []stream.BrokerID
 		sitesDown, sitesUp int
@@ -30,13 +30,13 @@ func TestWhenTheControllerPromotes(t *testing.T) {
 		want               bool
 	}{
 		"the zone is dead":                      {down: east, sitesDown: 2, want: true},
-		"two of three brokers are dead":         {down: east[:2], sitesDown: 2, want: true},
+		"all but one broker are dead":           {down: east[:3], sitesDown: 2, want: true},
 		"one broker is dead":                    {down: east[:1], sitesDown: 3},
 		"only one site is there to say so":      {down: east, sitesDown: 1},
 		"the other sites reach it":              {down: east, sitesDown: 1, sitesUp: 2},
 		"most sites do not reach it":            {down: east, sitesDown: 2, sitesUp: 1, want: true},
 		"everything is just starting":           {down: east, sitesDown: 2, justStarted: true},
-		"it limps, during the cool-down":        {down: east[:2], sitesDown: 2, justPromoted: true},
+		"it limps, during the cool-down":        {down: east[:3], sitesDown: 2, justPromoted: true},
 		"it is dead, even during the cool-down": {down: east, sitesDown: 2, justPromoted: true, want: true},
 	} {
 		t.Run(name, func(t *testing.T) {

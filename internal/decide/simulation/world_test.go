@@ -17,6 +17,8 @@ const (
 	standbyTimeout = 3 * time.Second
 	linkTimeout    = 2 * time.Second
 	maxPartitions  = 2
+	// clusterSize leaves a broker for replicas to move to.
+	clusterSize = 4
 )
 
 var (
@@ -54,7 +56,7 @@ type world struct {
 	counts     counts
 }
 
-type counts struct{ faults, promotions, drops, acked, setAside, gaps, switchovers, rescues, yields int }
+type counts struct{ faults, promotions, drops, acked, setAside, gaps, switchovers, rescues, yields, moves int }
 
 func newWorld(seed uint64, log func(...any)) *world {
 	w := &world{rng: rand.New(rand.NewPCG(seed, 0)), log: log, etcd: &records{}, ledgers: make(map[stream.Partition]*ledger)}
@@ -68,7 +70,7 @@ func newWorld(seed uint64, log func(...any)) *world {
 	var clusters []decide.Cluster
 	for _, region := range regions {
 		cluster := decide.Cluster{Region: region}
-		for range 3 {
+		for range clusterSize {
 			b := &broker{w: w, id: stream.BrokerID(len(w.brokers)), region: region}
 			b.wipe()
 			b.watcher = watcher{view: w.view(), seen: b.observe}
@@ -105,11 +107,7 @@ func (w *world) createTopic() {
 func (w *world) oneMore(old map[string][][]stream.BrokerID) map[string][][]stream.BrokerID {
 	all := make(map[string][][]stream.BrokerID)
 	for r, region := range regions {
-		var replicas []stream.BrokerID
-		for _, i := range w.rng.Perm(3) {
-			replicas = append(replicas, stream.BrokerID(3*r+i))
-		}
-		all[region] = append(slices.Clone(old[region]), replicas)
+		all[region] = append(slices.Clone(old[region]), w.anyReplicas(r))
 	}
 	return all
 }
@@ -119,7 +117,7 @@ func (w *world) clock() time.Time      { return time.Unix(1e9, 0).Add(w.now) }
 func (w *world) chance(p float64) bool { return w.rng.Float64() < p }
 func (w *world) next() int64           { w.serial++; return w.serial }
 func (w *world) anyBroker() *broker    { return w.brokers[w.rng.IntN(len(w.brokers))] }
-func (w *world) anyRegion() []*broker  { return w.brokers[3*w.rng.IntN(2):][:3] }
+func (w *world) anyRegion() []*broker  { return w.brokers[clusterSize*w.rng.IntN(2):][:clusterSize] }
 
 // upTo favours short times, and now and then gives a long one.
 func (w *world) upTo(limit time.Duration) time.Duration {

@@ -2,7 +2,7 @@ version: "2"
 
 run:
   relative-path-mode: gomod
-  build-tags: [alerts, compat, shipping, ui]
+  build-tags: [alerts, compat, s3, shipping, ui]
 
 linters:
   default: standard
@@ -97,6 +97,8 @@ linters:
               desc: only tests may import testgroup
             - pkg: github.com/holdfast/holdfast/internal/testkafka
               desc: only tests may import testkafka
+            - pkg: github.com/holdfast/holdfast/internal/objects/storetest
+              desc: only tests may import storetest
             - pkg: github.com/holdfast/holdfast/mirror/internal/testpair
               desc: only tests may import testpair
   exclusions:

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// A call may take patience, and a second more for each slowestRate bytes.
+	// A call may take patience, and a second more for each slowestRate bytes. An upload may stand still for patience.
 	patience    = 10 * time.Second
 	slowestRate = 256 << 10
 	// listPatience is for all the pages of a listing.
@@ -24,6 +24,8 @@ const (
 	// trials is how many calls may be under way after a rest, so that one long upload does not keep the readers out.
 	trials = 8
 )
+
+var errStalled = errors.New("it has stopped taking the bytes")
 
 // backend is given only valid keys, and sizes above zero to get.
 type backend interface {
@@ -36,9 +38,10 @@ type backend interface {
 
 // guarded puts time limits and a breaker before a backend.
 type guarded struct {
-	backend backend
-	name    string
-	breaker *gobreaker.CircuitBreaker[struct{}]
+	backend  backend
+	name     string
+	patience time.Duration
+	breaker  *gobreaker.CircuitBreaker[struct{}]
 }
 
 // callerError is a failure that says nothing of the store.
@@ -47,7 +50,7 @@ type callerError struct{ error }
 func (e callerError) Unwrap() error { return e.error }
 
 func guard(b backend, name string) *guarded {
-	return &guarded{backend: b, name: name, breaker: gobreaker.NewCircuitBreaker[struct{}](gobreaker.Settings{
+	return &guarded{backend: b, name: name, patience: patience, breaker: gobreaker.NewCircuitBreaker[struct{}](gobreaker.Settings{
 		Timeout:      rest,
 		MaxRequests:  trials,
 		ReadyToTrip:  func(c gobreaker.Counts) bool { return c.ConsecutiveFailures >= failuresToTrip },
@@ -60,8 +63,8 @@ func answered(err error) bool {
 	return err == nil || errors.Is(err, ErrNotFound) || errors.Is(err, ErrShort)
 }
 
-func allowance(size int64) time.Duration {
-	return patience + time.Duration(size/slowestRate)*time.Second
+func (g *guarded) allowance(size int64) time.Duration {
+	return g.patience + time.Duration(size/slowestRate)*time.Second
 }
 
 func (g *guarded) call(ctx context.Context, verb, key string, limit time.Duration, do func(context.Context) error) error {
@@ -92,11 +95,17 @@ func (g *guarded) Put(ctx context.Context, key string, r io.Reader, size int64) 
 	if size < 0 || size > MaxBytes {
 		return fmt.Errorf("put %q: %d bytes is not within the limit of %d", key, size, int64(MaxBytes))
 	}
-	return g.call(ctx, "put", key, allowance(size), func(ctx context.Context) error {
-		from := &source{ctx: ctx, r: r, left: size}
+	return g.call(ctx, "put", key, g.allowance(size), func(ctx context.Context) error {
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		from := &source{r: r, left: size, patience: g.patience}
+		from.stall = time.AfterFunc(g.patience, func() { cancel(errStalled) })
 		err := g.backend.put(ctx, key, from, size)
 		if own := from.close(); own != nil {
 			return callerError{own}
+		}
+		if err != nil && ctx.Err() != nil {
+			return context.Cause(ctx)
 		}
 		return err
 	})
@@ -112,7 +121,7 @@ func (g *guarded) Get(ctx context.Context, key string, offset int64, p []byte) e
 	if len(p) == 0 {
 		return nil
 	}
-	return g.call(ctx, "get", key, allowance(int64(len(p))), func(ctx context.Context) error { return g.backend.get(ctx, key, offset, p) })
+	return g.call(ctx, "get", key, g.allowance(int64(len(p))), func(ctx context.Context) error { return g.backend.get(ctx, key, offset, p) })
 }
 
 func (g *guarded) List(ctx context.Context, prefix string) (found []Object, err error) {
@@ -149,5 +158,5 @@ func (g *guarded) Delete(ctx context.Context, key string) error {
 	if err := check(keySyntax, key); err != nil {
 		return err
 	}
-	return g.call(ctx, "delete", key, patience, func(ctx context.Context) error { return g.backend.delete(ctx, key) })
+	return g.call(ctx, "delete", key, g.patience, func(ctx context.Context) error { return g.backend.delete(ctx, key) })
 }

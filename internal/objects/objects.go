@@ -72,10 +72,13 @@ type Config struct {
 
 // Open reads no file and makes no request, so it succeeds while the store is down.
 func Open(c Config) (Store, error) {
-	if c.Folder == "" {
-		return nil, errors.New("the object store has no folder")
+	switch {
+	case c.Folder != "":
+		return guard(detach(folder(c.Folder)), c.Folder), nil
+	case c.Endpoint != "":
+		return guard(&bucket{Config: c}, c.Endpoint+"/"+c.Bucket), nil
 	}
-	return guard(folder(c.Folder), c.Folder), nil
+	return nil, errors.New("the object store has no folder and no endpoint")
 }
 
 const namePattern = `[A-Za-z0-9_-][A-Za-z0-9._-]{0,199}`

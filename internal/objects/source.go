@@ -1,17 +1,19 @@
 package objects
 
 import (
-	"context"
 	"errors"
 	"io"
 	"io/fs"
 	"sync"
+	"time"
 )
 
 // source is what a Put reads. It gives exactly the stated size or fails, and keeps its reader's faults apart
 // from the store's. An HTTP client may go on reading after its request has ended, so it can be closed.
 type source struct {
-	ctx context.Context
+	// stall fires once the store has left bytes untaken for patience.
+	stall    *time.Timer
+	patience time.Duration
 
 	mu   sync.Mutex
 	r    io.Reader // nil once closed
@@ -29,9 +31,8 @@ func (s *source) Read(p []byte) (int, error) {
 		return 0, io.EOF
 	case s.r == nil:
 		return 0, fs.ErrClosed
-	case s.ctx.Err() != nil:
-		return 0, s.ctx.Err()
 	}
+	s.stall.Stop()
 	n, err := s.r.Read(p[:min(int64(len(p)), s.left)])
 	switch ended := errors.Is(err, io.EOF); {
 	case ended && int64(n) < s.left:
@@ -42,7 +43,9 @@ func (s *source) Read(p []byte) (int, error) {
 	if s.err != nil {
 		return 0, s.err // Bytes that come with a fault must not complete an object.
 	}
-	s.left -= int64(n)
+	if s.left -= int64(n); s.left > 0 {
+		s.stall.Reset(s.patience)
+	}
 	return n, nil
 }
 
@@ -50,6 +53,7 @@ func (s *source) Read(p []byte) (int, error) {
 func (s *source) close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.stall.Stop()
 	s.r = nil
 	return s.err
 }

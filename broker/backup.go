@@ -27,6 +27,8 @@ const (
 	backupVersion = 1
 	// backupEvery is the most that the copy is behind the view, but for partitions that have records.
 	backupEvery = time.Second
+	// backupRests stretches that in a large group, to 1 s for each 2,500 partitions.
+	backupRests = 8
 )
 
 // backupFile is metadata/copy.json. The CRC-32C is of Kept's bytes.
@@ -209,7 +211,7 @@ func (b *broker) keepBackup(ctx context.Context) {
 			}
 		}
 		select {
-		case <-time.After(backupEvery):
+		case <-time.After(max(backupEvery, backupRests*v.Rest())):
 		case <-ctx.Done():
 			return
 		}

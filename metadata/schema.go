@@ -25,6 +25,12 @@ func encode(value any) (string, error) {
 
 // decode refuses what it does not know: acting on part of the state could break a promise.
 func decode(key decide.Key, data []byte) (any, error) {
+	// Every process reads thousands of these in a failover, so one that is sound takes a single pass.
+	if key.Under(decide.PartitionsPrefix) {
+		if e, err := unmarshal[envelope[*decide.Partition]](data); err == nil && e.Version == formatVersion && e.Value != nil {
+			return *e.Value, nil
+		}
+	}
 	var e envelope[json.RawMessage]
 	if err := json.Unmarshal(data, &e); err != nil {
 		return nil, fmt.Errorf("%w: %q is not a Holdfast record: %w", errUnreadable, key, err)

@@ -43,10 +43,17 @@ func (v *View) Active() string { return v.Reign().Active }
 
 // TopicByID is nil if no topic has the id.
 func (v *View) TopicByID(id stream.TopicID) *Topic {
-	if found := must(v.records.db.Txn(false).First(table, byTopicID, id.String())); found != nil {
-		return found.(*row).record.Value.(*Topic)
+	place := &v.records.lateTopics[int(id[len(id)-1])%len(v.records.lateTopics)]
+	if known := place.Load(); known != nil && known.ID == id {
+		return known
 	}
-	return nil
+	found, _ := must(v.records.db.Txn(false).First(table, byTopicID, id.String())).(*row)
+	if found == nil {
+		return nil
+	}
+	topic := found.record.Value.(*Topic)
+	place.Store(topic)
+	return topic
 }
 
 // TopicOf is nil unless the view has the partition. One that is stale, or that a recovery rebuilt, may
@@ -110,9 +117,11 @@ type snapshot struct {
 	db       *memdb.MemDB
 	revision stream.Revision
 	changed  stream.Revision
-	// lately has rows that Get has found, each in the place that its key hashes to. Every request looks up its
-	// topic, and a search of the tree costs as much as the append.
-	lately [64]atomic.Pointer[row]
+	trail    []step
+	// lately has Get's answers, each in the place that its key hashes to, and lateTopics has TopicByID's. Every
+	// request looks up its topic, and a search of the tree costs as much as the append.
+	lately     [256]atomic.Pointer[row]
+	lateTopics [32]atomic.Pointer[Topic]
 }
 
 var latelySeed = maphash.MakeSeed()
@@ -140,22 +149,34 @@ func (s *snapshot) with(revision stream.Revision, records []decide.Record) *snap
 		}
 	}
 	txn.Commit()
-	return &snapshot{era: s.era, db: db, revision: revision, changed: changed}
+	return &snapshot{era: s.era, db: db, revision: revision, changed: changed, trail: s.trailTo(records)}
 }
 
 func (s *snapshot) Revision() stream.Revision { return s.revision }
 
 func (s *snapshot) Get(key decide.Key) decide.Record {
+	// These would only push out the few keys that every partition asks for.
+	if ofOnePartition(key) {
+		if found := s.search(key); found != nil {
+			return found.record
+		}
+		return decide.Record{}
+	}
 	place := &s.lately[maphash.String(latelySeed, string(key))%uint64(len(s.lately))]
 	if known := place.Load(); known != nil && known.Key == string(key) {
 		return known.record
 	}
-	found, _ := must(s.db.Txn(false).First(table, byKey, string(key))).(*row)
+	found := s.search(key)
 	if found == nil {
-		return decide.Record{}
+		found = &row{Key: string(key)}
 	}
 	place.Store(found)
 	return found.record
+}
+
+func (s *snapshot) search(key decide.Key) *row {
+	found, _ := must(s.db.Txn(false).First(table, byKey, string(key))).(*row)
+	return found
 }
 
 func (s *snapshot) Under(prefix decide.Key) iter.Seq[decide.Record] {

@@ -77,6 +77,8 @@ func New(cfg Config) *Manager {
 func (m *Manager) Run(ctx context.Context) {
 	var workers sync.WaitGroup
 	workers.Go(func() { m.propose(ctx) })
+	m.shareCatchUp(m.cfg.Metadata.View().View)
+	workers.Go(func() { m.keepShare(ctx) })
 	for _, b := range m.cfg.Topology.Brokers() {
 		if b.Region == m.cfg.Self.Region && b.ID != m.cfg.Self.ID {
 			workers.Go(func() { m.keepLinkTo(ctx, b) })
@@ -84,20 +86,14 @@ func (m *Manager) Run(ctx context.Context) {
 	}
 	m.deleteOrphans()
 
-	for ctx.Err() == nil {
+	for seen := (*metadata.View)(nil); ctx.Err() == nil; {
 		v := m.cfg.Metadata.View()
-		m.shareCatchUp(v.View)
-		for c := range v.Copies(m.cfg.Self.Region) {
-			if slices.Contains(c.Replicas, m.self.Broker) {
-				m.find(c.ID)
-			}
-		}
-		for _, r := range m.all() {
-			r.refresh()
-		}
+		m.refresh(v, v.Since(seen))
 		select {
 		case <-v.Superseded():
+			seen = v
 		case <-m.peers.changed:
+			seen = nil
 		case <-ctx.Done():
 		}
 	}
@@ -113,6 +109,26 @@ func (m *Manager) Run(ctx context.Context) {
 		r.mu.Unlock()
 	}
 	m.background.Wait()
+}
+
+// refresh visits the replicas that the changes bear on. The others take a later view when they are next used.
+func (m *Manager) refresh(v *metadata.View, changes metadata.Changes) {
+	for _, p := range changes.Partitions {
+		if r := m.find(p); r != nil {
+			r.refresh()
+		}
+	}
+	if !changes.All {
+		return
+	}
+	for c := range v.Copies(m.cfg.Self.Region) {
+		if slices.Contains(c.Replicas, m.self.Broker) {
+			m.find(c.ID)
+		}
+	}
+	for _, r := range m.all() {
+		r.refresh()
+	}
 }
 
 // Leader returns this broker's leadership of p in the active cluster, or NotLeaderForPartition.

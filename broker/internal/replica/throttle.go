@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"context"
 	"sync"
 	"time"
 
@@ -60,6 +61,15 @@ func (t *throttle) sent(priority, bytes int, now time.Duration) {
 	defer t.mu.Unlock()
 	if t.rate != 0 {
 		t.balance, t.served[priority] = t.balance-float64(bytes), now
+	}
+}
+
+// keepShare follows the views until ctx ends.
+func (m *Manager) keepShare(ctx context.Context) {
+	for m.cfg.Topology.Policy.Standby.CatchUpRate != 0 && ctx.Err() == nil {
+		v := m.cfg.Metadata.View()
+		m.shareCatchUp(v.View)
+		m.cfg.Metadata.AwaitChange(ctx, v, nil)
 	}
 }
 

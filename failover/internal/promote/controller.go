@@ -24,6 +24,8 @@ const (
 	healthyPause  = 5 * time.Second
 	// takeOverPause slows two controllers that cannot see each other, and so keep taking over.
 	takeOverPause = 2 * time.Second
+	// writesPerLook keeps thousands of elections from holding up the answer to a loss that comes meanwhile.
+	writesPerLook = 1024
 )
 
 // Controller is one site's controller.
@@ -36,6 +38,9 @@ type Controller struct {
 
 	planner     decide.Controller
 	electedLast time.Time
+	// outdated is closed once the reports of the present step have changed, and wrote is set once that has written.
+	outdated <-chan struct{}
+	wrote    bool
 	// trouble is the last thing that was logged as wrong, so that it is said once.
 	trouble string
 	// outOfSync has the standbys that had an exception in the last view.
@@ -64,13 +69,14 @@ func (c *Controller) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		v := c.Store.View()
 		reports, changed := c.Detector.Reports()
+		c.outdated, c.wrote = changed, false
 		pause := c.step(ctx, v, reports)
-		select {
-		case <-v.Superseded():
-		case <-changed:
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if c.wrote && c.Store.View() != v {
+			continue
 		}
+		waiting, cancel := context.WithTimeout(ctx, max(pause, v.Rest()))
+		c.Store.AwaitChange(waiting, v, changed)
+		cancel()
 	}
 }
 
@@ -154,7 +160,18 @@ func (c *Controller) apply(ctx context.Context, writes ...decide.Write) error {
 	points := crashPoints[writes[0].Event]
 	failpoint.Crash(c.Name, points.before)
 	defer failpoint.Crash(c.Name, points.after)
-	return c.Store.Apply(ctx, writes...)
+	c.wrote = true
+	for some := range slices.Chunk(writes, writesPerLook) {
+		if err := c.Store.Apply(ctx, some...); err != nil {
+			return err
+		}
+		select {
+		case <-c.outdated:
+			return nil // The next step plans the rest, if they are still due.
+		default:
+		}
+	}
+	return nil
 }
 
 func (c *Controller) createInternal(ctx context.Context, v *metadata.View, spec metadata.TopicSpec) error {

@@ -268,6 +268,9 @@ func (b *broker) register(ctx context.Context) (link.Hello, error) {
 	if err := b.reconcile(ctx, v); err != nil {
 		return link.Hello{}, err
 	}
+	if err := b.emptyOutdated(ctx); err != nil {
+		return link.Hello{}, err
+	}
 	hello := link.Hello{Cluster: v.ClusterID(), Era: v.Era().String(), From: b.Name, Broker: stream.BrokerID(b.self.ID)}
 	damaged := b.logs.Damaged()
 	if hello.Session, err = b.metadata.Register(ctx, hello.Broker, b.logs.ID(), damaged); err != nil {
@@ -284,10 +287,13 @@ func (b *broker) register(ctx context.Context) (link.Hello, error) {
 	return hello, nil
 }
 
-// watchSession fails if another process registers as this broker.
+// watchSession fails if another process registers as this broker. It ends the session if the region is removed.
 func (b *broker) watchSession(ctx context.Context, hello link.Hello) error {
-	if _, err := b.metadata.Wait(ctx, func(v *metadata.View) bool { return v.Broker(hello.Broker).Session != hello.Session }); err != nil {
+	superseded := func(v *metadata.View) bool { return v.Broker(hello.Broker).Session != hello.Session }
+	if v, err := b.metadata.Wait(ctx, func(v *metadata.View) bool { return superseded(v) || v.Outdated(b.self.Region, hello.Broker) }); err != nil {
 		return err
+	} else if !superseded(v) {
+		return errRepair
 	}
 	return fmt.Errorf("another process has registered as broker %d; run each broker once, with an id of its own", hello.Broker)
 }
@@ -296,16 +302,13 @@ func (b *broker) watchSession(ctx context.Context, hello link.Hello) error {
 // region may have been promoted, and clients prefer an open connection, whose stale metadata would
 // keep them here (invariant 8).
 func (b *broker) watchCutOff(ctx context.Context, replicas *replica.Manager, server *api.Server) {
-	if len(b.Topology.Clusters()) == 1 {
-		return
-	}
 	for was := false; ; {
 		select {
 		case <-time.After(link.NextBeat()):
 		case <-ctx.Done():
 			return
 		}
-		if cutOff := !b.metadata.Reachable() && !replicas.Bridged(); cutOff != was {
+		if cutOff := !b.metadata.Reachable() && replicas.Unbridged(); cutOff != was {
 			server.SetCutOff(cutOff)
 			if was = cutOff; cutOff {
 				b.Logger.Warn("cut off from etcd and from the other region: turning clients away; see holdfast runbook etcd-quorum-loss")

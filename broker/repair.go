@@ -21,8 +21,8 @@ const (
 	quorumLimit = 5 * time.Second
 )
 
-// errRepair ends a session so that the next can begin without the corrupt data.
-var errRepair = errors.New("a corrupt replica is to be repaired")
+// errRepair ends a session so that the next can begin without the data that is corrupt, or outdated.
+var errRepair = errors.New("a replica is to be repaired")
 
 // findings are the corrupt segments that have not been repaired. They outlive sessions.
 type findings struct {
@@ -151,12 +151,7 @@ func (b *broker) replaceable(v *metadata.View, c decide.Copy) bool {
 	if len(c.Replicas) < b.Topology.Policy.Topics.ReplicationFactor {
 		return false
 	}
-	for _, standby := range b.Topology.Clusters() {
-		if standby.Name != c.Region && decide.Protects(v.View, standby.Name, v.Live) == nil {
-			return true
-		}
-	}
-	return false
+	return decide.Protected(v.View, v.Live)
 }
 
 // giveUpCorrupt registers the loss of the corrupt replicas that can be replaced, and returns their

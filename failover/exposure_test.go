@@ -36,6 +36,8 @@ func (w written) Under(prefix decide.Key) iter.Seq[decide.Record] {
 	}
 }
 
+var eastAndWest = []decide.Region{{Name: "east"}, {Name: "west"}}
+
 func TestTheLastMeasurementIsBroughtUpToDate(t *testing.T) {
 	id := stream.Partition{Topic: stream.TopicID{1}}
 	const noAnswer = -1
@@ -64,7 +66,7 @@ func TestTheLastMeasurementIsBroughtUpToDate(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			records := written{
-				decide.ReignKey: decide.Reign{Term: 2, Active: "east"},
+				decide.ReignKey: decide.Reign{Term: 2, Active: "east", Regions: eastAndWest},
 				decide.TopicKey("clicks"): &decide.Topic{
 					ID: id.Topic, Name: "clicks", Mirroring: decide.Mirroring{Protection: decide.Async}, Reach: 1000,
 					Replicas: map[string][][]stream.BrokerID{"east": {{1}}, "west": {{2}}},
@@ -88,7 +90,7 @@ func TestTheLastMeasurementIsBroughtUpToDate(t *testing.T) {
 
 func TestAnAsyncLagIsHealthyUntilItSlowsProducers(t *testing.T) {
 	topic := &decide.Topic{Name: "clicks", Mirroring: decide.Mirroring{Protection: decide.Async}, Replicas: map[string][][]stream.BrokerID{"east": {{1}}, "west": {{2}}}}
-	v := decide.View{Records: written{decide.ReignKey: decide.Reign{Term: 1, Active: "east"}, decide.TopicKey("clicks"): topic}}
+	v := decide.View{Records: written{decide.ReignKey: decide.Reign{Term: 1, Active: "east", Regions: eastAndWest}, decide.TopicKey("clicks"): topic}}
 	for _, slowing := range []bool{false, true} {
 		standby := measure.Standby{Region: "west", Known: true, Linked: true, Records: 900, Age: time.Hour, Slowing: slowing}
 		lag := lagOf(v, decide.Async, accounts{{}: {Term: 1, End: 900, Standbys: []measure.Standby{standby}}}, false)
@@ -99,7 +101,7 @@ func TestAnAsyncLagIsHealthyUntilItSlowsProducers(t *testing.T) {
 }
 
 func TestOnlyUnsettledRangesArePending(t *testing.T) {
-	records := written{decide.ReignKey: decide.Reign{Term: 2, Active: "west", Former: "east"}}
+	records := written{decide.ReignKey: decide.Reign{Term: 2, Active: "west", Former: "east", Regions: eastAndWest}}
 	for i, state := range []decide.SalvageState{decide.SalvageFound, decide.SalvageCopied, decide.SalvageHeld, decide.SalvageProtected, decide.SalvageDiscarded} {
 		s := decide.Stranded{Index: int32(i), Run: stream.Run{From: 5, To: 5 + 1<<i}, State: state}
 		records[s.Key()] = s
@@ -116,7 +118,7 @@ func TestAFullListOfGapsMayLackTheOldest(t *testing.T) {
 		record.Gaps = append(record.Gaps, stream.Gap{From: 1000 + 10*i, To: 1005 + 10*i})
 	}
 	for term, want := range map[stream.Term][2]bool{50: {false, true}, 51: {false, false}} {
-		v := decide.View{Records: written{decide.ReignKey: decide.Reign{Term: term, Active: "west"}, decide.PartitionKey("west", stream.Partition{}): record}}
+		v := decide.View{Records: written{decide.ReignKey: decide.Reign{Term: term, Active: "west", Regions: eastAndWest}, decide.PartitionKey("west", stream.Partition{}): record}}
 		_, below := v.GapsFrom(topic, 0, 999)
 		if _, within := v.GapsFrom(topic, 0, 1000); [2]bool{below, within} != want {
 			t.Errorf("in term %d it is complete below the list: %t, and within it: %t", term, below, within)

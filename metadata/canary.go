@@ -22,11 +22,11 @@ func CanarySpec(t *regions.Topology) TopicSpec {
 	return spec
 }
 
-// CanaryFits reports whether every broker is the preferred leader of one of the topic's partitions.
+// CanaryFits reports whether every broker of the group is the preferred leader of one of the topic's partitions.
 func CanaryFits(t *regions.Topology, canary *Topic) bool {
 	for _, b := range t.Brokers() {
 		prefers := func(replicas []stream.BrokerID) bool { return replicas[0] == stream.BrokerID(b.ID) }
-		if !slices.ContainsFunc(canary.Replicas[b.Region], prefers) {
+		if placed := canary.Replicas[b.Region]; placed != nil && !slices.ContainsFunc(placed, prefers) {
 			return false
 		}
 	}

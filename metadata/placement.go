@@ -1,11 +1,13 @@
 package metadata
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/regions"
 )
@@ -27,6 +29,9 @@ func (p Placement) extended(t *regions.Topology, topic *Topic, count, replicas i
 	}
 	all := make(map[string][][]stream.BrokerID)
 	for _, cluster := range t.Clusters() {
+		if had > 0 && topic.Replicas[cluster.Name] == nil {
+			continue // It is out of the group, or the controller is about to place the whole topic there.
+		}
 		added := p.Assigned
 		if cluster.Name != assignedIn {
 			// The id picks the first leader, so that small topics do not all land on one broker.
@@ -45,7 +50,23 @@ func (p Placement) extended(t *regions.Topology, topic *Topic, count, replicas i
 			all[cluster.Name] = append(all[cluster.Name], ids)
 		}
 	}
+	for region := range topic.Replicas {
+		if all[region] == nil {
+			return nil, refusal{kerr.InvalidReplicaAssignment, fmt.Sprintf("the topic has replicas in %s, which this broker's configuration lacks; bring that up to date", region)}
+		}
+	}
 	return all, nil
+}
+
+// Placer places whole topics in a region that has joined the group.
+func (p Placement) Placer(t *regions.Topology) decide.Placer {
+	return func(region string, topic *Topic) ([][]stream.BrokerID, error) {
+		all, err := p.extended(t, &Topic{ID: topic.ID, MinInSync: topic.MinInSync}, topic.Partitions(), max(topic.ReplicationFactor(), topic.MinInSync))
+		if err == nil && all[region] == nil {
+			err = errors.New("this controller's configuration has no brokers there; bring it up to date")
+		}
+		return all[region], err
+	}
 }
 
 // usable leaves out the brokers that are down only where it must, because replicas never move.

@@ -13,7 +13,7 @@ import (
 func TestQuotas(t *testing.T) {
 	f := newFixture(t)
 	store, _ := f.open()
-	f.check(store.Apply(f.ctx, decide.Found("cluster", "east")))
+	f.check(store.Apply(f.ctx, decide.Found("cluster", decide.Region{Name: "east"}, decide.Region{Name: "west"})))
 	set := func(e decide.Entity, flow decide.Flow, rate int64) error {
 		return store.AlterQuota(f.ctx, e, false, map[decide.Flow]int64{flow: rate})
 	}

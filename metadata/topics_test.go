@@ -15,7 +15,7 @@ import (
 func TestAddedPartitionsCountAgainstTheGroupsLimit(t *testing.T) {
 	f := newFixture(t)
 	store, _ := f.open()
-	f.check(store.Apply(f.ctx, decide.Found("cluster", "east")))
+	f.check(store.Apply(f.ctx, decide.Found("cluster", decide.Region{Name: "east"}, decide.Region{Name: "west"})))
 	grow := func(name string, count int) error {
 		_, err := store.AddPartitions(f.ctx, name, false, count, metadata.Placement{})
 		return err
@@ -38,7 +38,7 @@ func TestAddedPartitionsCountAgainstTheGroupsLimit(t *testing.T) {
 func TestASettingsValueIsBounded(t *testing.T) {
 	f := newFixture(t)
 	store, _ := f.open()
-	f.check(store.Apply(f.ctx, decide.Found("cluster", "east")))
+	f.check(store.Apply(f.ctx, decide.Found("cluster", decide.Region{Name: "east"}, decide.Region{Name: "west"})))
 	padded := strings.Repeat("0", 256) + "1"
 	_, err := metadata.NewTopic(f.group.Topology, metadata.TopicSpec{Name: "t", Configs: map[string]string{"retention.ms": padded}})
 	if !errors.Is(err, kerr.InvalidConfig) {

@@ -38,6 +38,9 @@ type Region struct {
 	Name string `yaml:"name"`
 	// Kind is Kafka for a cluster that someone else runs. Otherwise it is empty or Holdfast.
 	Kind string `yaml:"kind,omitempty"`
+	// Mode is Sync, the default, or Async: how the cluster follows while it is a standby. It counts only as the
+	// group is founded, and as the default of `holdfast standby add`.
+	Mode string `yaml:"mode,omitempty"`
 	// Access is only for the kind Kafka, which has no Brokers.
 	Access     `yaml:",inline"`
 	Brokers    []Broker    `yaml:"brokers,omitempty"`
@@ -48,6 +51,12 @@ type Region struct {
 	// ObjectStore is nil if topics cannot be tiered.
 	ObjectStore *ObjectStore `yaml:"object_store,omitempty"`
 }
+
+// The modes of a region.
+const (
+	Sync  = "sync"
+	Async = "async"
+)
 
 // Node is what every process has.
 type Node struct {

@@ -103,6 +103,11 @@ func (v *validator) region(r *Region) {
 		v.unique(&r.Name, "region name", r.Name)
 	}
 	v.kind(r)
+	if v.origins[&r.Mode].given {
+		if v.choice(&r.Mode, "mode", Sync, Async); len(r.Brokers) == 0 && !v.origins[&r.Brokers].broken {
+			v.report(&r.Mode, "region %q has no brokers, so it is never a standby with a mode; remove `mode:`", r.Name)
+		}
+	}
 	for i := range r.Brokers {
 		b := &r.Brokers[i]
 		who := v.node(&b.Node, "broker", r)

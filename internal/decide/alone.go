@@ -30,8 +30,9 @@ func (l *Leader) aloneUpTo(s *standby) stream.Offset {
 }
 
 // synchronous also holds of an async partition while the standby lacks a transaction's batch (invariant 9).
+// An async standby is promoted only after a drain or by force, so it is owed neither.
 func (l *Leader) synchronous(s *standby) bool {
-	return l.copy.Topic.Protection == Sync || s.tight || s.confirmed() < l.transactional
+	return s.tight || ((!s.async || s.blocking) && (l.copy.Topic.Protection == Sync || s.confirmed() < l.transactional))
 }
 
 // ceiling is the highest end that may be acknowledged, as far as this standby is concerned.
@@ -53,10 +54,10 @@ func (l *Leader) showable(s *standby) stream.Offset {
 		return l.committed
 	}
 	// What earlier terms wrote can be read while acks wait. A cluster that was in sync had it all from
-	// the other, so that needs no word from etcd.
+	// the former active, which therefore needs no word from etcd. A third cluster may have none of it.
 	var shown stream.Offset
 	wasInSync := l.reign.Loss == LossNone || l.reign.Loss == LossAsync
-	if wasInSync {
+	if wasInSync && s.region == l.reign.Former {
 		shown = min(l.committed, l.former.End)
 	}
 	if !recorded {
@@ -97,7 +98,7 @@ func (l *Leader) holdsBack(s *standby, now Tick) bool {
 		return false
 	case !l.awaits(s):
 		return l.wanted > l.ceiling(s)
-	case l.policy.Block && s.out && s.confirmed() < l.former.End:
+	case s.blocks() && s.out && s.confirmed() < l.former.End:
 		return true // A retry would be acknowledged from what is only readable.
 	case l.synchronous(s):
 		return false // It waits for its ack instead.
@@ -114,18 +115,25 @@ func (l *Leader) tighten(s *standby, now Tick) {
 }
 
 func (l *Leader) drainDue(s *standby) bool {
-	return s.tight && l.copy.Topic.Protection == Async && l.copy.Drained != s.drain && s.confirmed() >= s.drainGoal
+	return s.tight && s.protection == Async && l.copy.Drained != s.drain && s.confirmed() >= s.drainGoal
 }
 
 // reservationDue looks ahead by half the bound, so that producers need not wait for etcd. It leaves
 // out what the standby has confirmed, which a truncation or a new incarnation may take back.
 func (l *Leader) reservationDue(s *standby, alone bool) bool {
 	limit := l.maxStranded()
+	unheard := l.copy.Heard[s.region] != s.recorded
 	if l.copy.Topic.Protection == None {
-		return l.end > 0 && l.end+limit*unmirroredStride/2 > l.copy.Reserved
+		return (s.added && unheard) || (l.end > 0 && l.end+limit*unmirroredStride/2 > l.copy.Reserved)
 	}
 	reserved := max(l.copy.Reserved, limit)
-	return !l.inheritanceRecorded() || l.copy.Heard[s.region] != s.recorded || (alone && max(l.end+limit/2, l.wanted) > reserved)
+	return !l.inheritanceRecorded() || unheard || (alone && max(l.end+limit/2, l.wanted) > reserved)
+}
+
+// adrift reports whether a leader without a standby must reserve before it shows up to an offset. A
+// standby that is added later may be forced to take over, and skips only UnknownGap.
+func (l *Leader) adrift(end stream.Offset) bool {
+	return len(l.standbys) == 0 && l.active() && end > l.copy.Reserved+UnknownGap/2
 }
 
 // reserve moves the reservation above the log's end, and so above all that any earlier incarnation

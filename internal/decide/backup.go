@@ -2,7 +2,6 @@ package decide
 
 import (
 	"encoding/json"
-	"maps"
 	"slices"
 
 	"github.com/holdfast/holdfast/internal/stream"
@@ -25,7 +24,7 @@ type Backup struct {
 // PartitionBackup is what the clusters' records of a partition say of its offsets and its replicas.
 type PartitionBackup struct {
 	Reserved stream.Offset `json:"reserved,omitempty"`
-	// OutOfSync names the clusters that have an exception.
+	// OutOfSync names the clusters that have an exception, and the async standbys.
 	OutOfSync []string `json:"out_of_sync,omitempty"`
 	// Inherited is the latest inheritance. Even a cluster that is in sync may need it, for a recovery
 	// also asks the replicas outside the ISR, which may still have a tail that is contested.
@@ -77,9 +76,8 @@ func BackUp(v View) (*Backup, error) {
 		Partitions: make(map[string]PartitionBackup), Others: make(map[Key]json.RawMessage),
 	}
 	for _, t := range b.Topics {
-		regions := slices.Sorted(maps.Keys(t.Replicas))
 		for i := range int32(t.Partitions()) {
-			if p := backUpPartition(v, t, i, regions); p.Reserved != 0 || p.InheritedIn != 0 || len(p.OutOfSync)+len(p.Moved) > 0 {
+			if p := backUpPartition(v, t, i, b.Reign.Regions); p.Reserved != 0 || p.InheritedIn != 0 || len(p.OutOfSync)+len(p.Moved) > 0 {
 				b.Partitions[stream.Partition{Topic: t.ID, Index: i}.String()] = p
 			}
 		}
@@ -97,11 +95,12 @@ func BackUp(v View) (*Backup, error) {
 	return b, nil
 }
 
-func backUpPartition(v View, t *Topic, index int32, regions []string) (p PartitionBackup) {
-	for _, region := range regions {
+func backUpPartition(v View, t *Topic, index int32, regions []Region) (p PartitionBackup) {
+	for _, r := range regions {
+		region := r.Name
 		c := v.Copy(region, t, index)
 		p.Reserved = max(p.Reserved, c.Reserved)
-		if c.Placed != nil {
+		if c.Placed != nil && !r.Removed && c.Entry == r.Entry {
 			if p.Moved == nil {
 				p.Moved = make(map[string]Placement)
 			}
@@ -110,7 +109,7 @@ func backUpPartition(v View, t *Topic, index int32, regions []string) (p Partiti
 		if c.InheritedIn > p.InheritedIn {
 			p.Inherited, p.InheritedIn = c.Inherited, c.InheritedIn
 		}
-		if t.Protection != None && v.OutOfSync(region, c.ID) {
+		if t.Protection != None && !r.Removed && (v.OutOfSync(region, c.ID) || v.AsyncStandby(region)) {
 			p.OutOfSync = append(p.OutOfSync, region)
 		}
 	}

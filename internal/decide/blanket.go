@@ -1,10 +1,15 @@
 package decide
 
-// Blanket drops a whole standby in one write, so that no partition waits out its own timeout.
+// Blanket drops a whole standby in one write, so that no partition waits out its own timeout. It does
+// not land during a drain towards that standby.
 func Blanket(v View, region string) Write {
 	var w Write
 	w.once(v)
-	w.guard(Guard{Key: BlanketKey(region)}, Guard{Key: DrainKey})
+	drain := Guard{Key: DrainKey}
+	if v.Drain().To != region {
+		drain = v.Same(DrainKey)
+	}
+	w.guard(Guard{Key: BlanketKey(region)}, drain)
 	w.put(BlanketKey(region), Exception{Reason: ReasonLost})
 	w.tell(EventDropped, "standby", region, "reason", ReasonLost, "see", "holdfast runbook standby-loss")
 	return w
@@ -32,7 +37,7 @@ func Itemize(v View, region string) []Write {
 }
 
 func itemize(v View, region string, blanket Key, topics ...*Topic) (writes []Write, last bool) {
-	// A demotion replaces the exceptions that a forced promotion left, or [View.Rejoining] would miss it.
+	// A demotion replaces the exceptions that were there, or [View.Rejoining] would miss it.
 	demoted := Exception{Reason: ReasonDemoted}
 	due := func(has Record) bool {
 		return has.Revision == 0 || (v.Get(blanket).Value == demoted && has.Value != demoted)

@@ -98,8 +98,8 @@ func (c *Controller) Plan(v View, s Reports, now time.Time) ([]Write, error) {
 		c.lostSince = time.Time{}
 	}
 
-	for _, cluster := range c.Clusters {
-		for partition := range v.Copies(cluster.Region) {
+	for _, region := range v.Regions() {
+		for partition := range v.Copies(region) {
 			if w, ok := Elect(v, partition); ok {
 				writes = append(writes, w)
 			}
@@ -109,16 +109,12 @@ func (c *Controller) Plan(v View, s Reports, now time.Time) ([]Write, error) {
 		// With the active lost, an exception would only bar the standby from taking over.
 		return writes, stuck
 	}
-	mayDrop := !c.Block && v.Drain().ID == 0
-	for _, cluster := range c.Clusters {
-		switch region := cluster.Region; {
-		case region == active:
-		case mayDrop && !v.Blanketed(region) && c.lost(v, s, region, now) && !Lost(v, active, c.Norm, s.Surely(v)):
-			return []Write{Blanket(v, region)}, nil
-		default:
-			if next := Itemize(v, region); len(next) > 0 && !Lost(v, region, c.Norm, s.Surely(v)) {
-				writes = append(writes, next...)
-			}
+	for _, region := range v.Standbys() {
+		if w, ok := c.drop(v, s, region, now); ok {
+			return []Write{w}, nil
+		}
+		if next := Itemize(v, region); len(next) > 0 && !Lost(v, region, c.Norm, s.Surely(v)) {
+			writes = append(writes, next...)
 		}
 	}
 	if len(writes) > 0 {
@@ -134,11 +130,18 @@ func (c *Controller) lost(v View, s Reports, region string, now time.Time) bool 
 	return Lost(v, region, c.Norm, s.Possibly(v))
 }
 
-func (c *Controller) regions() (names []string) {
-	for _, cluster := range c.Clusters {
-		names = append(names, cluster.Region)
+// drop returns the blanket for a standby that is lost, if the policy lets acks go on without it.
+func (c *Controller) drop(v View, s Reports, region string, now time.Time) (Write, bool) {
+	if v.Blanketed(region) || v.Drain().To == region || !c.lost(v, s, region, now) || Lost(v, v.Reign().Active, c.Norm, s.Surely(v)) {
+		return Write{}, false
 	}
-	return names
+	w := Blanket(v, region)
+	if !c.Block || !v.mustProtect(region) {
+		return w, true
+	}
+	other, covered := v.cover(region)
+	w.guard(Guard{Key: exceptionsOf(other), Test: Empty})
+	return w, covered && CanServe(v, other, s.Surely(v)) == nil
 }
 
 // LeftToAPerson says why a lost active would not be replaced automatically, whatever the state of
@@ -172,20 +175,14 @@ func (c *Controller) failOver(v View, s Reports, now time.Time) (Write, error) {
 	if until := reign.PromotedAt.Add(c.CoolDown); !dead && now.Before(until) {
 		return Write{}, fmt.Errorf("some of its brokers are up, and the cool-down lasts until %s", until.UTC().Format(time.RFC3339))
 	}
-	refusal := errors.New("there is no standby")
-	entry := Entry{Action: ActionAutomatic, Who: c.Name, Why: reign.Active + " could not commit writes", Steps: then(nil, StepLost, c.lostSince)}
-	for _, target := range c.regions() {
-		if target == reign.Active {
-			continue
-		}
-		w, err := Promote(v, Promotion{Target: target, Loss: LossAsync, Clusters: c.regions(), At: now, Entry: entry}, s.Surely(v))
-		if err == nil {
-			w.guard(Guard{Key: PauseKey})
-			return w, nil
-		}
-		refusal = cannotTakeOver(target, err)
+	target := BestStandby(v, s.Surely(v))
+	if target == "" {
+		return Write{}, errors.New("there is no standby")
 	}
-	return Write{}, refusal
+	entry := Entry{Action: ActionAutomatic, Who: c.Name, Why: reign.Active + " could not commit writes", Steps: then(nil, StepLost, c.lostSince)}
+	w, err := Promote(v, Promotion{Target: target, Loss: LossAsync, At: now, Entry: entry}, s.Surely(v))
+	w.guard(Guard{Key: PauseKey})
+	return w, cannotTakeOver(target, err)
 }
 
 // wiped reports whether a cluster has lost data for good, so that waiting would not bring it back.

@@ -8,23 +8,30 @@ import (
 
 // Elect returns the write that gives a copy a leader, if it needs one and can have one.
 func Elect(v View, c Copy) (Write, bool) {
-	if v.Led(c, v.Live) {
+	reign := v.Reign()
+	region, belongs := reign.Region(c.Region)
+	// The copy of a region that was added begins an incarnation of which no leader has heard (invariant 8).
+	anew := c.Entry != region.Entry
+	if !belongs || (v.Led(c, v.Live) && !anew) || c.Topic.Replicas[c.Region] == nil {
 		return Write{}, false
 	}
+	if anew && c.Revision != 0 {
+		c.Placed, c.Move, c.Unfit, c.Replicas = nil, nil, Member{}, c.Topic.Replicas[c.Region][c.ID.Index]
+	}
 	var w Write
-	record, active := c.Partition, c.Region == v.Reign().Active
+	record, active := c.Partition, c.Region == reign.Active
 	candidates := v.Intact(c, v.Live)
 	switch {
-	case len(candidates) > 0:
+	case len(candidates) > 0 && !anew:
 		record.ISR = padded(slices.Clone(candidates), intactFirst(v, c), c.Topic.MinInSync)
-	case c.Revision == 0 || (!active && resettable(v, c)):
+	case c.Revision == 0 || (!active && (anew || resettable(v, c))):
 		// Any replica may lead a log that has never been written, or that will be copied anew.
 		if candidates = liveReplicas(v, c); len(candidates) < c.Topic.MinInSync {
 			return Write{}, false
 		}
 		record.ISR = padded(slices.Clone(candidates), nil, 0)
-		if c.Revision != 0 {
-			record.Incarnation, record.Reset = record.Incarnation+1, v.Reign().Term
+		if c.Revision != 0 || anew {
+			record.Incarnation, record.Reset, record.Entry = record.Incarnation+1, reign.Term, region.Entry
 		}
 		if c.Revision != 0 && c.Topic.Protection != None {
 			w.put(ExceptionKey(c.Region, c.ID), Exception{Reason: ReasonReset})

@@ -11,7 +11,8 @@ import (
 type StandbyPolicy struct {
 	// Timeout is how long it may hold up producers before it is dropped.
 	Timeout time.Duration
-	// Block keeps acks waiting for it instead, whether etcd lists it as in sync or not.
+	// Block keeps acks waiting for it instead, whether etcd lists it as in sync or not, unless another
+	// standby protects the group.
 	Block bool
 }
 
@@ -26,7 +27,14 @@ type standby struct {
 
 	// From the view: an exception covers the partition; it is a blanket one.
 	out, blanketed bool
-	protection     Protection
+	// protection is the topic's, but no more than Async if the standby is async.
+	protection Protection
+	async      bool
+	// added is set unless its region founded the group.
+	added bool
+	// blocking is set if the block policy is about this standby, and cover then names any other that protects.
+	blocking bool
+	cover    string
 	// admitting is set while a write that removes the exception may still land.
 	admitting bool
 
@@ -37,13 +45,42 @@ type standby struct {
 	drainGoal stream.Offset
 }
 
-func (s *standby) observe(v View, c Copy, rewritten bool) {
+// observeStandbys brings the list, and each standby in it, into line with the view.
+func (l *Leader) observeStandbys(rewritten bool, now Tick) {
+	if !l.active() {
+		return
+	}
+	l.standbys = slices.DeleteFunc(l.standbys, func(s *standby) bool { return !l.view.Belongs(s.region) })
+	reign := l.view.Reign()
+	for _, region := range reign.Regions {
+		if !reign.isStandby(region) {
+			continue
+		}
+		if !slices.ContainsFunc(l.standbys, func(s *standby) bool { return s.region == region.Name }) {
+			l.standbys = append(l.standbys, &standby{region: region.Name, peer: peer{since: now}})
+		}
+		s := l.standby(region.Name)
+		s.observe(l.view, l.copy, region, rewritten)
+		if s.blocking, s.cover = l.policy.Block && l.view.mustProtect(s.region), ""; s.blocking {
+			s.cover, _ = l.view.cover(s.region)
+		}
+	}
+}
+
+// blocks reports whether acks wait for the standby even if it is out of sync.
+func (s *standby) blocks() bool { return s.blocking && s.cover == "" }
+
+func (s *standby) observe(v View, c Copy, region Region, rewritten bool) {
 	s.out, s.blanketed = v.OutOfSync(s.region, c.ID), v.underBlanket(s.region, c.ID.Topic)
 	s.recorded = v.Copy(s.region, c.Topic, c.ID.Index).Incarnation
 	s.admitting = s.admitting && !rewritten
 	// A goal that was set under a weaker protection does not cover what was acknowledged since.
-	s.joining = s.joining && s.admissible() && s.protection == c.Topic.Protection
-	s.protection = c.Topic.Protection
+	protection := c.Topic.Protection
+	if protection == Sync && region.Async {
+		protection = Async
+	}
+	s.joining = s.joining && s.admissible() && s.protection == protection && s.async == region.Async
+	s.protection, s.async, s.added = protection, region.Async, region.Entry != 0
 
 	var id int64
 	if drain := v.Drain(); drain.To == s.region {
@@ -59,7 +96,7 @@ func (s *standby) admissible() bool { return s.out && !s.blanketed && s.incarnat
 // awaits reports whether acks are held to what the standby confirms: to that very offset if the
 // partition is sync, and to within its bound if it is async.
 func (l *Leader) awaits(s *standby) bool {
-	return s.protection != None && (!s.out || s.admitting || s.joining || s.tight || l.policy.Block)
+	return s.protection != None && (!s.out || s.admitting || s.joining || s.tight || s.blocks())
 }
 
 // confirmed counts only what the log that etcd names has committed (invariant 4).
@@ -109,13 +146,16 @@ func (l *Leader) AwaitsStandby(region string) bool {
 // CatchingUp reports whether nothing waits for the standby, not even at a bound.
 func (l *Leader) CatchingUp(region string) bool { return !l.awaits(l.standby(region)) }
 
+// silent leaves out an async copy until it holds something up, for until then the bound holds and it may
+// be promoted.
+func (l *Leader) silent(s *standby, now Tick) bool {
+	return s.confirmed() < l.committed && now-s.since >= l.policy.Timeout && (l.committed > l.ceiling(s) || l.holdsBack(s, now))
+}
+
 // proposeStandby adds to w and to the record what is due for a standby, and reports whether any was.
 func (l *Leader) proposeStandby(w *Write, record *Partition, s *standby, now Tick) bool {
 	key := ExceptionKey(s.region, l.copy.ID)
-	// An async standby that is silent stays in until it holds something up, for until then the bound
-	// holds and it may be promoted.
-	silent := s.confirmed() < l.committed && now-s.since >= l.policy.Timeout &&
-		(l.committed > l.ceiling(s) || l.holdsBack(s, now))
+	silent := l.silent(s, now)
 	if silent && s.joining {
 		s.giveUp(l.committed, now)
 	}
@@ -128,7 +168,11 @@ func (l *Leader) proposeStandby(w *Write, record *Partition, s *standby, now Tic
 		s.admitting = true
 	case s.admitting:
 		// The standby failed while its admission was in flight. Any write shuts that one out.
-	case !s.out && silent && s.protection != None && s.drain == 0 && !l.policy.Block:
+	case !s.out && silent && s.protection != None && s.drain == 0 && (!s.blocking || (s.cover != "" && !l.silent(l.standby(s.cover), now))):
+		if s.blocking {
+			// Of two leaders that drop different standbys, only one succeeds.
+			w.guard(Guard{Key: exceptionsOf(s.cover), Test: Empty})
+		}
 		w.put(key, Exception{Reason: ReasonSilent})
 		w.tell(EventDropped, append(l.copy.attrs(), "standby", s.region, "reason", ReasonSilent, "see", "holdfast runbook mirror-lag")...)
 		alone = true

@@ -1,7 +1,6 @@
 package decide
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/holdfast/holdfast/internal/stream"
@@ -45,11 +44,6 @@ func NewLeader(v View, c Copy, log Log, policy StandbyPolicy, now Tick) *Leader 
 	l := &Leader{reign: v.Reign(), policy: policy, durable: log.Durable, end: log.End, opening: Open(v, c, log) != Opening{}}
 	l.inherit(log)
 	l.fitness = fitness{syncedAt: now, writableAt: now}
-	for _, region := range slices.Sorted(maps.Keys(c.Topic.Replicas)) {
-		if c.Region == l.reign.Active && region != c.Region {
-			l.standbys = append(l.standbys, &standby{region: region, peer: peer{since: now}})
-		}
-	}
 	l.Observe(v, c, now)
 	return l
 }
@@ -85,9 +79,7 @@ func (l *Leader) Observe(v View, c Copy, now Tick) {
 	for _, f := range l.followers {
 		f.observe(v, c, rewritten)
 	}
-	for _, s := range l.standbys {
-		s.observe(v, c, rewritten)
-	}
+	l.observeStandbys(rewritten, now)
 	l.advance(now)
 }
 
@@ -145,6 +137,9 @@ func (l *Leader) advance(now Tick) {
 	}
 
 	visible := l.committed
+	if l.adrift(l.committed) {
+		visible = 0
+	}
 	for _, s := range l.standbys {
 		if s.admissible() {
 			s.approach(l.committed, l.end, now)
@@ -190,6 +185,10 @@ func (l *Leader) Propose(now Tick) (Write, bool) {
 	for _, s := range l.standbys {
 		changed = (!l.opening && l.proposeStandby(&w, &record, s, now)) || changed
 	}
+	if !l.opening && l.adrift(l.end) {
+		l.reserve(&record)
+		changed = true
+	}
 	if !l.opening && l.gapsDue() {
 		record.Gaps, record.GapsTerm, changed = l.gaps[max(len(l.gaps)-recordedGaps, 0):], l.reign.Term, true
 	}
@@ -205,7 +204,7 @@ func (l *Leader) Propose(now Tick) (Write, bool) {
 // Quiet reports whether Propose can return nothing until some other method is called, so that an
 // idle partition needs no timer.
 func (l *Leader) Quiet() bool {
-	if l.refusing || l.opening || l.asked || l.durable < l.end || l.gapsDue() {
+	if l.refusing || l.opening || l.asked || l.durable < l.end || l.gapsDue() || l.adrift(l.end) {
 		return false
 	}
 	for _, f := range l.followers {
@@ -226,7 +225,7 @@ func (l *Leader) Followers() []stream.BrokerID {
 }
 
 // Standbys lists the regions that are sent what is committed, while Streams allows. A standby's
-// leader has none.
+// leader has none. Observe may change the list, and no method takes a region that has left it.
 func (l *Leader) Standbys() []string {
 	regions := make([]string, len(l.standbys))
 	for i, s := range l.standbys {

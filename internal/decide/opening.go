@@ -25,7 +25,7 @@ func Strands(v View, c Copy, protection Protection, loss Loss) bool {
 	case Async:
 		return loss != LossNone
 	}
-	return loss == LossUnknown || (loss == LossOutOfSync && v.OutOfSync(c.Region, c.ID))
+	return loss == LossUnknown || (loss == LossOutOfSync && (v.OutOfSync(c.Region, c.ID) || v.AsyncStandby(c.Region)))
 }
 
 // Bound is an offset above all that any other cluster has acknowledged of c, or still can without
@@ -33,8 +33,8 @@ func Strands(v View, c Copy, protection Protection, loss Loss) bool {
 // that was active last. If that has not reserved since c lost its data, no bound is known.
 func Bound(v View, c Copy, former string, end stream.Offset) (bound stream.Offset, known bool) {
 	bound = end + stream.Offset(c.Topic.Reach)
-	for region := range c.Topic.Replicas {
-		bound = max(bound, v.Copy(region, c.Topic, c.ID.Index).Reserved)
+	for _, region := range v.Reign().Regions {
+		bound = max(bound, v.Copy(region.Name, c.Topic, c.ID.Index).Reserved)
 	}
 	return bound, v.Copy(former, c.Topic, c.ID.Index).Heard[c.Region] == c.Incarnation
 }
@@ -63,17 +63,31 @@ func Open(v View, c Copy, log Log) Opening {
 	if keep := uncontested(v, c, log.History, known); keep < log.End && !begun {
 		return Opening{Cut: Cut{To: keep, SetAside: true}}
 	}
-	if reign.Loss == LossUnknown || (!known && protection != None) {
+	// An unmirrored topic's reservations cover all, but for a time in which the group had no standby.
+	if reign.Loss == LossUnknown || (!known && (protection != None || c.Entry != 0)) {
 		bound += UnknownGap
 	}
 	return Opening{GapTo: bound}
 }
 
+// lastInheritance is the record of the last term that may have shown records of its own. Its log was
+// uncontested by all before it, so it speaks for them too. For the active cluster, that is an earlier term.
+func lastInheritance(v View, c Copy) (latest Partition) {
+	reign := v.Reign()
+	for _, region := range reign.Regions {
+		record := v.Copy(region.Name, c.Topic, c.ID.Index).Partition
+		if record.InheritedIn > latest.InheritedIn && (record.InheritedIn < reign.Term || c.Region != reign.Active) {
+			latest = record
+		}
+	}
+	return latest
+}
+
 // uncontested is how much of its log a cluster may show as it takes over. One that was forced to may
-// still have a tail of its own last reign, at offsets that a later term has given to other records.
+// still have a tail of an earlier term, at offsets that a later term has given to other records.
 func uncontested(v View, c Copy, own stream.History, known bool) stream.Offset {
 	reign := v.Reign()
-	former := v.Copy(reign.Former, c.Topic, c.ID.Index)
+	former := lastInheritance(v, c)
 	switch theirs, last := former.Inherited, own.Last().Term(); {
 	case reign.Loss == LossAsync:
 		return own.End // It was in sync.

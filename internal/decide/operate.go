@@ -3,6 +3,7 @@ package decide
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -82,7 +83,7 @@ func begin(v View, op Operation, now time.Time) Write {
 // promoteFor heeds neither a pause nor the cool-down, which are for the controller's own judgement.
 func (c *Controller) promoteFor(v View, s Reports, op Operation, now time.Time) (Write, error) {
 	loss := op.Accepted.Loss
-	w, err := Promote(v, Promotion{Target: op.To, Loss: loss, Clusters: c.regions(), At: now, Entry: op.entry(Proving)}, s.Surely(v))
+	w, err := Promote(v, Promotion{Target: op.To, Loss: loss, At: now, Entry: op.entry(Proving)}, s.Surely(v))
 	if err != nil {
 		return Write{}, cannotTakeOver(op.To, err)
 	}
@@ -105,7 +106,7 @@ func (c *Controller) unprovable(v View, s Reports, op Operation, now time.Time) 
 		return errors.New("another promotion followed before a write was acknowledged")
 	case c.lost(v, s, op.To, now):
 		return fmt.Errorf("%s was lost before it acknowledged a write", op.To)
-	case c.Block && c.lost(v, s, op.From, now):
+	case c.Block && c.lost(v, s, op.From, now) && !slices.ContainsFunc(v.syncStandbys(), func(r string) bool { return !c.lost(v, s, r, now) }):
 		return fmt.Errorf("writes wait until %s is back, for on_standby_loss is block", op.From)
 	case c.stepAge(v, op, now) >= ProofLimit:
 		return fmt.Errorf("%s acknowledged no write within %v", op.To, ProofLimit)

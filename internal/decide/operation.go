@@ -35,6 +35,8 @@ type Accepted struct {
 	// that they would.
 	Reserved stream.Offset `json:"reserved"`
 	Growing  bool          `json:"growing,omitempty"`
+	// AsyncStandby is set if the plan was for one.
+	AsyncStandby bool `json:"async_standby,omitempty"`
 }
 
 // Within narrows a fresh plan's loss to that of an earlier one, so that it allows nothing that either forbids.
@@ -45,6 +47,7 @@ func (a Accepted) Within(earlier Accepted) Accepted {
 	if a.Revision = min(a.Revision, earlier.Revision); !earlier.Growing {
 		a.Reserved, a.Growing = min(a.Reserved, earlier.Reserved), false
 	}
+	a.AsyncStandby = a.AsyncStandby && earlier.AsyncStandby
 	return a
 }
 

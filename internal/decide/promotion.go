@@ -13,14 +13,25 @@ var (
 	ErrOutOfSync  = errors.New("it is out of sync, so acknowledged messages could be lost")
 	ErrNotServing = errors.New("it lacks a leader or enough in-sync replicas")
 	ErrUndrained  = errors.New("it has not yet been sent all that the async topics have acknowledged")
-	ErrLastTerm   = errors.New("the group has used its last term")
+	ErrNoStandby  = errors.New("it is no standby of the group")
+	// ErrAsyncStandby is an ErrOutOfSync.
+	ErrAsyncStandby error = asyncStandby{}
+	ErrLastTerm           = errors.New("the group has used its last term")
 )
 
-// Found begins term 1, unless some controller already has.
-func Found(clusterID, active string) Write {
+type asyncStandby struct{}
+
+func (asyncStandby) Error() string {
+	return "it is an async standby, so acknowledged messages could be lost"
+}
+func (asyncStandby) Unwrap() error { return ErrOutOfSync }
+
+// Found begins term 1, in which the first region is active, unless some controller already has.
+func Found(clusterID string, regions ...Region) Write {
 	var w Write
+	active := regions[0].Name
 	w.guard(Guard{Key: ReignKey})
-	w.put(ReignKey, Reign{ClusterID: clusterID, Term: 1, Active: active})
+	w.put(ReignKey, Reign{ClusterID: clusterID, Term: 1, Active: active, Regions: regions})
 	w.tell("cluster group founded", "active", active)
 	return w
 }
@@ -28,6 +39,14 @@ func Found(clusterID, active string) Write {
 // Protects returns nil if the standby has every acknowledged message of the sync topics, is within
 // the bound of the async ones, and could serve them now.
 func Protects(v View, standby string, alive Alive) error {
+	if err := InSync(v, standby, alive); err != nil || !v.AsyncStandby(standby) {
+		return err
+	}
+	return ErrAsyncStandby
+}
+
+// InSync is Protects for a standby of either mode: an async one need only be within every topic's bound.
+func InSync(v View, standby string, alive Alive) error {
 	for r := range v.Under(exceptionsOf(standby)) {
 		return fmt.Errorf("%w (%s)", ErrOutOfSync, r.Value.(Exception).Reason)
 	}
@@ -36,8 +55,12 @@ func Protects(v View, standby string, alive Alive) error {
 
 // CanServe returns nil if every partition of a cluster has a leader and enough replicas.
 func CanServe(v View, region string, alive Alive) error {
+	r, belongs := v.Reign().Region(region)
+	if !belongs {
+		return ErrNoStandby
+	}
 	for c := range v.Copies(region) {
-		if !v.Serving(c, alive) {
+		if !v.Serving(c, alive) || c.Entry != r.Entry {
 			return fmt.Errorf("%w for partition %d of %s", ErrNotServing, c.ID.Index, c.Topic.Name)
 		}
 	}
@@ -49,9 +72,7 @@ type Promotion struct {
 	Target string
 	// Loss is the most that it may strand. Only a person may ask for LossOutOfSync.
 	Loss Loss
-	// Clusters names every region that has brokers.
-	Clusters []string
-	At       time.Time
+	At   time.Time
 	// Entry is for the history: the action, who and why, and the steps so far. Promote adds the rest.
 	Entry Entry
 }
@@ -65,7 +86,9 @@ func Promote(v View, p Promotion, alive Alive) (Write, error) {
 		return Write{}, ErrLastTerm
 	}
 	check, exceptions := Protects, Guard{Key: exceptionsOf(p.Target), Test: Empty}
-	if p.Loss == LossOutOfSync {
+	if p.Loss == LossNone {
+		check = InSync // The drain has made up for any mode.
+	} else if p.Loss == LossOutOfSync {
 		check, exceptions.Test, exceptions.Revision = CanServe, NoPutSince, v.Revision()
 	}
 	if err := check(v, p.Target, alive); err != nil {
@@ -79,15 +102,15 @@ func Promote(v View, p Promotion, alive Alive) (Write, error) {
 		// A registration may report a wiped disk, and a new topic has no leader yet (invariant 4).
 		Guard{Key: BrokersPrefix, Test: NoPutSince, Revision: v.Revision()},
 		Guard{Key: TopicsPrefix, Test: NoPutSince, Revision: v.Revision()})
-	next := Reign{
-		ClusterID: old.ClusterID, Term: old.Term + 1, Active: p.Target, PromotedAt: p.At, Former: old.Active, Loss: p.Loss, Forced: old.Forced,
-	}
-	if p.Loss == LossOutOfSync {
-		next.Forced = next.Term
+	next := old.succeeded(old.Term+1, p.Target)
+	if next.PromotedAt, next.Loss = p.At, p.Loss; p.Loss == LossOutOfSync {
+		if next.Forced = next.Term; v.AsyncStandby(p.Target) {
+			w.put(BlanketKey(p.Target), Exception{Reason: ReasonAsync})
+		}
 	}
 	w.put(ReignKey, next)
 	w.delete(DrainKey)
-	for _, region := range p.Clusters {
+	for _, region := range v.Regions() {
 		if region != p.Target {
 			w.put(BlanketKey(region), Exception{Reason: ReasonDemoted})
 		}

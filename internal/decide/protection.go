@@ -74,13 +74,14 @@ const (
 	LossNone Loss = "none"
 	// LossAsync is the unshipped records of async topics.
 	LossAsync Loss = "async"
-	// LossOutOfSync is those, and the unshipped records of partitions that have an exception.
+	// LossOutOfSync is those, and the unshipped records of partitions that have an exception,
+	// or of all if the standby is async.
 	LossOutOfSync Loss = "out_of_sync"
 	// LossUnknown follows a recovery of etcd, whose records may be stale (invariant 13).
 	LossUnknown Loss = "unknown"
 )
 
-// Drain asks the active leaders to treat every mirrored partition as sync, and to drop no standby.
+// Drain asks the active leaders to treat every mirrored partition as sync towards its target, and not to drop that.
 // Each leader of an async one writes the ID into its record once the target has all that it has
 // acknowledged. A promotion ends the drain, and so does deleting it.
 type Drain struct {
@@ -92,15 +93,19 @@ type Drain struct {
 // Drain is zero unless a switchover is under way.
 func (v View) Drain() Drain { return get[Drain](v, DrainKey) }
 
-// Undrained counts the async partitions whose leaders have yet to answer the present drain.
+// Undrained counts the partitions that are async towards the drain's target, and whose leaders have yet to answer.
 func (v View) Undrained() (n int) {
 	drain := v.Drain()
 	for c := range v.Copies(v.Reign().Active) {
-		if c.Topic.Protection == Async && c.Drained != drain.ID {
+		if v.asyncTowards(drain.To, c.Topic) && c.Drained != drain.ID {
 			n++
 		}
 	}
 	return n
+}
+
+func (v View) asyncTowards(standby string, t *Topic) bool {
+	return t.Protection == Async || (t.Protection == Sync && v.AsyncStandby(standby))
 }
 
 // Gaps is the offset map of a partition, as far back as etcd keeps it. For a moment after a

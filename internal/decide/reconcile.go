@@ -49,7 +49,7 @@ func Reconcile(v View, c Copy, self Member, own stream.History, last, offer Offe
 	reign := v.Reign()
 	// An offer that was overtaken describes a shorter log than the one since taken from its source.
 	overtaken := cmp.Or(cmp.Compare(offer.Seat.Fence, last.Seat.Fence), cmp.Compare(offer.Stream, last.Stream)) <= 0
-	if overtaken || offer.Seat.Term != reign.Term {
+	if overtaken || offer.Seat.Term != reign.Term || !v.Belongs(c.Region) {
 		return Cut{}, ErrStale
 	}
 	cut := Cut{To: own.Shared(offer.History)}

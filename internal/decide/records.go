@@ -20,6 +20,8 @@ type Reign struct {
 	// Forced is the last term, if any, that began with LossOutOfSync or LossUnknown. A producer id of an
 	// earlier term takes part in no more transactions, for any log may lack the last it did (invariant 9).
 	Forced stream.Term `json:"forced,omitempty"`
+	// Regions is in the order in which they first joined.
+	Regions []Region `json:"regions"`
 }
 
 // Elected names the controller that acts.
@@ -108,6 +110,8 @@ type Partition struct {
 	Incarnation stream.Incarnation `json:"incarnation"`
 	// Reset is the term in which that incarnation began. Its ISR has no claim to what came before.
 	Reset stream.Term `json:"reset,omitempty"`
+	// Entry is its region's as that incarnation began. A copy of an earlier one is begun anew.
+	Entry int `json:"entry,omitempty"`
 
 	// Placed is the replicas, once they have moved. While they do, it has those that come and those that go.
 	Placed []stream.BrokerID `json:"replicas,omitempty"`
@@ -164,4 +168,9 @@ const (
 	ReasonReset   = "the standby lost its copy"
 	// ReasonStrengthened follows a change of holdfast.protection.
 	ReasonStrengthened = "the topic's protection was raised"
+	ReasonAdded        = "the standby was added"
+	ReasonRemoved      = "the standby was removed"
+	ReasonMadeSync     = "the standby was made sync"
+	// ReasonAsync is put on a standby as it is promoted, so that every partition begins with a gap.
+	ReasonAsync = "the standby was async"
 )

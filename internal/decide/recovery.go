@@ -81,6 +81,14 @@ func PlanRecovery(target string, clusters []Cluster, answers map[stream.BrokerID
 	for _, id := range slices.Sorted(maps.Keys(answers)) {
 		r.consider(id, answers[id].Backup)
 	}
+	if _, belongs := r.Base.Reign.Region(target); !belongs {
+		return nil, fmt.Errorf("%w, by the latest copy of the metadata; recover to a region that is", ErrNoStandby)
+	}
+	for _, t := range r.Base.Topics {
+		if t.Replicas[target] == nil {
+			return nil, fmt.Errorf("it was still being added, and has no replica of topic %s; recover to another region", t.Name)
+		}
+	}
 	for id, h := range answers {
 		if h.Backup != nil && h.Backup.Reign.ClusterID != r.Base.Reign.ClusterID {
 			if slices.Contains(own, id) {
@@ -192,9 +200,15 @@ func (r *Recovery) Records(era Era) []Write {
 	}
 	// Each broker gets a session that it never runs, so that the ISRs can name its disk as it is now.
 	sessions, last := make(map[stream.BrokerID]stream.Session), r.Base.Sessions.Last+skippedSessions
+	for _, region := range r.Base.Reign.Regions {
+		if region.Removed {
+			put(BlanketKey(region.Name), Exception{Reason: ReasonRemoved})
+		} else if region.Name != r.Target {
+			put(BlanketKey(region.Name), Exception{Reason: ReasonDemoted})
+		}
+	}
 	for _, cluster := range r.clusters {
 		if cluster.Region != r.Target {
-			put(BlanketKey(cluster.Region), Exception{Reason: ReasonDemoted})
 			continue
 		}
 		for _, id := range cluster.Brokers {
@@ -220,10 +234,11 @@ func (r *Recovery) Records(era Era) []Write {
 	}
 
 	former := r.Base.Reign.Active
+	target, _ := r.Base.Reign.Region(r.Target)
 	for _, c := range r.Copies {
 		// The other cluster may have left an unknown gap that no answer shows, in the backup's term or in
 		// the next. The recovery's own gap comes on top of that.
-		record := Partition{ISR: c.isr(sessions), Reserved: c.used + UnknownGap}
+		record := Partition{ISR: c.isr(sessions), Reserved: c.used + UnknownGap, Entry: target.Entry}
 		// The best log may be with a replica that a move has added, so the target's moves go on.
 		if was := r.Base.Copy(r.Target, c.Topic, c.ID.Index); was.Move != nil {
 			record.Placed, record.Move = was.Placed, was.Move
@@ -263,7 +278,9 @@ func (r *Recovery) Crown(v View, e Entry) Write {
 	old, term := r.Base.Reign, v.Lineage().Last().Term
 	var w Write
 	w.guard(Guard{Key: ReignKey})
-	w.put(ReignKey, Reign{ClusterID: old.ClusterID, Term: term, Active: r.Target, PromotedAt: e.At, Former: old.Active, Loss: LossUnknown, Forced: term})
+	next := old.succeeded(term, r.Target)
+	next.PromotedAt, next.Loss, next.Forced = e.At, LossUnknown, term
+	w.put(ReignKey, next)
 	e.Action, e.From, e.To, e.Stranding = ActionRecover, old.Active, r.Target, &Stranding{Loss: LossUnknown}
 	for _, c := range r.Copies {
 		if r.Keeps(c.Topic) {

@@ -88,7 +88,7 @@ func TestARecoveryResumesAboveAGapThatItNeverHeardOf(t *testing.T) {
 	const written = 1 << 30
 	log := historyOf(runOf(1, 1, 0, 50))
 	a := newAftermath(t)
-	a.put(ReignKey, Reign{Term: 1, Active: "east"})
+	a.put(ReignKey, Reign{Term: 1, Active: "east", Regions: eastAndWest})
 	cutOff := a.answer(log)
 
 	// West is forced to take over with a copy that it had lost, so it knows no bound.

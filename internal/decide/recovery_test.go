@@ -15,7 +15,7 @@ var (
 
 func holding(log HeldLog, lineage ...Era) Holdings {
 	return Holdings{
-		Backup: &Backup{Reign: Reign{ClusterID: "c", Term: 2, Active: "east"}, Lineage: lineage, Topics: []*Topic{recoveredTopic}},
+		Backup: &Backup{Reign: Reign{ClusterID: "c", Term: 2, Active: "east", Regions: eastAndWest}, Lineage: lineage, Topics: []*Topic{recoveredTopic}},
 		Disk:   1, Logs: map[string]HeldLog{stream.Partition{}.String(): log},
 	}
 }

@@ -38,9 +38,13 @@ type Proposal struct {
 // verdicts on who is alive, for the operator's own network proves little.
 func Consider(v View, r Request) (Proposal, error) {
 	reign := v.Reign()
-	accepted := Accepted{Loss: LossNone, Revision: v.Revision(), Reserved: reservations(v)}
-	unprotected := Protects(v, r.To, v.Live)
+	accepted := Accepted{Loss: LossNone, Revision: v.Revision(), Reserved: reservations(v), AsyncStandby: v.AsyncStandby(r.To)}
+	if !v.Belongs(r.To) {
+		return Proposal{}, fmt.Errorf("%w; see `holdfast standby add`", cannotTakeOver(r.To, ErrNoStandby))
+	}
+	unprotected := InSync(v, r.To, v.Live)
 	if r.Action == ActionFailover {
+		unprotected = Protects(v, r.To, v.Live)
 		if accepted.Loss = LossAsync; errors.Is(unprotected, ErrOutOfSync) {
 			accepted.Loss = LossOutOfSync
 		}
@@ -57,7 +61,7 @@ func Consider(v View, r Request) (Proposal, error) {
 	for c := range v.Copies(reign.Active) {
 		if p.Partitions++; v.Serving(c, v.Live) {
 			p.Served++
-		} else if c.Topic.Protection == Async {
+		} else if v.asyncTowards(r.To, c.Topic) {
 			undrainable = true
 		}
 	}
@@ -106,8 +110,8 @@ func reservations(v View) (sum stream.Offset) {
 	return sum
 }
 
-// Rejoining reports whether a standby's copy has not been in sync since its cluster was active. Its
-// log may then end in a tail of its own, so its end does not say where it parts from the active's.
+// Rejoining reports whether a standby's copy has not been in sync since another cluster was promoted. Its
+// log may then end in a tail that the active lacks, so its end does not say where it parts from the active's.
 func (v View) Rejoining(c Copy) bool {
 	demoted := Exception{Reason: ReasonDemoted}
 	return v.Get(BlanketKey(c.Region)).Value == demoted || v.Get(ExceptionKey(c.Region, c.ID)).Value == demoted
@@ -130,6 +134,9 @@ func (a Accepted) exceeded(v View, target string, loss Loss) error {
 		if t.Protection == None && since(TopicKey(t.Name)) {
 			return fmt.Errorf("topic %s, which is not mirrored, was created or altered", t.Name)
 		}
+	}
+	if loss == LossOutOfSync && v.AsyncStandby(target) && !a.AsyncStandby {
+		return fmt.Errorf("%s was made async", target)
 	}
 	copies := exposed(v, target, loss)
 	for _, c := range copies {

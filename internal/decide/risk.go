@@ -1,5 +1,7 @@
 package decide
 
+import "slices"
+
 // CanaryTopic holds the records of the controllers' probes. They are nobody's data, so they count toward
 // no lag or loss, and are never salvaged. Their offsets are no more reused than any others.
 const CanaryTopic = "__holdfast_canary"
@@ -8,25 +10,16 @@ const CanaryTopic = "__holdfast_canary"
 func (t *Topic) Guarded() bool { return t.Protection != None && t.Name != CanaryTopic }
 
 // AtRisk lists the mirrored topics of which a standby may lack acknowledged records: the async ones
-// and, while a standby has any exception, the sync ones too.
+// and, while a standby is async or has any exception, the sync ones too.
 func (v View) AtRisk() []*Topic {
-	active, excepted := v.Reign().Active, make(map[string]bool)
-	var topics []*Topic
-	for _, t := range v.Topics() {
-		for region := range t.Replicas {
-			if region == active || t.Protection == None {
-				continue
-			}
-			if _, asked := excepted[region]; !asked {
-				_, excepted[region] = v.AnyException(region)
-			}
-			if t.Protection == Async || excepted[region] {
-				topics = append(topics, t)
-				break
-			}
-		}
-	}
-	return topics
+	standbys := v.Standbys()
+	behind := slices.ContainsFunc(standbys, func(standby string) bool {
+		_, excepted := v.AnyException(standby)
+		return excepted || v.AsyncStandby(standby)
+	})
+	return slices.DeleteFunc(slices.Clone(v.Topics()), func(t *Topic) bool {
+		return len(standbys) == 0 || t.Protection == None || (t.Protection == Sync && !behind)
+	})
 }
 
 // AnyException returns one of a standby's exceptions, if it has any.

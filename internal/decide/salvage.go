@@ -30,18 +30,23 @@ func DescribeTail(v View, c Copy, self stream.BrokerID, last stream.Epoch, now t
 		// After a recovery of etcd, the ISR that it lists may be an old one.
 		Intact: reign.Loss != LossUnknown && slices.ContainsFunc(v.Intact(c, everyone), func(m Member) bool { return m.Broker == self }),
 	}
+	// What a cluster took as a standby is not all that was acknowledged.
+	if region, _ := reign.Region(c.Region); region.Reigned < last.Term() {
+		t.Intact = false
+	}
 	strands := Strands(v, v.Copy(reign.Active, c.Topic, c.ID.Index), protection, reign.Loss)
 	switch term := last.Term(); {
 	case term >= reign.Term:
 	case t.Unmirrored || reign.Loss == LossUnknown:
 		t.MayHoldAck = true
 	case term == reign.Term-1:
-		t.MayHoldAck = strands && c.Region == reign.Former
+		// Another standby may have been ahead of the one that was promoted.
+		t.MayHoldAck = strands && c.Region != reign.Active
 	default:
 		// etcd no longer says who was active when, so any gap since then counts.
 		t.MayHoldAck = strands
-		for region := range c.Topic.Replicas {
-			gaps := v.Copy(region, c.Topic, c.ID.Index).Gaps
+		for _, region := range reign.Regions {
+			gaps := v.Copy(region.Name, c.Topic, c.ID.Index).Gaps
 			t.MayHoldAck = t.MayHoldAck || (len(gaps) > 0 && gaps[len(gaps)-1].Term > term)
 		}
 	}
@@ -228,14 +233,17 @@ func Protect(v View, s Stranded, confirmed func(region string, p stream.Partitio
 	}
 	w := Amend(v, s)
 	w.guard(v.Same(TopicKey(s.Salvaged)))
-	for region := range salvaged.Replicas {
-		for p, end := range map[stream.Partition]stream.Offset{{Topic: salvaged.ID, Index: s.Index}: s.Copies.To, s.Partition(): s.Copies.ResentTo} {
-			if region == reign.Active || end == 0 {
-				continue
-			}
-			if v.OutOfSync(region, p) || confirmed(region, p) < end {
-				return Write{}, false
-			}
+	for p, end := range map[stream.Partition]stream.Offset{{Topic: salvaged.ID, Index: s.Index}: s.Copies.To, s.Partition(): s.Copies.ResentTo} {
+		standbys := v.Standbys()
+		if end == 0 || len(standbys) == 0 {
+			continue
+		}
+		// A region that is lost for good must not keep the tails for ever.
+		inSync := slices.DeleteFunc(standbys, func(region string) bool { return v.OutOfSync(region, p) })
+		if len(inSync) == 0 || slices.ContainsFunc(inSync, func(region string) bool { return confirmed(region, p) < end }) {
+			return Write{}, false
+		}
+		for _, region := range inSync {
 			w.guard(Guard{Key: BlanketKey(region)}, Guard{Key: ExceptionKey(region, p)})
 		}
 	}

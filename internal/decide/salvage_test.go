@@ -23,12 +23,15 @@ type aftermath struct {
 	silent   stream.BrokerID
 }
 
+var eastAndWest = []Region{{Name: "east"}, {Name: "west"}}
+
 func newAftermath(t *testing.T) *aftermath {
 	a := &aftermath{T: t, records: make(map[Key]Record), now: time.Unix(1e9, 0)}
 	a.topic = &Topic{
 		ID: stream.TopicID{1}, Name: "orders", MinInSync: 2, Mirroring: Mirroring{Protection: Async},
 		Replicas: map[string][][]stream.BrokerID{"east": {{1, 2, 3}}, "west": {{4, 5, 6}}},
 	}
+	a.put(ReignKey, Reign{Term: 1, Active: "east", Regions: eastAndWest})
 	a.put(TopicKey(a.topic.Name), a.topic)
 	for id := range stream.BrokerID(6) {
 		a.put(BrokerKey(id+1), Broker{Session: 1, Since: 1, Live: true})
@@ -62,7 +65,9 @@ func (a *aftermath) put(key Key, value any) {
 
 func (a *aftermath) promote(active, former string, loss Loss, gaps ...stream.Gap) {
 	term := max(a.view().Reign().Term, 1) + 1
-	a.put(ReignKey, Reign{Term: term, Active: active, Former: former, Loss: loss})
+	reign := Reign{Term: term - 1, Active: former, Regions: a.view().Reign().Regions}.succeeded(term, active)
+	reign.Loss = loss
+	a.put(ReignKey, reign)
 	record := a.view().Copy(active, a.topic, 0).Partition
 	record.Gaps, record.GapsTerm = gaps, term
 	a.put(PartitionKey(active, a.id()), record)
@@ -163,7 +168,9 @@ func TestOnlyAPromotionThatMayStrandLeavesAcksInATail(t *testing.T) {
 	} {
 		a := newAftermath(t)
 		a.topic.Protection = c.protection
-		a.put(ReignKey, Reign{Term: 2, Active: "west", Former: "east", Loss: c.loss})
+		reign := a.view().Reign()
+		reign.Loss = c.loss
+		a.put(ReignKey, reign)
 		if c.outOfSync {
 			a.put(ExceptionKey("west", a.id()), Exception{})
 		}

@@ -170,8 +170,14 @@ func (v View) strandedUnder(prefix Key) []Stranded {
 }
 
 // Complete reports whether all that the range's promotion stranded of its partition, in its region,
-// is known. If not, it came from a replica outside the last ISR.
-func (v View) Complete(s Stranded) bool { return superseded(s, v.Stranded(s.Partition())) }
+// is known. If not, it came from a replica outside the last ISR, or from a standby while the deposed cluster is away.
+func (v View) Complete(s Stranded) bool {
+	recorded := v.Stranded(s.Partition())
+	deposed := func(r Stranded) bool {
+		return r.Whole && r.Term == s.Term && r.Epoch.Term() == s.Term-1 && s.Epoch.Term() == s.Term-1
+	}
+	return superseded(s, recorded) || slices.ContainsFunc(recorded, deposed)
+}
 
 // Whereabouts says where one stranded record went.
 type Whereabouts struct {

@@ -17,7 +17,7 @@ func CreateTopic(v View, t *Topic) Write {
 	// This covers the name, and keeps the count of partitions that the caller checked.
 	w.guard(Guard{Key: TopicsPrefix, Test: NoPutSince, Revision: v.Revision()})
 	created := *t
-	created.Reach, created.Former = t.MaxStranded, Former{Term: v.Reign().Term}
+	created.Reach, created.Former, created.Replicas = t.MaxStranded, Former{Term: v.Reign().Term}, v.within(t.Replicas)
 	w.put(TopicKey(t.Name), &created)
 	w.tell("topic created", "topic", t.Name, "partitions", t.Partitions())
 	return w
@@ -27,7 +27,7 @@ func CreateTopic(v View, t *Topic) Write {
 // they start in sync and at offset 0, whatever the term's promotion stranded (invariant 12).
 func AddPartitions(v View, old *Topic, replicas map[string][][]stream.BrokerID) Write {
 	t := *old
-	t.Replicas, t.Former = replicas, old.asOf(v.Reign().Term)
+	t.Replicas, t.Former = v.within(replicas), old.asOf(v.Reign().Term)
 	var w Write
 	w.guard(v.Same(ReignKey), v.Same(TopicKey(t.Name)), Guard{Key: TopicsPrefix, Test: NoPutSince, Revision: v.Revision()})
 	w.put(TopicKey(t.Name), &t)
@@ -42,10 +42,10 @@ func DeleteTopic(v View, t *Topic) Write {
 	w.delete(TopicKey(t.Name))
 	id := Key(t.ID.String())
 	w.Changes = append(w.Changes, Change{Key: StrandedPrefix + id, Prefix: true})
-	for region := range t.Replicas {
+	for _, region := range v.Reign().Regions {
 		w.Changes = append(w.Changes,
-			Change{Key: partitionsOf(region) + id, Prefix: true},
-			Change{Key: exceptionsOf(region) + id, Prefix: true})
+			Change{Key: partitionsOf(region.Name) + id, Prefix: true},
+			Change{Key: exceptionsOf(region.Name) + id, Prefix: true})
 	}
 	w.tell("topic deleted", "topic", t.Name)
 	return w
@@ -82,10 +82,8 @@ func AlterTopic(v View, old *Topic, to Settings) (Write, error) {
 	}
 	w.put(TopicKey(t.Name), &t)
 	if old.Protection != Sync && m.Protection != old.Protection {
-		for _, region := range slices.Sorted(maps.Keys(t.Replicas)) {
-			if region != reign.Active {
-				w.put(topicBlanketKey(region, t.ID), Exception{Reason: ReasonStrengthened})
-			}
+		for _, region := range v.Standbys() {
+			w.put(topicBlanketKey(region, t.ID), Exception{Reason: ReasonStrengthened})
 		}
 	}
 	w.tell("topic altered", "topic", t.Name, "protection", m.Protection)
@@ -95,7 +93,7 @@ func AlterTopic(v View, old *Topic, to Settings) (Write, error) {
 // holdISRs makes a write depend on every ISR of the topic having MinInSync members already. Elections
 // and leaders compare the topic's record, so none that was decided on the old one lands afterwards.
 func holdISRs(v View, t *Topic, w *Write) error {
-	for _, region := range slices.Sorted(maps.Keys(t.Replicas)) {
+	for _, region := range slices.Sorted(maps.Keys(v.within(t.Replicas))) {
 		for i := range int32(t.Partitions()) {
 			c := v.Copy(region, t, i)
 			if c.Factor() < t.MinInSync {

@@ -161,8 +161,8 @@ func (c *Controller) rebalance(v View, now time.Time) (writes []Write) {
 	c.nextRebalance = now.Add(c.PreferAfter / 10)
 	before := c.displaced
 	c.displaced = make(map[displacement]time.Time)
-	for _, cluster := range c.Clusters {
-		for p := range v.Copies(cluster.Region) {
+	for _, region := range v.Regions() {
+		for p := range v.Copies(region) {
 			if p.Revision == 0 || p.Yield || p.Leader.Broker == p.Replicas[0] {
 				continue
 			}

@@ -61,10 +61,25 @@ func newLeader(r *replica) *Leader {
 	for _, id := range l.state.Followers() {
 		l.feeds = append(l.feeds, &feed{leader: l, follower: id, zone: r.m.otherZone(id)})
 	}
-	for _, region := range l.state.Standbys() {
-		l.feeds = append(l.feeds, &feed{leader: l, standby: region})
-	}
+	l.feedStandbysLocked()
 	return l
+}
+
+// feedStandbysLocked keeps one feed for each standby, as they come and go. It follows every view.
+func (l *Leader) feedStandbysLocked() {
+	standbys := l.state.Standbys()
+	l.feeds = slices.DeleteFunc(l.feeds, func(f *feed) bool {
+		removed := f.standby != "" && !slices.Contains(standbys, f.standby)
+		if removed {
+			f.outflow = outflow{} // What is queued for it now finds no stream.
+		}
+		return removed
+	})
+	for _, region := range standbys {
+		if !slices.ContainsFunc(l.feeds, func(f *feed) bool { return f.standby == region }) {
+			l.feeds = append(l.feeds, &feed{leader: l, standby: region})
+		}
+	}
 }
 
 // Epoch is stamped on every batch that this leader appends.

@@ -205,6 +205,9 @@ func (m *Manager) delete(p stream.Partition) {
 	if m.replicas == nil {
 		return // The next start finds the orphan.
 	}
+	if m.cfg.Metadata.View().Outdated(m.cfg.Self.Region, m.self.Broker) {
+		return // The session is ending, and the next sets aside what salvage may want.
+	}
 	delete(m.replicas, p)
 	m.background.Go(func() {
 		if err := m.cfg.Logs.Delete(p); err != nil {

@@ -152,8 +152,8 @@ func (l *Leader) Expire(to stream.Offset, pressed bool) (outrun []Outrun, err er
 		return nil, err
 	}
 	for _, region := range l.state.Standbys() {
-		if to > held && l.state.CatchingUp(region) {
-			outrun = append(outrun, Outrun{region, log.Span{Base: max(start, held), End: to}})
+		if has := l.state.Lag(region, l.r.m.now()).Confirmed; to > max(held, has) && l.state.CatchingUp(region) {
+			outrun = append(outrun, Outrun{region, log.Span{Base: max(start, has), End: to}})
 		}
 	}
 	return outrun, nil

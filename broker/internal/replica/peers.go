@@ -20,9 +20,9 @@ type peers struct {
 	// sinks has one link for a follower, and one through each live worker for a standby's broker.
 	sinks   map[stream.BrokerID][]*outbound
 	changed chan struct{}
-	// bridged is when a broker of another region last spoke, as a Tick. A link alone proves
+	// bridged has, by region, when one of its brokers last spoke, as a Tick. A link alone proves
 	// nothing: the worker at its other end may reach no further.
-	bridged atomic.Int64
+	bridged map[string]*atomic.Int64
 }
 
 // pick returns the link for a partition's stream to a broker, or nil. The links themselves say
@@ -53,10 +53,24 @@ func (p *peers) set(out *outbound, open bool) {
 	signal(p.changed)
 }
 
-// Bridged reports whether this broker is in touch with one of another region.
-func (m *Manager) Bridged() bool {
-	last := decide.Tick(m.peers.bridged.Load())
-	return last != 0 && m.now()-last < link.SilentLimit
+func (p *peers) lastHeard(region string) *atomic.Int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.bridged == nil {
+		p.bridged = make(map[string]*atomic.Int64)
+	}
+	if p.bridged[region] == nil {
+		p.bridged[region] = new(atomic.Int64)
+	}
+	return p.bridged[region]
+}
+
+// Unbridged reports whether this broker is out of touch with the regions that would tell it of a promotion.
+func (m *Manager) Unbridged() bool {
+	return decide.Unbridged(m.cfg.Metadata.View().View, m.cfg.Self.Region, func(region string) bool {
+		last := decide.Tick(m.peers.lastHeard(region).Load())
+		return last != 0 && m.now()-last < link.SilentLimit
+	})
 }
 
 // Serve runs a link that another process opened, until it breaks.
@@ -67,7 +81,8 @@ func (m *Manager) Serve(conn *link.Conn) {
 	bridge := i >= 0 && brokers[i].Region != m.cfg.Self.Region
 	p := newPump(conn)
 	if bridge {
-		p.heard = func() { m.peers.bridged.Store(int64(m.now())) }
+		last := m.peers.lastHeard(brokers[i].Region)
+		p.heard = func() { last.Store(int64(m.now())) }
 	}
 	// The dialling end opens a broken link again, so how it broke is of no use here.
 	switch {

@@ -70,6 +70,7 @@ func (r *replica) observeLocked() bool {
 	switch {
 	case r.leader != nil:
 		r.leader.state.Observe(v.View, c, r.m.now())
+		r.leader.feedStandbysLocked()
 	case c.Leader == r.m.self:
 		r.log.SetUnread(false)
 		r.leader = newLeader(r)

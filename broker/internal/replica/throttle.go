@@ -81,11 +81,12 @@ func (m *Manager) shareCatchUp(v decide.View) {
 		return
 	}
 	leaders := map[stream.BrokerID]bool{m.self.Broker: true}
+	standbys := v.Standbys()
 	for c := range v.Copies(region) {
 		if c.Revision == 0 || c.Topic.Protection == decide.None || leaders[c.Leader.Broker] {
 			continue
 		}
-		for standby := range c.Topic.Replicas {
+		for _, standby := range standbys {
 			if standby != region && v.OutOfSync(standby, c.ID) {
 				leaders[c.Leader.Broker] = true
 			}

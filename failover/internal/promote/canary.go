@@ -25,7 +25,7 @@ func (c *Controller) tendCanary(ctx context.Context, v *metadata.View) error {
 func (c *Controller) calm(v *metadata.View) bool {
 	_, operating := v.Operation()
 	for _, b := range c.Topology.Brokers() {
-		if !v.Live(stream.BrokerID(b.ID)) {
+		if v.Belongs(b.Region) && !v.Live(stream.BrokerID(b.ID)) {
 			return false
 		}
 	}

@@ -113,6 +113,10 @@ func (c *Controller) step(ctx context.Context, v *metadata.View, reports decide.
 	}
 
 	writes, stuck := c.planner.Plan(v.View, reports, time.Now())
+	// A change of topics would shut out a promotion, so this comes last.
+	if len(writes) == 0 && stuck == nil {
+		writes, stuck = decide.Resettle(v.View, metadata.Placement{Live: v.Live}.Placer(c.Topology))
+	}
 	if len(writes) == 0 {
 		if stuck == nil && c.calm(v) {
 			stuck = c.tendCanary(ctx, v)
@@ -138,13 +142,13 @@ func (c *Controller) step(ctx context.Context, v *metadata.View, reports decide.
 
 // noteReturns ends the story of a failover or a drop. No write does, since each leader admits its own partitions.
 func (c *Controller) noteReturns(v *metadata.View) {
-	for _, cluster := range c.planner.Clusters {
-		_, excepted := v.AnyException(cluster.Region)
-		standby := cluster.Region != v.Active()
-		if c.outOfSync[cluster.Region] && standby && !excepted && v.Elected() == c.Name {
-			c.Logger.Info("standby is in sync again", "standby", cluster.Region, "term", v.Term())
+	for _, region := range v.Regions() {
+		_, excepted := v.AnyException(region)
+		standby := region != v.Active()
+		if c.outOfSync[region] && standby && !excepted && v.Elected() == c.Name {
+			c.Logger.Info("standby is in sync again", "standby", region, "term", v.Term())
 		}
-		c.outOfSync[cluster.Region] = standby && excepted
+		c.outOfSync[region] = standby && excepted
 	}
 }
 

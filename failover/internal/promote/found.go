@@ -30,7 +30,11 @@ func Found(ctx context.Context, t *regions.Topology, store *metadata.Store, logg
 	var id [16]byte
 	rand.Read(id[:])
 	// Between two Kafka clusters, etcd's reign is only there so that the controllers can elect one of them.
-	w := decide.Found(base64.RawURLEncoding.EncodeToString(id[:]), slices.Concat(t.Clusters(), t.Sides())[0].Name)
+	var founders []decide.Region
+	for _, region := range slices.Concat(t.Clusters(), t.Sides()) {
+		founders = append(founders, decide.Region{Name: region.Name, Async: region.Mode == regions.Async})
+	}
+	w := decide.Found(base64.RawURLEncoding.EncodeToString(id[:]), founders...)
 	v, err := store.Wait(ctx, func(v *metadata.View) bool { return v.Revision() > 0 })
 	var toldLost, toldWaiting bool
 	for began := time.Now(); err == nil && v.Term() == 0; v, err = store.View(), ctx.Err() {

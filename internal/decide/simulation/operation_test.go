@@ -307,7 +307,7 @@ func TestAnOldExceptionDoesNotHideADemotion(t *testing.T) {
 	key := decide.ExceptionKey("west", d.copy("west").ID)
 	d.lands(decide.Write{Changes: []decide.Change{{Key: key, Value: decide.Exception{Reason: decide.ReasonSilent}}}})
 	for _, target := range []string{"west", "east"} {
-		w, err := decide.Promote(d.view(), decide.Promotion{Target: target, Loss: decide.LossOutOfSync, Clusters: []string{"east", "west"}}, d.view().Live)
+		w, err := decide.Promote(d.view(), decide.Promotion{Target: target, Loss: decide.LossOutOfSync}, d.view().Live)
 		d.lands(d.wanted(w, err == nil))
 		_ = d.settle()
 	}

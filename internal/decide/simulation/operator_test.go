@@ -13,7 +13,7 @@ import (
 func other(region string) string { return regions[1-slices.Index(regions, region)] }
 
 func (w *world) promotion(v decide.View, loss decide.Loss) (decide.Write, error) {
-	return decide.Promote(v, decide.Promotion{Target: other(v.Reign().Active), Loss: loss, Clusters: regions, At: w.clock()}, v.Live)
+	return decide.Promote(v, decide.Promotion{Target: other(v.Reign().Active), Loss: loss, At: w.clock()}, v.Live)
 }
 
 func (w *world) force() {

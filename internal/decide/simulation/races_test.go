@@ -24,7 +24,7 @@ func newStage(t *testing.T) stage {
 	s := stage{T: t, world: w, topic: &decide.Topic{Name: "t", ID: stream.TopicID{1}, MinInSync: 1,
 		Mirroring: decide.Mirroring{Protection: decide.Sync, MaxStranded: 100},
 		Replicas:  map[string][][]stream.BrokerID{"east": {{0}}, "west": {{1}}}}}
-	s.lands(decide.Found("cluster", "east"))
+	s.lands(decide.Found("cluster", decide.Region{Name: "east"}, decide.Region{Name: "west"}))
 	s.lands(decide.CreateTopic(s.view(), s.topic))
 	for id, region := range regions {
 		s.register(stream.BrokerID(id), 1)

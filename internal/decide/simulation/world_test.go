@@ -85,7 +85,7 @@ func newWorld(seed uint64, log func(...any)) *world {
 		c.watcher = watcher{view: w.view(), seen: c.wake}
 		w.controllers, w.watchers = append(w.controllers, c), append(w.watchers, &c.watcher)
 	}
-	w.commit(decide.Found("cluster", regions[0]))
+	w.commit(decide.Found("cluster", decide.Region{Name: "east"}, decide.Region{Name: "west"}))
 	w.createTopic()
 	for _, b := range w.brokers {
 		b.start()

@@ -14,7 +14,7 @@ func newTrio(t *testing.T) stage {
 		Name: "t", ID: stream.TopicID{1}, MinInSync: 2, Mirroring: decide.Mirroring{Protection: decide.Sync, MaxStranded: 100},
 		Replicas: map[string][][]stream.BrokerID{"east": {{0, 1, 2}}},
 	}}
-	s.lands(decide.Found("cluster", "east"))
+	s.lands(decide.Found("cluster", decide.Region{Name: "east"}))
 	s.lands(decide.CreateTopic(s.view(), s.topic))
 	for id := range stream.BrokerID(3) {
 		s.register(id, 1)

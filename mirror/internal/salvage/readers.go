@@ -26,9 +26,9 @@ func (w *worker) findReaders(ctx context.Context, v *metadata.View, brokers []re
 		return
 	}
 	commitsAside := true
-	for region := range offsets.Replicas {
+	for _, region := range v.Standbys() {
 		for i := range int32(offsets.Partitions()) {
-			commitsAside = commitsAside && (region == v.Active() || !v.OutOfSync(region, stream.Partition{Topic: offsets.ID, Index: i}))
+			commitsAside = commitsAside && !v.OutOfSync(region, stream.Partition{Topic: offsets.ID, Index: i})
 		}
 	}
 	final := func(s decide.Stranded) bool { return commitsAside && (s.Settled() || s.State == decide.SalvageHeld) }

@@ -93,8 +93,11 @@ func (g Group) Report(ctx context.Context, sel Selection) Report {
 	found := listTails(ctx, g.Topology.Identity(), g.Topology.Brokers())
 	v := g.Store.View()
 	r := Report{Ranges: []Range{}, Tails: []Tail{}, Unknown: append([]string{}, found.problems...)}
-	if reign := v.Reign(); reign.Loss != decide.LossNone && rejoining(v, reign.Former) {
-		r.Unknown = append(r.Unknown, fmt.Sprintf("%s has not caught up since term %d began, and may have more to set aside", reign.Former, reign.Term))
+	for _, standby := range v.Standbys() {
+		// A standby that has been away for longer may have been deposed by an earlier promotion.
+		if reign := v.Reign(); (reign.Loss != decide.LossNone || standby != reign.Former) && rejoining(v, standby) {
+			r.Unknown = append(r.Unknown, fmt.Sprintf("%s has not caught up since term %d began, and may have more to set aside", standby, reign.Term))
+		}
 	}
 	for _, s := range sel.ranges(v) {
 		r.Ranges = append(r.Ranges, Range{Topic: v.TopicByID(s.TopicID).Name, Stranded: s, Count: s.Records(), Complete: v.Complete(s)})
@@ -113,7 +116,7 @@ func (g Group) Report(ctx context.Context, sel Selection) Report {
 // rejoining reports whether a standby may have yet to cut some tail.
 func rejoining(v *metadata.View, region string) bool {
 	for c := range v.Copies(region) {
-		if region != v.Active() && v.Rejoining(c) {
+		if v.Rejoining(c) {
 			return true
 		}
 	}

@@ -66,7 +66,7 @@ func (s *story) force(target string) {
 		if v.Active() == target {
 			return nil
 		}
-		w, err := decide.Promote(v.View, decide.Promotion{Target: target, Loss: decide.LossOutOfSync, Clusters: []string{"east", "west"}}, v.Live)
+		w, err := decide.Promote(v.View, decide.Promotion{Target: target, Loss: decide.LossOutOfSync}, v.Live)
 		if err == nil {
 			err = s.salvage.Store.Apply(s.Context(), w)
 		}

@@ -31,7 +31,7 @@ func Found(ctx context.Context, t *regions.Topology, store *metadata.Store, logg
 	rand.Read(id[:])
 	// Between two Kafka clusters, etcd's reign is only there so that the controllers can elect one of them.
 	var founders []decide.Region
-	for _, region := range slices.Concat(t.Clusters(), t.Sides()) {
+	for _, region := range slices.Concat(t.Clusters(), t.Sides())[:max(len(t.Clusters()), 1)] {
 		founders = append(founders, decide.Region{Name: region.Name, Async: region.Mode == regions.Async})
 	}
 	w := decide.Found(base64.RawURLEncoding.EncodeToString(id[:]), founders...)

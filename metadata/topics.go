@@ -21,7 +21,8 @@ const (
 	// With these two, a topic's record stays under etcd's limit of 1.5 MiB a request.
 	maxTopicPartitions = regions.MaxPartitions
 	maxReplicas        = 9
-	maxGroupPartitions = 50_000
+	// MaxGroupPartitions is the most that all topics may have together.
+	MaxGroupPartitions = 50_000
 	// maxConfigBytes bounds a setting's value, which could otherwise be padded without end.
 	maxConfigBytes = 256
 )
@@ -30,7 +31,7 @@ const (
 var (
 	ErrTopicExists       = errors.New("the topic already exists")
 	ErrNoTopic           = errors.New("the topic does not exist")
-	ErrTooManyPartitions = fmt.Errorf("a cluster group holds at most %d partitions; delete a topic, or ask for fewer", maxGroupPartitions)
+	ErrTooManyPartitions = fmt.Errorf("a cluster group holds at most %d partitions; delete a topic, or ask for fewer", MaxGroupPartitions)
 )
 
 // Topic is a topic's record.
@@ -99,7 +100,7 @@ func roomFor(v *View, partitions int) bool {
 	for _, t := range v.Topics() {
 		partitions += t.Partitions()
 	}
-	return partitions <= maxGroupPartitions
+	return partitions <= MaxGroupPartitions
 }
 
 // MinInSyncConfig is the topic config that sets a Topic's MinInSync.

@@ -68,6 +68,9 @@ func (o Options) topology() *regions.Topology {
 		r.Brokers = r.Brokers[:min(len(r.Brokers), cmp.Or(o.brokersIn(i), brokersPerRegion))]
 	}
 	o.grow(l)
+	for name, store := range o.Stores {
+		l.region(name).ObjectStore = &store
+	}
 	t.Policy = o.Policy
 	t.Policy.Topics.AutoCreate = t.Policy.Topics.AutoCreate || o.AutoCreate
 	t.Policy.Storage.JournalMB = cmp.Or(t.Policy.Storage.JournalMB, localJournalMB)

@@ -49,7 +49,9 @@ type Options struct {
 	Brokers, EastBrokers int
 	// Gateways is how many the witness site has, up to 3.
 	Gateways int
-	Policy   regions.Policy
+	// Stores replaces the folders that those clusters would have for their object stores.
+	Stores map[string]regions.ObjectStore
+	Policy regions.Policy
 	// AutoCreate turns on topics.auto_create in a new folder. Unlike Policy, it demands nothing of an old one.
 	AutoCreate bool
 }
@@ -183,6 +185,9 @@ func (d *Deployment) start(ctx context.Context) (err error) {
 }
 
 func (d *Deployment) spawnAll(ps Processes) error {
+	if err := makeStores(d.member, d.Dir); err != nil {
+		return err
+	}
 	for _, p := range ps {
 		if err := p.spawn(d.options.Executable, d.options.Tied); err != nil {
 			return err

@@ -97,6 +97,9 @@ func (l layout) site(p place) regions.Region {
 func (l layout) addCluster(nth, brokers int) {
 	p := clusterPlaces[nth]
 	r := l.site(p)
+	if nth == 0 || l.CanTier() {
+		r.ObjectStore = &regions.ObjectStore{Folder: filepath.Join(storeFolder, p.name)}
+	}
 	for i := range mirrorsPerRegion {
 		r.Mirrors = append(r.Mirrors, regions.Mirror{Node: l.node(p, fmt.Sprint("mirror-", i+1), portMirrorHTTP+i)})
 	}

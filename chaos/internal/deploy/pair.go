@@ -31,7 +31,7 @@ func UpPair(ctx context.Context, o Options) (*Deployment, error) {
 	var clusters []*Deployment
 	for i, r := range pair.Regions {
 		foreign := regions.Region{Name: r.Name, Kind: regions.Kafka, Mirrors: r.Mirrors}
-		r.Mirrors = nil
+		r.Mirrors, r.ObjectStore = nil, nil
 		cluster, err := alone(dir, r)
 		if err != nil {
 			return nil, err

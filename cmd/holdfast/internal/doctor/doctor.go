@@ -39,12 +39,13 @@ const (
 	Certificates Check = "certificates"
 	Reach        Check = "reach"
 	Disk         Check = "disk"
+	Store        Check = "store"
 	Clock        Check = "clock"
 	OpenFiles    Check = "open_files"
 )
 
 // Checks are in the order of a report.
-var Checks = []Check{File, Security, Sites, Certificates, Reach, Disk, Clock, OpenFiles}
+var Checks = []Check{File, Security, Sites, Certificates, Reach, Disk, Store, Clock, OpenFiles}
 
 // Finding is what one check says of one server, site, file or setting.
 type Finding struct {
@@ -87,6 +88,7 @@ type exam struct {
 	visits []*visit
 	etcd   externalEtcd
 	kafkas []kafkaCluster
+	stores []storeVisit
 
 	report Report
 }
@@ -111,6 +113,7 @@ func Examine(ctx context.Context, c Config) (Report, error) {
 	}
 	e.judgeExternalEtcd()
 	e.judgeKafkas()
+	e.judgeStores()
 	e.judgeHosts()
 	slices.SortStableFunc(e.report.Findings, func(a, b Finding) int { return slices.Index(Checks, a.Check) - slices.Index(Checks, b.Check) })
 	return e.report, nil
@@ -153,6 +156,7 @@ func (e *exam) gather(ctx context.Context) {
 	asking.Go(func() { e.hosts = resolve(ctx, hostsOf(e.topology)) })
 	asking.Go(func() { e.etcd = e.askExternalEtcd(ctx) })
 	asking.Go(func() { e.kafkas = e.askKafkas(ctx) })
+	asking.Go(func() { e.stores = e.askStores(ctx) })
 	for _, server := range e.topology.Servers() {
 		v := &visit{Server: server}
 		e.visits = append(e.visits, v)

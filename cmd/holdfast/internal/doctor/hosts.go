@@ -98,6 +98,17 @@ func (e *exam) judgeOpenFiles(v *visit, limit uint64, note string) {
 	needed := uint64(serverFiles)
 	if v.Role == "broker" {
 		needed = brokerFiles
+	} else if v.Role == "mirror" && !e.topology.Paired() {
+		// It has two links for each pair of an active broker and one of its own cluster's.
+		var own, other uint64
+		for _, r := range e.topology.Clusters() {
+			if r.Name == v.Region {
+				own = uint64(len(r.Brokers))
+			} else {
+				other = max(other, uint64(len(r.Brokers)))
+			}
+		}
+		needed = max(needed, 2*own*other+serverFiles/2)
 	}
 	const remedy = "raise the hard limit, as with LimitNOFILE=65536 in its unit, and restart it"
 	switch {

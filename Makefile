@@ -1,4 +1,4 @@
-# Every target but lint, compat, kafka-test, alerts-test, ui-test, deploy-test, install-test and bench needs only Go and make.
+# Every target but lint, compat, kafka-test, alerts-test, ui-test, s3-test, deploy-test, install-test and bench needs only Go and make.
 
 GO ?= go
 GOLANGCI_LINT ?= golangci-lint
@@ -43,9 +43,11 @@ PEERS = chaos/internal/peers/install
 PAIRS = chaos/internal/pairs
 SHIPPING = ./chaos/internal/shipping
 ETCD ?= $(or $(shell command -v etcd),$(CURDIR)/bin/etcd/bin/etcd)
+WEED ?= $(or $(shell command -v weed),$(CURDIR)/bin/seaweedfs/bin/weed)
+COLD ?= --history-mb 5120 --duration 1m
 COMPAT_FILES = grep -rl --include='*_test.go' '^//go:build compat'
 
-.PHONY: build dist packages macos deploy-test install-test test drill drills soak simulate fuzz compat kafka-test alerts-test ui-test crowd gateway-bench metrics-cost bench lint
+.PHONY: build dist packages macos deploy-test install-test test drill drills soak simulate fuzz compat kafka-test alerts-test ui-test s3-test crowd gateway-bench metrics-cost bench lint
 
 build:
 	CGO_ENABLED=0 $(BUILD) -ldflags '$(LDFLAGS)' -o $(BIN)/holdfast ./cmd/holdfast
@@ -116,6 +118,13 @@ alerts-test:
 SHOTS ?= $(BIN)/shots
 ui-test:
 	@$(GO) test -tags ui -count 1 -timeout 20m -v ./chaos/internal/ui -run '$(value RUN)' -shots '$(abspath $(SHOTS))'
+
+# Tests the S3 client against SeaweedFS, and then runs the drill cold-storage on it with COLD. That takes 25 GB of disk.
+s3-test: build
+	@command -v $(WEED) >/dev/null || micromamba create --quiet --yes --prefix $(CURDIR)/bin/seaweedfs --override-channels --channel conda-forge seaweedfs || \
+		{ echo "There is no $(WEED). conda-forge's seaweedfs has it." >&2; exit 1; }
+	@$(GO) test -tags s3 -count 1 -v ./chaos/internal/seaweed -weed $(WEED)
+	$(BIN)/holdfast drill cold-storage --seaweedfs $(WEED) $(COLD)
 
 # Follows docs/deploy.md in network namespaces, as root. ETCD names the external etcd's binary.
 deploy-test:

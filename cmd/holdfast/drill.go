@@ -60,10 +60,11 @@ One that passes leaves nothing.`,
 	flags.BoolVar(&config.Secure, "secure", false, "use TLS, logins and ACLs, and check who is refused; not for a pair's drills")
 	flags.BoolVar(&config.Gateway, "gateway", false, "take the clients through two gateways, which random and transactions kill too; not for a pair's drills")
 	option := func(name, usage string) string { return usage + " (" + strings.Join(drillsTaking(name), ", ") + ")" }
-	flags.DurationVar(&config.Duration, "duration", 0, "how long to go on causing faults (default 1m for random, 20s for transactions, and 15s for pair-workers)")
+	flags.DurationVar(&config.Duration, "duration", 0, "how long to go on causing faults (default 1m for random, 20s for transactions, 15s for pair-workers, and 5s without a store for cold-storage)")
 	flags.StringVar((*string)(&config.Leaders), "leaders", string(config.Leaders), option("leaders", "where etcd's leader and the elected controller are: in-zone, elsewhere or random"))
 	flags.DurationVar(&config.StandbyLag, "standby-lag", config.StandbyLag, option("standby-lag", "freeze one of the standby's mirror workers this long before the failure; 0 does not"))
-	flags.IntVar(&config.HistoryMB, "history-mb", config.HistoryMB, option("history-mb", "how many megabytes to write before the failure; it takes six times that on disk"))
+	flags.IntVar(&config.HistoryMB, "history-mb", config.HistoryMB, option("history-mb", "how many megabytes to write before the failure; it takes up to six times that on disk"))
+	flags.StringVar(&config.SeaweedFS, "seaweedfs", "", option("seaweedfs", "serve the object stores with this `weed` executable, in place of folders"))
 	flags.StringVar(&stem, "scratch", chaos.DefaultScratch, "with --config: begin the scratch topic's and group's name with this `text`")
 	consent := addConsentFlags(cmd)
 

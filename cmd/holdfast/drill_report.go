@@ -45,7 +45,7 @@ func repeatCommand(cmd *cobra.Command, config chaos.DrillConfig) string {
 	command := fmt.Sprintf("holdfast drill %s --seed %d", config.Name, config.Seed)
 	for _, name := range append(drillOptions(), "rtt", "client-defaults", "max-rto", "secure", "gateway") {
 		if flag := cmd.Flags().Lookup(name); flag.Changed {
-			command += fmt.Sprintf(" --%s=%s", name, flag.Value)
+			command += fmt.Sprintf(" --%s=%s", name, shellWord(flag.Value.String()))
 		}
 	}
 	if config.Scratch != nil {

@@ -18,6 +18,7 @@ const (
 	OptionStandbyLag Option = "standby-lag"
 	OptionDuration   Option = "duration"
 	OptionHistory    Option = "history-mb"
+	OptionSeaweedFS  Option = "seaweedfs"
 )
 
 // Info describes a drill.
@@ -41,6 +42,8 @@ type plan struct {
 	policy    regions.Policy
 	wan       bool
 	stretched bool
+	// stores gives the regions object stores that the script can stop.
+	stores bool
 	// rate is the records a second of the usual clients, if not steadyRate.
 	rate int
 	// bare scripts start their own clients, and leave their faults unmended.
@@ -157,6 +160,10 @@ var plans = []plan{
 	{script: asyncSalvage, wan: true, policy: salvaging, strands: true, Info: Info{
 		Name: "async-salvage", DefaultRTT: wanRTT,
 		Description: "Cut the WAN under an async topic, kill the active zone, and bring it back",
+	}},
+	{script: coldStorage, stores: true, policy: offloading, rate: steadyRate / 10, Info: Info{
+		Name: "cold-storage", DefaultDuration: 5_000, Options: []Option{OptionHistory, OptionDuration, OptionSeaweedFS},
+		Description: "Read a tiered topic back through the loss of its store, of a disk and of the active zone",
 	}},
 	{script: random, wan: true, policy: restless, Info: Info{
 		Name: "random", DefaultRTT: wanRTT, DefaultDuration: 60_000, Options: []Option{OptionDuration},

@@ -45,8 +45,10 @@ type Config struct {
 	// the standby is otherwise never behind, and an ack that did not wait for it would go unnoticed.
 	// Zero leaves the workers alone.
 	StandbyLag time.Duration
-	// HistoryMB is how many megabytes failback writes before the failure.
+	// HistoryMB is how many megabytes failback or cold-storage writes before the zone fails.
 	HistoryMB int
+	// SeaweedFS is the executable that serves the object stores of cold-storage. Without it they are folders.
+	SeaweedFS string
 	// ClientDefaults leaves franz-go's MetadataMinAge and retry backoff alone, in place of 250 ms.
 	ClientDefaults bool
 	// Secure gives the deployment TLS, logins and ACLs.

@@ -28,6 +28,7 @@ const (
 	faultFailedSync  Fault = "failed_fsync"
 	faultFlippedByte Fault = "flipped_byte"
 	faultTornTail    Fault = "torn_tail"
+	faultStoreStop   Fault = "store_stop"
 	faultWANDrop     Fault = "wan_drop"
 	faultWANReset    Fault = "wan_reset"
 	faultWANThrottle Fault = "wan_throttle"

@@ -126,6 +126,12 @@ func (r *run) play(dir string) error {
 	if r.config.Gateway {
 		o.Gateways = drillGateways
 	}
+	if r.plan.stores {
+		defer r.closeStores()
+		if o.Stores, err = r.startStores(dir); err != nil {
+			return err
+		}
+	}
 	d, err := deploy.Up(r.ctx, o)
 	if err != nil {
 		return err

@@ -46,6 +46,8 @@ type run struct {
 	pair *pairRun
 	// servers is every process but the WAN and the gateways. Those stand beside the clients, and so outlive their site.
 	servers, gateways deploy.Processes
+	// stores has each region's, if the plan asks for them.
+	stores map[string]storeServer
 	// load is nil until the clients start, and history until they have stopped.
 	load    *workload.Workload
 	history *history.History

@@ -26,8 +26,14 @@ import (
 
 const (
 	startLimit = 2 * time.Minute
+	// A new server may take one object, and then none until it has made more volumes, which it puts off for 15 s.
+	probes     = 3
+	dataFolder = "data"
 	identities = `{"identities": [{"name": "holdfast", "credentials": [{"accessKey": %q, "secretKey": %q}], "actions": ["Admin"]}]}`
 )
+
+// parts have two ports each.
+var parts = []string{"s3", "master", "volume", "filer"}
 
 // Server is one process, with one bucket and one key.
 type Server struct {
@@ -68,14 +74,14 @@ func New(executable, dir string) (*Server, error) {
 
 func (s *Server) address() string { return net.JoinHostPort("127.0.0.1", fmt.Sprint(s.basePort)) }
 
-// arguments keep every file in the working folder, and every socket on loopback.
+// arguments keep its data in the working folder, and its ports on loopback.
 func (s *Server) arguments() []string {
 	arguments := []string{
-		"-logtostderr", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false",
+		"-logtostderr", "server", "-dir=" + dataFolder, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false",
 		"-master.volumeSizeLimitMB=2048", "-volume.max=100", "-filer.localSocket=filer.sock",
 		"-s3", "-s3.config=s3.json", "-s3.localSocket=s3.sock", "-s3.port.iceberg=0",
 	}
-	for i, part := range []string{"s3", "master", "volume", "filer"} {
+	for i, part := range parts {
 		arguments = append(arguments, fmt.Sprintf("-%s.port=%d", part, s.basePort+2*i), fmt.Sprintf("-%s.port.grpc=%d", part, s.basePort+2*i+1))
 	}
 	return arguments
@@ -83,6 +89,9 @@ func (s *Server) arguments() []string {
 
 // Start returns once the bucket takes objects. The process ends with this program.
 func (s *Server) Start(ctx context.Context) error {
+	if err := os.MkdirAll(filepath.Join(s.dir, dataFolder), 0o700); err != nil {
+		return err
+	}
 	log, err := os.OpenFile(filepath.Join(s.dir, "weed.log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
@@ -110,7 +119,12 @@ func (s *Server) Start(ctx context.Context) error {
 
 	ctx, cancel := context.WithTimeout(ctx, startLimit)
 	defer cancel()
-	for err = s.probe(ctx); err != nil; err = s.probe(ctx) {
+	for passed := 0; passed < probes; {
+		if err = s.probe(ctx); err == nil {
+			passed++
+			continue
+		}
+		passed = 0
 		select {
 		case <-ended:
 			return fmt.Errorf("SeaweedFS ended as it started; its log is %s", log.Name())
@@ -155,8 +169,15 @@ func (s *Server) Kill() error {
 	}
 	<-s.ended
 	s.process = nil
+	// No setting moves these, and only a clean end removes them.
+	for i, part := range parts {
+		_ = os.Remove(fmt.Sprintf("/tmp/seaweedfs-%s-grpc-%d.sock", part, s.basePort+2*i+1)) // It may not have got that far.
+	}
 	return nil
 }
+
+// Wipe deletes the objects of a server that is not running.
+func (s *Server) Wipe() error { return os.RemoveAll(filepath.Join(s.dir, dataFolder)) }
 
 // Close ends it for good, and leaves its folder.
 func (s *Server) Close() error { return errors.Join(s.Kill(), s.ports.Close()) }

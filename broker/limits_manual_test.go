@@ -18,11 +18,11 @@ import (
 )
 
 var (
-	manualFigure = regexp.MustCompile(`(\d[\d,]*\d|\d)( (?:KiB|MiB|s|minutes?|days)\b)?`)
+	manualFigure = regexp.MustCompile(`(\d[\d,]*\d|\d)( (?:KiB|MiB|GiB|s|minutes?|days)\b)?`)
 	// A row ends with comments such as <!-- internal/wire: MaxRequestBytes, SmallBytes -->.
 	manualSource = regexp.MustCompile(`<!-- (\S+): (.+?) -->`)
 	manualUnits  = map[string]int64{
-		"": 1, " KiB": 1 << 10, " MiB": 1 << 20,
+		"": 1, " KiB": 1 << 10, " MiB": 1 << 20, " GiB": 1 << 30,
 		" s": int64(time.Second), " minute": int64(time.Minute), " minutes": int64(time.Minute), " days": int64(24 * time.Hour),
 	}
 )

@@ -200,8 +200,14 @@ func (b *broker) serve(ctx context.Context, registered *atomic.Pointer[replica.M
 	if err != nil {
 		return err
 	}
+	offloaded, err := b.openTier(hello.Cluster)
+	if err != nil {
+		return err
+	} else if offloaded != nil {
+		defer offloaded.Close()
+	}
 	replicas := replica.New(replica.Config{
-		Topology: b.Topology, Self: b.self, Hello: hello, Metadata: b.metadata, Logs: b.logs, Metrics: b.metrics, Logger: b.Logger,
+		Topology: b.Topology, Self: b.self, Hello: hello, Metadata: b.metadata, Logs: b.logs, Tier: offloaded, Metrics: b.metrics, Logger: b.Logger,
 	})
 	registered.Store(replicas)
 	transactions := transaction.New(transaction.Config{
@@ -215,7 +221,7 @@ func (b *broker) serve(ctx context.Context, registered *atomic.Pointer[replica.M
 		Metadata: b.metadata, Replicas: replicas, Groups: groups, Transactions: transactions, Metrics: b.metrics, Logger: b.Logger,
 	})
 	b.serving.Store(&session{
-		self: decide.Member{Broker: hello.Broker, Session: hello.Session}, server: server, replicas: replicas, logs: b.logs, transactions: transactions,
+		self: decide.Member{Broker: hello.Broker, Session: hello.Session}, server: server, replicas: replicas, logs: b.logs, tier: offloaded, transactions: transactions,
 	})
 	defer b.serving.Store(nil)
 	b.Logger.Info("serving", "address", b.self.Address, "session", hello.Session)
@@ -249,6 +255,7 @@ func (b *broker) serve(ctx context.Context, registered *atomic.Pointer[replica.M
 	parts.Go(func() error {
 		cleaner.Run(ctx, cleaner.Config{
 			Name: b.Name, Policy: b.Topology.Policy.Storage, Replicas: replicas.Cleanables, Logs: b.logs, Metadata: b.metadata, Logger: b.Logger,
+			Tier: offloaded, Tiered: replicas.Tiered, Sweeps: b.sweepsObjects,
 		})
 		return nil
 	})

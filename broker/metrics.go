@@ -34,5 +34,6 @@ func (b *broker) gauges(out chan<- prometheus.Metric) {
 	if s := b.serving.Load(); s != nil {
 		out <- backlog.Is(float64(s.replicas.Backlog()))
 		out <- connections.Is(float64(s.server.Connections()))
+		s.tierGauges(out)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/holdfast/holdfast/broker/internal/api"
 	"github.com/holdfast/holdfast/broker/internal/log"
 	"github.com/holdfast/holdfast/broker/internal/replica"
+	"github.com/holdfast/holdfast/broker/internal/tier"
 	"github.com/holdfast/holdfast/broker/internal/transaction"
 	"github.com/holdfast/holdfast/internal/checksum"
 	"github.com/holdfast/holdfast/internal/decide"
@@ -24,6 +25,7 @@ type session struct {
 	server       *api.Server
 	replicas     *replica.Manager
 	logs         *log.Store
+	tier         *tier.Tier // nil without an object store
 	transactions *transaction.Coordinator
 }
 

@@ -77,11 +77,21 @@ func (b *broker) openTail(r *http.Request) (io.ReadCloser, error) {
 	if s == nil {
 		return nil, serve.Refuse(http.StatusServiceUnavailable, "%s has not registered with etcd yet", b.Name)
 	}
-	batches, err := s.logs.OpenTail(stream.Partition{Topic: at.Topic, Index: at.Index}, at.Name, at.From)
-	if errors.Is(err, log.ErrNoTail) {
-		err = serve.Refuse(http.StatusNotFound, "%s has no tail %.100q with offset %d", b.Name, at.Name, at.From)
+	p := stream.Partition{Topic: at.Topic, Index: at.Index}
+	switch _, run, err := s.logs.TailRun(p, at.Name, at.From); {
+	case errors.Is(err, log.ErrNoTail):
+		return nil, serve.Refuse(http.StatusNotFound, "%s has no tail %.100q with offset %d", b.Name, at.Name, at.From)
+	case !run.Offloaded:
+		return s.logs.OpenTail(p, at.Name, at.From)
+	case s.tier == nil:
+		return nil, serve.Refuse(http.StatusServiceUnavailable, "the tail is in the object store, and %s has no object_store in its configuration", b.Name)
+	default:
+		batches, err := s.tier.Open(r.Context(), p, stream.Run{Epoch: run.Epoch, From: at.From, To: run.To})
+		if err != nil {
+			return nil, serve.Refuse(http.StatusServiceUnavailable, "%v", err)
+		}
+		return io.NopCloser(batches), nil
 	}
-	return batches, err
 }
 
 // countReaders finds the groups that had read stranded records, by the commits that they made.

@@ -134,7 +134,7 @@ func createRefusals(t *testing.T, s *socket) {
 		{topicSpec(name, 1, "min.compaction.lag.ms=2", "max.compaction.lag.ms=1"), kerr.InvalidConfig, "must not be above"},
 		{topicSpec(name, 1, "compression.type=gzip"), kerr.InvalidConfig, "in the producer"},
 		{topicSpec(name, 1, "unclean.leader.election.enable=true"), kerr.InvalidConfig, "loses acknowledged records"},
-		{topicSpec(name, 1, "remote.storage.enable=true"), kerr.InvalidConfig, "no tiered storage"},
+		{topicSpec(name, 1, "remote.storage.enable=true"), kerr.InvalidConfig, "needs an object store"},
 		{topicSpec(name, 1, "message.format.version=2.8"), kerr.InvalidConfig, "leave it out"},
 		{topicSpec(name, 1, "holdfast.salvaged.from=x"), kerr.InvalidConfig, "no topic config"},
 		{topicSpec(name, 1, "holdfast.protection=fast"), kerr.InvalidConfig, "sync, async or none"},

@@ -21,6 +21,25 @@ type Cleaning struct {
 	DeleteRetentionMs                      int64
 	MinCompactionLagMs, MaxCompactionLagMs int64
 	MinDirtyRatio                          float64
+
+	// Tiered is remote.storage.enable, and CopyDisabled is remote.log.copy.disable.
+	Tiered, CopyDisabled bool
+	// LocalRetentionMs and LocalRetentionBytes are -1 for no limit, and AsRetention for that of the whole log.
+	LocalRetentionMs, LocalRetentionBytes int64
+}
+
+// AsRetention is the default of both local limits.
+const AsRetention = -2
+
+// Local is the settings with the retention of a replica's own files in place of the whole log's.
+func (c Cleaning) Local() Cleaning {
+	if c.LocalRetentionMs != AsRetention {
+		c.RetentionMs = c.LocalRetentionMs
+	}
+	if c.LocalRetentionBytes != AsRetention {
+		c.RetentionBytes = c.LocalRetentionBytes
+	}
+	return c
 }
 
 // Cleaning reads the topic's configs, which were checked when they were set. The zero Topic has the defaults.
@@ -41,6 +60,9 @@ func (t *Topic) Cleaning() Cleaning {
 		DeleteRetentionMs:  number("delete.retention.ms", day),
 		MinCompactionLagMs: number("min.compaction.lag.ms", 0), MaxCompactionLagMs: number("max.compaction.lag.ms", math.MaxInt64),
 		MinDirtyRatio: 0.5,
+
+		Tiered: t.Configs["remote.storage.enable"] == "true", CopyDisabled: t.Configs["remote.log.copy.disable"] == "true",
+		LocalRetentionMs: number("local.retention.ms", AsRetention), LocalRetentionBytes: number("local.retention.bytes", AsRetention),
 	}
 	if policy, set := t.Configs["cleanup.policy"]; set {
 		parts := strings.Split(policy, ",")

@@ -15,7 +15,12 @@ type Marks struct {
 	// Visible is what a follower may show to consumers. Only the active leader gives it, and only to
 	// followers in other zones.
 	Visible Offset
+	// Offloaded is how far the cluster's object store has the log. Each cluster's leader gives it to its own
+	// followers, which may delete their files below it.
+	Offloaded Offset
 }
 
 // All lists the marks in the order in which a link carries them.
-func (m *Marks) All() [4]*Offset { return [...]*Offset{&m.Start, &m.Held, &m.Clean, &m.Visible} }
+func (m *Marks) All() [5]*Offset {
+	return [...]*Offset{&m.Start, &m.Held, &m.Clean, &m.Visible, &m.Offloaded}
+}

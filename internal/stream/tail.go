@@ -54,6 +54,8 @@ type TailRun struct {
 	Position int64 `json:"position"`
 	// Vacant counts offsets that hold no record: transactions' markers, and what was compacted away.
 	Vacant int64 `json:"vacant,omitempty"`
+	// Offloaded is set if the run is in the region's object store instead. Its Vacant is then unknown.
+	Offloaded bool `json:"offloaded,omitempty"`
 }
 
 // Partition is the one that the tail was cut from.

@@ -8,6 +8,7 @@ package api
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/holdfast/holdfast/broker/internal/log"
 	"github.com/holdfast/holdfast/broker/internal/replica"
+	"github.com/holdfast/holdfast/broker/internal/tier"
 	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/door"
 	"github.com/holdfast/holdfast/internal/stream"
@@ -127,7 +129,7 @@ func (s *Server) awaitRecords(ctx context.Context, deadline time.Time, req *kmsg
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	wake := make(chan struct{}, 1)
-	// Every source has a replica, since an error would have ended the fetch.
+	// Every source has a replica, since the lack of one would have ended the fetch.
 	for i := range sources {
 		defer sources[i].replica.Watch(wake)()
 	}
@@ -160,8 +162,14 @@ func (s *Server) gather(req *kmsg.FetchRequest, sources []source) (enough bool) 
 				src.release()
 			}
 		}
-		// If a limit or a file's end cut the read short, waiting would add nothing to it.
-		enough = enough || err != nil || reached < bounds.Limit(src.committed) || src.nearer >= 0
+		switch {
+		case errors.Is(err, tier.ErrPending):
+			err = nil // The records come with this answer if they arrive in time, and else with a later one.
+		case errors.Is(err, tier.ErrFailed): // An answer at once would have the client spin, or back off from the other partitions too.
+		default:
+			// If a limit or a file's end cut the read short, waiting would add nothing to it.
+			enough = enough || err != nil || reached < bounds.Limit(src.committed) || src.nearer >= 0
+		}
 		s.answer(src, bounds, err)
 	}
 	return enough || total >= int(req.MinBytes) || len(sources) == 0

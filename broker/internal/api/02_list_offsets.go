@@ -2,13 +2,14 @@ package api
 
 // ListOffsets, v1 to v11.
 //
-// No storage is tiered, so the earliest local offset is the earliest, and the tiered ones are -1.
+// A search by time waits a few seconds for the object store, and then has the client ask again.
 // A new leader that does not yet know how much its predecessor showed waits briefly, and then
 // refuses all but the earliest offset (KIP-207).
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -17,6 +18,7 @@ import (
 	"github.com/holdfast/holdfast/broker/internal/group"
 	"github.com/holdfast/holdfast/broker/internal/log"
 	"github.com/holdfast/holdfast/broker/internal/replica"
+	"github.com/holdfast/holdfast/broker/internal/tier"
 	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/stream"
 )
@@ -34,14 +36,16 @@ const (
 // firstVersions says which version of the request brought each of those.
 var firstVersions = map[int64]int16{latestOffset: 1, earliestOffset: 1, newestRecord: 7, earliestLocal: 8, latestTiered: 9, earliestToUpload: 11}
 
-// settleWait is how long a request waits for new leaders to settle.
-const settleWait = time.Second
+// A request waits so long for new leaders to settle, and for the object store.
+const settleWait, storeWait = time.Second, 5 * time.Second
 
 var notFound = log.Found{Offset: -1, Timestamp: -1, Epoch: stream.NoEpoch}
 
 func (s *Server) handleListOffsets(ctx context.Context, c *call, req *kmsg.ListOffsetsRequest) reply {
 	return func() kmsg.Response {
-		ctx, cancel := context.WithDeadline(ctx, c.arrived.Add(settleWait))
+		ctx, cancel := context.WithDeadline(ctx, c.arrived.Add(storeWait))
+		defer cancel()
+		settling, cancel := context.WithDeadline(ctx, c.arrived.Add(settleWait))
 		defer cancel()
 		view := s.cfg.Metadata.View()
 		resp := kmsg.NewPtrListOffsetsResponse()
@@ -63,7 +67,7 @@ func (s *Server) handleListOffsets(ctx context.Context, c *call, req *kmsg.ListO
 					err = kerr.InvalidRequest
 				}
 				if err = cmp.Or(denied, err); err == nil {
-					found, err = findOffset(ctx, leader, p.Timestamp, req.Version, req.IsolationLevel == readCommitted)
+					found, err = findOffset(ctx, settling, leader, p.Timestamp, req.Version, req.IsolationLevel == readCommitted)
 				}
 				answers[i] = kmsg.ListOffsetsResponseTopicPartition{
 					Partition: p.Partition, ErrorCode: errorCode(s.readError(t.Topic, p.Partition, err)),
@@ -76,23 +80,27 @@ func (s *Server) handleListOffsets(ctx context.Context, c *call, req *kmsg.ListO
 	}
 }
 
-func findOffset(ctx context.Context, l *replica.Leader, timestamp int64, version int16, committed bool) (log.Found, error) {
+func findOffset(ctx, settling context.Context, l *replica.Leader, timestamp int64, version int16, committed bool) (log.Found, error) {
 	switch first, special := firstVersions[timestamp]; {
 	case timestamp < 0 && (!special || version < first):
 		return notFound, kerr.UnsupportedVersion
 	case timestamp == earliestOffset || timestamp == earliestLocal:
 		bounds := l.Bounds()
-		start := l.Gaps().Below(bounds.Visible).Translate(bounds.Start)
-		epoch := l.History().At(start)
-		if epoch == stream.NoEpoch {
-			epoch = l.Epoch() // The log is empty from there on.
+		if timestamp == earliestLocal {
+			bounds.Start, _ = l.Tiers()
 		}
-		return log.Found{Offset: start, Timestamp: -1, Epoch: epoch}, nil
+		return placeOf(l, l.Gaps().Below(bounds.Visible).Translate(bounds.Start)), nil
 	case timestamp == latestTiered || timestamp == earliestToUpload:
-		return notFound, nil
+		_, uploaded := l.Tiers()
+		if uploaded <= l.Bounds().Start {
+			return notFound, nil
+		} else if timestamp == latestTiered {
+			uploaded--
+		}
+		return placeOf(l, uploaded), nil
 	}
 
-	bounds := awaitSettled(ctx, l)
+	bounds := awaitSettled(settling, l)
 	var found log.Found
 	var ok bool
 	var err error
@@ -106,14 +114,25 @@ func findOffset(ctx context.Context, l *replica.Leader, timestamp int64, version
 	case timestamp == latestOffset:
 		return log.Found{Offset: bounds.Limit(committed), Timestamp: -1, Epoch: l.Epoch()}, nil
 	case timestamp == newestRecord:
-		found, ok, err = l.MaxTimestamp()
+		found, ok, err = l.MaxTimestamp(ctx)
 	default:
-		found, ok, err = l.OffsetForTime(timestamp)
+		found, ok, err = l.OffsetForTime(ctx, timestamp)
+	}
+	if errors.Is(err, tier.ErrPending) {
+		err = kerr.LeaderNotAvailable // Every client retries this one, and the download goes on meanwhile.
 	}
 	if !ok || err != nil || committed && found.Offset >= bounds.Stable {
 		return notFound, err
 	}
 	return found, nil
+}
+
+func placeOf(l *replica.Leader, offset stream.Offset) log.Found {
+	epoch := l.History().At(offset)
+	if epoch == stream.NoEpoch {
+		epoch = l.Epoch() // The log is empty from there on.
+	}
+	return log.Found{Offset: offset, Timestamp: -1, Epoch: epoch}
 }
 
 // awaitSettled returns the leader's bounds once they are settled, or it is deposed, or ctx ends.

@@ -7,6 +7,7 @@ package api
 // have a leader.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -112,7 +113,7 @@ func (s *Server) planTopic(t kmsg.CreateTopicsRequestTopic, repeated bool) (none
 		}
 		spec.Configs[c.Name] = value
 	}
-	if err := checkTogether(spec.Configs); err != nil {
+	if err := cmp.Or(checkTogether(spec.Configs), s.checkTiering(nil, spec.Configs)); err != nil {
 		return none, err
 	}
 	spec.MinInSync, _ = strconv.Atoi(spec.Configs[metadata.MinInSyncConfig]) // Unset gives 0, which is the policy's.

@@ -60,7 +60,10 @@ func (s *Server) alterAll(ctx context.Context, c *call, all []alteration, valida
 	errs := make([]error, len(all))
 	for i, a := range all {
 		if errs[i] = cmp.Or(c.needOnConfigs(kmsg.ACLOperationAlterConfigs, a.resource), a.check(named[a.resource] > 1)); errs[i] == nil {
-			errs[i] = changeError(s.cfg.Metadata.AlterTopic(ctx, a.name, validateOnly, a.apply), validateOnly)
+			edit := func(t *metadata.Topic, configs map[string]string) error {
+				return cmp.Or(a.apply(t, configs), s.checkTiering(t.Configs, configs))
+			}
+			errs[i] = changeError(s.cfg.Metadata.AlterTopic(ctx, a.name, validateOnly, edit), validateOnly)
 		}
 	}
 	return errs

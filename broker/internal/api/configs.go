@@ -132,6 +132,26 @@ func checkTogether(configs map[string]string) error {
 	return nil
 }
 
+// checkTiering takes a topic's settings as they were, and as they would be.
+func (s *Server) checkTiering(before, configs map[string]string) error {
+	c := (&metadata.Topic{Configs: configs}).Cleaning()
+	exceeds := func(local, whole int64) bool { return whole >= 0 && (local == -1 || local > whole) }
+	switch was := (&metadata.Topic{Configs: before}).Cleaning(); {
+	case was.Tiered && !c.Tiered:
+		return refuse(kerr.InvalidConfig, "remote.storage.enable cannot be turned off, for records may be only in the object store; set remote.log.copy.disable=true to stop the uploads")
+	case !c.Tiered:
+	case !was.Tiered && !s.cfg.Topology.CanTier():
+		return refuse(kerr.InvalidConfig, "remote.storage.enable needs an object store; give each region an object_store in holdfast.yaml")
+	case c.Compact:
+		return refuse(kerr.InvalidConfig, "a compacted topic cannot be tiered; leave out remote.storage.enable, or set cleanup.policy=delete")
+	case exceeds(c.LocalRetentionMs, c.RetentionMs):
+		return refuse(kerr.InvalidConfig, "local.retention.ms is %d, and must not be longer than retention.ms, which is %d", c.LocalRetentionMs, c.RetentionMs)
+	case exceeds(c.LocalRetentionBytes, c.RetentionBytes):
+		return refuse(kerr.InvalidConfig, "local.retention.bytes is %d, and must not be more than retention.bytes, which is %d", c.LocalRetentionBytes, c.RetentionBytes)
+	}
+	return nil
+}
+
 // of gives the setting's value for a topic, and says whether someone chose it.
 func (c *topicConfig) of(t *metadata.Topic) (string, kmsg.ConfigSource) {
 	if value, chosen := t.Configs[c.name]; chosen {

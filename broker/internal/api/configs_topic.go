@@ -19,7 +19,6 @@ const (
 	noIndexFiles = "No effect: Holdfast sizes its indexes itself."
 	noLevels     = "No effect: brokers do not compress."
 	alwaysSynced = "Always met: every record is synced before its ack."
-	noTiers      = "there is no tiered storage"
 	noMoves      = "replicas do not move"
 )
 
@@ -70,12 +69,12 @@ var topicConfigs = []topicConfig{
 	{name: "index.interval.bytes", domain: ints(0, math.MaxInt32), unset: 4096, synonym: "log.index.interval.bytes", doc: noIndexFiles},
 	{name: "leader.replication.throttled.replicas", domain: only(kmsg.ConfigTypeList, "", noMoves), unset: "", doc: "Empty: " + noMoves + "."},
 	{
-		name: "local.retention.bytes", domain: only(kmsg.ConfigTypeLong, "-2", noTiers+", so set retention.bytes"), unset: -2,
-		synonym: "log.local.retention.bytes", doc: "The same as retention.bytes: " + noTiers + ".",
+		name: "local.retention.bytes", domain: longsFrom(-2), unset: unsetCleaning.LocalRetentionBytes,
+		synonym: "log.local.retention.bytes", doc: "The size beyond which a replica deletes segments that the object store has, -1 for no limit, or -2 for retention.bytes.",
 	},
 	{
-		name: "local.retention.ms", domain: only(kmsg.ConfigTypeLong, "-2", noTiers+", so set retention.ms"), unset: -2,
-		synonym: "log.local.retention.ms", doc: "The same as retention.ms: " + noTiers + ".",
+		name: "local.retention.ms", domain: longsFrom(-2), unset: unsetCleaning.LocalRetentionMs,
+		synonym: "log.local.retention.ms", doc: "The age at which a replica deletes a segment that the object store has, -1 for no limit, or -2 for retention.ms.",
 	},
 	{
 		name: "max.compaction.lag.ms", domain: longsFrom(1), unset: unsetCleaning.MaxCompactionLagMs, synonym: "log.cleaner.max.compaction.lag.ms",
@@ -110,9 +109,9 @@ var topicConfigs = []topicConfig{
 		doc: "How many replicas of each cluster must have synced a record, whatever the producer's acks.",
 	},
 	{name: "preallocate", domain: booleans, unset: false, synonym: "log.preallocate", doc: "No effect: segments grow as they are written."},
-	{name: "remote.log.copy.disable", domain: booleans, unset: false, doc: "No effect: " + noTiers + "."},
-	{name: "remote.log.delete.on.disable", domain: booleans, unset: false, doc: "No effect: " + noTiers + "."},
-	{name: "remote.storage.enable", domain: only(kmsg.ConfigTypeBoolean, "false", noTiers+", so leave it out"), unset: false, doc: "False: " + noTiers + "."},
+	{name: "remote.log.copy.disable", domain: booleans, unset: false, doc: "Stops uploads. What the object store has stays readable until it expires."},
+	{name: "remote.log.delete.on.disable", domain: booleans, unset: false, doc: "No effect: a tiered topic stays tiered."},
+	{name: "remote.storage.enable", domain: booleans, unset: false, doc: "Copies sealed segments to each region's object store. It cannot be turned off again."},
 	{
 		name: "retention.bytes", domain: longsFrom(math.MinInt64), unset: unsetCleaning.RetentionBytes, synonym: "log.retention.bytes",
 		doc: "The size beyond which a partition's oldest segments are deleted, or -1 for no limit.",

@@ -29,7 +29,10 @@ func (c *calendar) since(p place, now int64) int64 {
 // outlines describes a log's segments. Records without a timestamp get the time at which their
 // segment was first seen to end where it does.
 func (c *calendar) outlines(p stream.Partition, l *log.Log, now int64) []log.Outline {
-	outlines := l.Outlines()
+	return c.dated(p, l.Outlines(), now)
+}
+
+func (c *calendar) dated(p stream.Partition, outlines []log.Outline, now int64) []log.Outline {
 	for i := range outlines {
 		o := &outlines[i]
 		if !o.Hollow && o.MaxTimestamp < 0 {

@@ -3,7 +3,8 @@
 //
 // Retention (retention.go) and compaction (compactor.go) each walk the replicas on a goroutine of
 // their own, so that a long rewrite delays no deletion. Both decide from what the logs hold in
-// memory, and touch a file only if there is work in it.
+// memory, and touch a file only if there is work in it. Offloading (offload.go) has its own too, so that
+// an object store that is down delays neither.
 package cleaner
 
 import (
@@ -19,6 +20,7 @@ import (
 
 	"github.com/holdfast/holdfast/broker/internal/log"
 	"github.com/holdfast/holdfast/broker/internal/replica"
+	"github.com/holdfast/holdfast/broker/internal/tier"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
@@ -36,14 +38,25 @@ type Config struct {
 	Logs     *log.Store
 	Metadata *metadata.Store
 	Logger   *slog.Logger
+
+	// Tier is nil if the region has no object store. Sweeps picks the broker that clears up after deleted topics.
+	Tier   *tier.Tier
+	Tiered iter.Seq[*replica.Leader]
+	Sweeps func(*metadata.View) bool
 }
 
 // Run cleans until ctx ends. The logs must stay open until it returns.
 func Run(ctx context.Context, cfg Config) {
-	var both sync.WaitGroup
-	both.Go(func() { repeat(ctx, cfg.Policy.CleanEvery, (&retainer{Config: cfg}).round) })
-	both.Go(func() { repeat(ctx, cfg.Policy.CleanEvery, (&compactor{Config: cfg, maxKeys: maxKeys}).round) })
-	both.Wait()
+	var all sync.WaitGroup
+	all.Go(func() { repeat(ctx, cfg.Policy.CleanEvery, (&retainer{Config: cfg}).round) })
+	all.Go(func() { repeat(ctx, cfg.Policy.CleanEvery, (&compactor{Config: cfg, maxKeys: maxKeys}).round) })
+	if cfg.Tier != nil {
+		all.Go(func() { repeat(ctx, cfg.Policy.CleanEvery, cfg.offload) })
+		all.Go(func() {
+			repeat(ctx, cfg.Policy.CleanEvery, (&sweeper{Config: cfg, seen: map[stream.TopicID]bool{}}).round)
+		})
+	}
+	all.Wait()
 }
 
 // repeat pauses before each round, unless the last one left work.

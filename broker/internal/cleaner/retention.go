@@ -31,17 +31,14 @@ func (r *retainer) round(ctx context.Context, now clock) bool {
 			return false
 		}
 		outlines := r.ends.outlines(c.Partition, c.Log, now())
-		if len(outlines) == 0 {
-			continue
-		}
-		if last := outlines[len(outlines)-1]; !last.Sealed && r.sealDue(c, last, now()) {
+		if n := len(outlines); n > 0 && !outlines[n-1].Sealed && r.sealDue(c, outlines[n-1], now()) {
 			c.Log.Seal()
 		}
 		if r.setbacks.has(c.Partition) {
 			continue
 		}
 		// A full disk is no reason to pause the work that makes room.
-		if err := errors.Join(r.expire(c, outlines, now()), c.Log.Reclaim()); !log.LacksSpace(err) {
+		if err := errors.Join(r.expire(c, outlines, now()), c.Log.Reclaim(), r.dropOffloaded(c, outlines, now())); !log.LacksSpace(err) {
 			r.setbacks.note(r.Logger, c, "retention", err, now())
 		}
 	}
@@ -60,6 +57,9 @@ func (r *retainer) sealDue(c replica.Cleanable, last log.Outline, now int64) boo
 	if c.Cleaning.Compact {
 		age = min(age, c.Cleaning.MaxCompactionLagMs)
 	}
+	if local := c.Cleaning.LocalRetentionMs; c.Cleaning.Tiered && local >= 0 {
+		age = min(age, local)
+	}
 	// A segment that cleaning has reached must stop growing, or what is dead in it would never go.
 	progress, _ := c.Log.Cleaning()
 	return now-r.births.since(place{c.Partition, last.Base}, born) >= age || max(c.Log.Start(), progress.Clean) > last.Base
@@ -69,7 +69,11 @@ func (r *retainer) expire(c replica.Cleanable, outlines []log.Outline, now int64
 	if c.Leader == nil || !c.Cleaning.Delete {
 		return nil
 	}
-	to := expired(c.Cleaning, outlines, now)
+	offloaded, known := c.Leader.OffloadedOutlines()
+	if !known {
+		return nil // They come first, and may be younger than their successors.
+	}
+	to := expired(c.Cleaning, append(r.ends.dated(c.Partition, offloaded, now), outlines...), now)
 	if to <= c.Marks.Start {
 		return nil
 	}

@@ -36,9 +36,15 @@ type tailCopy struct {
 
 // SetAside durably copies the records from to onwards to the aside folder, describes them, and then
 // truncates the log. It fills in what the log knows of the description. Repeating it after a crash
-// makes no second copy. A corrupt tail is refused, and stays.
+// makes no second copy. A corrupt tail is refused, and stays. Records that are offloaded are only
+// described: their objects are kept until salvage has finished with them.
 func (l *Log) SetAside(to stream.Offset, t stream.Tail) error {
 	return l.mutate("set aside the tail of", func() error {
+		if to < l.Start() {
+			if err := l.raiseFloor(); err != nil {
+				return err
+			}
+		}
 		if max(to, l.Start()) == l.state.history.End {
 			return l.truncate(to)
 		}
@@ -87,15 +93,19 @@ func (l *Log) copyTail(to stream.Offset) (*tailCopy, error) {
 	if c := l.copyOf(to); c != nil {
 		return c, nil
 	}
-	first, start, err := l.locateKept(to)
+	kept := max(to, l.Start())
+	first, start, err := l.locateKept(to, kept)
 	if err != nil {
 		return nil, err
 	}
-	kept := max(to, l.Start())
+	named := start.offset
+	if kept < l.origin() {
+		named = kept
+	}
 	c := &tailCopy{Span: Span{to, l.state.history.End}, last: l.state.history.Last()}
 	content := func(w io.Writer) error {
 		from := start
-		c.tail = stream.Tail{From: to}
+		c.tail = stream.Tail{From: to, Runs: l.offloadedRuns(kept)}
 		for _, seg := range l.segments[first:] {
 			err := l.readLocked(seg, func(f vfs.File) error {
 				err := scanVerified(f, from, seg.end.position, &l.state.history, func(s *scanner) (bool, error) {
@@ -119,7 +129,7 @@ func (l *Log) copyTail(to stream.Offset) (*tailCopy, error) {
 	for _, seg := range l.segments[first:] {
 		size += seg.end.position
 	}
-	name, err := l.copyAside(fileName(start.offset, fmt.Sprintf("-%d", l.state.history.At(start.offset))), segmentSuffix, size, content)
+	name, err := l.copyAside(fileName(named, fmt.Sprintf("-%d", l.state.history.At(named))), segmentSuffix, size, content)
 	if err != nil {
 		return nil, err
 	}
@@ -128,10 +138,12 @@ func (l *Log) copyTail(to stream.Offset) (*tailCopy, error) {
 	return c, nil
 }
 
-// locateKept is locate, but passes over the batches that were trimmed away.
-func (l *Log) locateKept(to stream.Offset) (segment int, at boundary, err error) {
-	start := l.Start()
-	if to < 0 || to >= start {
+// locateKept is locate, but passes over the batches that were trimmed away or are offloaded.
+func (l *Log) locateKept(to, start stream.Offset) (segment int, at boundary, err error) {
+	if to >= 0 && start <= l.origin() {
+		return 0, boundary{offset: l.origin()}, nil
+	}
+	if to < 0 || to == start {
 		return l.locate(to)
 	}
 	err = l.withView(start, func(v view) error {
@@ -147,7 +159,7 @@ func addBatch(t *stream.Tail, h batch.Header, kept stream.Offset) {
 	vacant := max(h.Vacant()-int64(from-h.Base), 0)
 	switch last := len(t.Runs) - 1; {
 	case h.InGap():
-	case last >= 0 && t.Runs[last].Epoch == h.Epoch && t.Runs[last].To == h.Base:
+	case last >= 0 && !t.Runs[last].Offloaded && t.Runs[last].Epoch == h.Epoch && t.Runs[last].To == h.Base:
 		t.Runs[last].To = h.End()
 		t.Runs[last].Vacant += vacant
 	default:

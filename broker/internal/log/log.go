@@ -26,6 +26,7 @@ type Log struct {
 	// segmentBytes overrides the option, unless it is 0.
 	segmentBytes atomic.Int64
 	unread       atomic.Bool
+	tiered       atomic.Bool
 
 	// writeMu is held through each mutation, which may therefore read segments and state freely.
 	writeMu sync.Mutex
@@ -35,11 +36,12 @@ type Log struct {
 	mu       sync.RWMutex
 	segments []*segment
 	state    state
-	start    stream.Offset
-	durable  frontier
-	cleaning Cleaning
-	cuts     Cuts
-	sealed   []summary // of segments sealed since the last checkpoint
+	// Start is the higher of start, which the journal keeps, and floor, which the origin does.
+	start, floor stream.Offset
+	durable      frontier
+	cleaning     Cleaning
+	cuts         Cuts
+	sealed       []summary // of segments sealed since the last checkpoint
 }
 
 // End is the offset that the next record gets.
@@ -194,7 +196,7 @@ func (l *Log) publish(seg *segment, headers []batch.Header, batches []byte) erro
 func (l *Log) extend(seg *segment, headers ...batch.Header) {
 	if last := l.last(); seg != last {
 		if last != nil {
-			l.sealed = append(l.sealed, summarise(last, &l.state))
+			l.sealed = append(l.sealed, l.summariseLocked(last))
 			last.recent = nil
 		}
 		l.segments = append(l.segments, seg)

@@ -12,10 +12,11 @@ import (
 
 // A log whose first segments are gone has an origin: the summary of the last of them. Its end is
 // where the first segment begins, or the log's end if there is none. Segments below it are leftovers.
-// Unlike other summaries it is synced, and replaced whole.
+// Unlike other summaries it is synced, and replaced whole. It also has the floor, below which the log cannot
+// start: its own end, unless records below that are offloaded.
 const originName = "origin"
 
-// Origin is the first offset that the files hold. It is at most Start.
+// Origin is the first offset that the files hold. It is above Start only if records are offloaded.
 func (l *Log) Origin() stream.Offset {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
@@ -31,25 +32,29 @@ func (l *Log) origin() stream.Offset {
 
 func (l *Log) originPath() string { return filepath.Join(l.dir(), originName) }
 
-func encodeOrigin(st *state) []byte {
-	return summarise(&segment{extent: emptyExtent(st.history.End)}, st).data
+func encodeOrigin(st *state, floor stream.Offset) []byte {
+	ext := emptyExtent(st.history.End)
+	ext.kept = st.history.End - floor
+	return summarise(&segment{extent: ext}, st).data
 }
 
 // decodeOrigin leaves out the open transactions. One with records from here on opens again by them,
 // and compaction may have removed the marker of any other.
-func decodeOrigin(data []byte) (state, error) {
-	_, st, err := decodeAnySummary(data)
+func decodeOrigin(data []byte) (st state, floor stream.Offset, err error) {
+	ext, st, err := decodeAnySummary(data)
 	st.transactions.open = nil
-	return st, err
+	return st, ext.floor(), err
 }
 
+func (e extent) floor() stream.Offset { return e.end.offset - e.kept }
+
 // loadOrigin gives the zero state if there is no origin.
-func (l *Log) loadOrigin() (state, error) {
+func (l *Log) loadOrigin() (st state, floor stream.Offset, err error) {
 	data, err := l.store.readFile(l.originPath())
 	if errors.Is(err, fs.ErrNotExist) {
-		return state{}, nil
+		return state{}, 0, nil
 	} else if err != nil {
-		return state{}, err
+		return state{}, 0, err
 	}
 	return decodeOrigin(data)
 }
@@ -59,7 +64,7 @@ func (l *Log) originState() (state, error) {
 	if l.origin() == 0 {
 		return state{}, nil
 	}
-	st, err := l.loadOrigin()
+	st, _, err := l.loadOrigin()
 	if err == nil && st.history.End != l.origin() {
 		err = fmt.Errorf("%w: the log begins at offset %d, and its origin says %d", ErrCorrupt, l.origin(), st.history.End)
 	}
@@ -67,24 +72,24 @@ func (l *Log) originState() (state, error) {
 }
 
 // writeOrigin durably replaces the origin. An error that has not stopped the store has changed nothing.
-func (l *Log) writeOrigin(st *state) error {
+func (l *Log) writeOrigin(st *state, floor stream.Offset) error {
 	s := l.store
 	if err := s.fs.Mkdir(l.dir()); err == nil {
 		s.rootDirty.Store(true)
 	} else if !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	if err := s.replaceFile(l.originPath(), writeBytes(encodeOrigin(st))); err != nil {
+	if err := s.replaceFile(l.originPath(), writeBytes(encodeOrigin(st, floor))); err != nil {
 		return err
 	}
 	return errors.Join(s.syncDir(l.dir()), s.syncRoot())
 }
 
-// Seed is what a peer needs in order to begin its log at Origin.
+// Seed is what a peer of the same cluster needs in order to begin its files at Origin.
 func (l *Log) Seed() (seed []byte, origin stream.Offset, err error) {
 	err = l.mutate("read the origin of", func() error {
 		st, err := l.originState()
-		seed, origin = encodeOrigin(&st), st.history.End
+		seed, origin = encodeOrigin(&st, l.Offloaded().Base), st.history.End
 		return err
 	})
 	return seed, origin, err
@@ -94,7 +99,7 @@ func (l *Log) Seed() (seed []byte, origin stream.Offset, err error) {
 // go on from there. Durable follows soon, as after an append.
 func (l *Log) Reseed(seed []byte) error {
 	return l.mutate("reseed", func() error {
-		st, err := decodeOrigin(seed)
+		st, floor, err := decodeOrigin(seed)
 		if err != nil {
 			return fmt.Errorf("the seed cannot be read: %s", err.Error()) // It is no corruption of this disk.
 		}
@@ -108,18 +113,20 @@ func (l *Log) Reseed(seed []byte) error {
 		}
 		l.syncMu.Lock()
 		defer l.syncMu.Unlock()
-		if err := l.writeOrigin(&st); err != nil {
+		floor = max(floor, l.Start())
+		if err := l.writeOrigin(&st, floor); err != nil {
 			return err
 		}
 		defer l.store.unsynced.add(l)
-		return l.dropLocked(len(l.segments), &st)
+		return l.dropLocked(len(l.segments), &st, floor)
 	})
 }
 
-// dropLocked removes the first n segments, which the origin has left behind. If st is not nil, it
-// becomes the log's state.
-func (l *Log) dropLocked(n int, st *state) error {
+// dropLocked removes the first n segments, which an origin with this floor has left behind. If st is
+// not nil, it becomes the log's state.
+func (l *Log) dropLocked(n int, st *state, floor stream.Offset) error {
 	l.mu.Lock()
+	l.floor = floor
 	paths := l.retireLocked(l.segments[:n])
 	if l.segments = slices.Delete(l.segments, 0, n); st != nil {
 		l.state = *st

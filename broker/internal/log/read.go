@@ -81,16 +81,23 @@ func (r Range) use(read func(vfs.File) error) error {
 	return r.pin.check(r.to, read(r.pin.open))
 }
 
-// pin keeps one segment's file open.
+// pin keeps one segment's file open, or one chunk in its cache.
 type pin struct {
 	store    *Store
 	file     *segmentFile
 	open     vfs.File
 	released atomic.Bool
+	// The pin of a chunk has no store, and calls done instead.
+	chunk *Chunk
+	done  func()
 }
 
 func (p *pin) release() {
-	if !p.released.Swap(true) {
+	switch {
+	case p.released.Swap(true):
+	case p.chunk != nil:
+		p.done()
+	default:
 		p.store.files.unpin(p.file)
 	}
 }
@@ -169,8 +176,8 @@ func (v view) scan(from boundary, visit func(*scanner) (bool, error)) error {
 // explain tells a read that raced with a truncation from one that met corruption. A truncation marks
 // the file before it changes it.
 func (v view) explain(err error) error {
-	if err == nil {
-		return nil
+	if err == nil || v.chunk != nil {
+		return err
 	}
 	return v.log.blame(v.base, v.file, v.check(v.end, err))
 }
@@ -227,13 +234,19 @@ func (e extent) recentBounds(from, limit stream.Offset, maxBytes int64) (start, 
 
 func (l *Log) read(from, limit stream.Offset, maxBytes int64) (Range, error) {
 	v, err := l.view(from)
-	if v.pin != nil {
-		r := Range{pin: v.pin}
-		if r.from, r.to, r.filled, err = v.bounds(from, limit, maxBytes); r.from != r.to {
-			return r, nil
-		}
-		v.release()
+	if v.pin == nil {
+		return Range{to: boundary{offset: from}}, err
 	}
+	return v.read(from, limit, maxBytes)
+}
+
+// read hands the view's pin to the Range, or else releases it.
+func (v view) read(from, limit stream.Offset, maxBytes int64) (r Range, err error) {
+	r.pin = v.pin
+	if r.from, r.to, r.filled, err = v.bounds(from, limit, maxBytes); r.from != r.to {
+		return r, nil
+	}
+	v.release()
 	return Range{to: boundary{offset: from}}, err
 }
 
@@ -269,7 +282,7 @@ func (v view) bounds(from, limit stream.Offset, maxBytes int64) (start, end boun
 	return start, end, records, err
 }
 
-// BytesFrom is the size of the log from an offset to its end. It reads no file, and so may count up
+// BytesFrom is the size of the files from an offset to its end. It reads no file, and so may count up
 // to one step of the index too many.
 func (l *Log) BytesFrom(offset stream.Offset) (bytes int64) {
 	l.mu.RLock()

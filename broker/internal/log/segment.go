@@ -73,6 +73,9 @@ type extent struct {
 	index   []indexEntry // sparse; begins with the first batch
 	recent  []boundary   // where each of the last batches begins
 	aborted []Aborted    // the transactions whose markers are here
+
+	// kept is set only in a summary: how many offsets below its end stay in the log if it becomes the origin.
+	kept stream.Offset
 }
 
 func emptyExtent(base stream.Offset) extent {

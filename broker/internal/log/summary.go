@@ -22,6 +22,7 @@ import (
 //	| end of the last transactional batch 8 |
 //	| count 4 | open:      producer 8 | epoch 4 | first offset 8 | ...
 //	| count 4 | aborted:   producer 8 | first offset 8 | marker 8 | stable offset after it 8 | ...
+//	| offsets kept 8 |, only in a tiered log
 const summaryMagic = "HFSM"
 
 // summary is one that is waiting to be written.
@@ -54,7 +55,21 @@ func summarise(seg *segment, st *state) summary {
 	encodeGaps(&e, st.gaps)
 	st.transactions.encode(&e)
 	encodeAborted(&e, seg.aborted)
+	if seg.kept > 0 {
+		e.offset(seg.kept)
+	}
 	return summary{seg, seg.end.position, e.seal()}
+}
+
+// summariseLocked describes the last segment. The caller holds mu.
+func (l *Log) summariseLocked(last *segment) summary {
+	described := segment{extent: last.extent}
+	if described.kept = 0; l.tiered.Load() {
+		described.kept = last.end.offset - l.startLocked()
+	}
+	sum := summarise(&described, &l.state)
+	sum.segment = last
+	return sum
 }
 
 // loadSummary reads the summary of the segment at base, if it is sound and covers at most size bytes.
@@ -88,7 +103,11 @@ func decodeAnySummary(data []byte) (extent, state, error) {
 	st.producers.decode(d)
 	st.gaps = decodeGaps(d)
 	st.transactions.decode(d)
-	ext.aborted = decodeAborted(d)
+	if ext.aborted = decodeAborted(d); len(d.rest) > 0 {
+		if ext.kept = d.offset(); ext.kept <= 0 || ext.kept > ext.end.offset {
+			return ext, st, ErrCorrupt
+		}
+	}
 	return ext, st, d.finish()
 }
 
@@ -106,7 +125,7 @@ func (l *Log) takeSummariesLocked() []summary {
 	// Open cuts a log at a corrupt batch that no summary covers, and this may be the only copy.
 	grown := last.end.position - last.summarised
 	if grown >= l.store.options.SummaryBytes || grown > 0 && last.file.corrupt.Load() {
-		due = append(due, summarise(last, &l.state))
+		due = append(due, l.summariseLocked(last))
 	}
 	return due
 }

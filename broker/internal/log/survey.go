@@ -81,8 +81,8 @@ func (v *survey) examine() error {
 		return err
 	}
 	// With a corrupt origin the log is empty, and its segments are strays.
-	if l.state, err = l.loadOrigin(); errors.Is(err, ErrCorrupt) {
-		l.state, v.leftovers = state{}, append(v.leftovers, l.originPath())
+	if l.state, l.floor, err = l.loadOrigin(); errors.Is(err, ErrCorrupt) {
+		l.state, l.floor, v.leftovers = state{}, 0, append(v.leftovers, l.originPath())
 	} else if err != nil {
 		return fmt.Errorf("read %s: %w", l.originPath(), err)
 	}

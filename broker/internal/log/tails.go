@@ -146,16 +146,23 @@ func (s *Store) tail(p stream.Partition, name string) (stream.Tail, error) {
 	return t, nil
 }
 
-// OpenTail reads a tail's batches, from the start of the run that holds an offset. It does not
-// verify them.
-func (s *Store) OpenTail(p stream.Partition, name string, from stream.Offset) (io.ReadCloser, error) {
+// TailRun finds the run of a tail that holds an offset.
+func (s *Store) TailRun(p stream.Partition, name string, from stream.Offset) (stream.Tail, stream.TailRun, error) {
 	t, err := s.tail(p, name)
+	for _, r := range t.Runs {
+		if r.From <= from && from < r.To {
+			return t, r, nil
+		}
+	}
+	return t, stream.TailRun{}, cmp.Or(err, ErrNoTail)
+}
+
+// OpenTail reads a tail's batches, from the start of the run that holds an offset, which is not
+// offloaded. It does not verify them.
+func (s *Store) OpenTail(p stream.Partition, name string, from stream.Offset) (io.ReadCloser, error) {
+	t, run, err := s.TailRun(p, name, from)
 	if err != nil {
 		return nil, err
-	}
-	i := slices.IndexFunc(t.Runs, func(r stream.TailRun) bool { return r.From <= from && from < r.To })
-	if i < 0 {
-		return nil, ErrNoTail
 	}
 	f, err := s.fs.Open(s.tailPath(p, t.Name) + segmentSuffix)
 	if err != nil {
@@ -164,7 +171,7 @@ func (s *Store) OpenTail(p stream.Partition, name string, from stream.Offset) (i
 	return struct {
 		io.Reader
 		io.Closer
-	}{io.NewSectionReader(f, t.Runs[i].Position, t.Bytes-t.Runs[i].Position), f}, nil
+	}{io.NewSectionReader(f, run.Position, t.Bytes-run.Position), f}, nil
 }
 
 // DeleteTail durably removes a tail that Tails has listed, unless it has been cut again since.

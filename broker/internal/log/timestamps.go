@@ -17,7 +17,7 @@ type Found struct {
 	Epoch     stream.Epoch
 }
 
-// OffsetForTime finds the first record from Start on whose timestamp is at least the given one, among
+// OffsetForTime finds the first record in the files from Start on whose timestamp is at least the given one, among
 // the batches that end at or below limit.
 func (l *Log) OffsetForTime(timestamp int64, limit stream.Offset) (Found, bool, error) {
 	if err := l.store.err(); err != nil {

@@ -94,6 +94,9 @@ func (l *Log) AbortedIn(r Range) ([]Aborted, error) {
 	if r.pin == nil {
 		return nil, nil
 	}
+	if c := r.pin.chunk; c != nil {
+		return overlapping(c.aborted, Span{r.from.offset, r.to.offset}), nil
+	}
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	if r.pin.file.retired.Load() {

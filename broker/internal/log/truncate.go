@@ -76,7 +76,7 @@ func (l *Log) truncateOrigin(to stream.Offset) error {
 		if to == 0 {
 			return s.failOn(l.removeFiles([]string{l.originPath()}))
 		}
-		return s.failOn(l.writeOrigin(&st))
+		return s.failOn(l.writeOrigin(&st, l.Start()))
 	})
 }
 
@@ -89,6 +89,7 @@ func (l *Log) forgetLocked(keep int, st state) (paths []string) {
 	l.segments, l.state = slices.Delete(l.segments, keep, len(l.segments)), st
 	l.sealed = slices.DeleteFunc(l.sealed, func(s summary) bool { return s.segment.file.cutAt.Load() < s.covers })
 	l.start, l.cleaning = min(l.start, st.history.End), l.cleaning.upTo(st.history.End)
+	l.floor = min(l.floor, st.history.End)
 	l.cuts++
 	return paths
 }

@@ -43,6 +43,8 @@ var Off atomic.Bool
 
 // Broker is one broker's counters, and a prometheus.Collector.
 type Broker struct {
+	Tier *Tier
+
 	errors *prometheus.CounterVec
 	sent   sent
 
@@ -55,7 +57,7 @@ type Broker struct {
 
 // New starts from zero.
 func New() *Broker {
-	m := &Broker{sent: newSent(), errors: prometheus.NewCounterVec(prometheus.CounterOpts{
+	m := &Broker{Tier: newTier(), sent: newSent(), errors: prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: prefix + "errors_total", Help: "Errors given to clients, one for each partition, topic or group that an answer refuses.",
 	}, []string{"api", "error"})}
 	for i := range m.tallies {
@@ -143,6 +145,7 @@ func (m *Broker) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 	m.errors.Collect(out)
+	m.Tier.collect(out)
 }
 
 // Traffic is the few figures that the page plots.

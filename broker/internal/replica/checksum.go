@@ -1,10 +1,12 @@
 package replica
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -14,6 +16,9 @@ import (
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
 )
+
+// storePatience is how long a checksum waits for one read of the object store.
+const storePatience = 10 * time.Second
 
 var errOtherLeader = errors.New("it does not lead the partition in that term and election")
 
@@ -103,9 +108,11 @@ func (r *replica) sum(q checksum.Question, committed stream.Offset) (checksum.An
 
 // readToSum returns at least the batch that holds from, even if that ends above to.
 func (r *replica) readToSum(from, to, committed stream.Offset) ([]byte, error) {
-	found, err := r.log.Read(from, to, frameBytes)
+	ctx, cancel := context.WithTimeout(context.Background(), storePatience)
+	defer cancel()
+	found, err := r.awaitRead(ctx, from, to, frameBytes)
 	if err == nil && found.Len() == 0 {
-		found, err = r.log.Read(from, committed, 1)
+		found, err = r.awaitRead(ctx, from, committed, 1)
 	}
 	defer found.Close()
 	switch {

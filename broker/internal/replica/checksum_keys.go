@@ -30,7 +30,7 @@ func (r *replica) sumKeys(q checksum.Question, of checksum.Log) (checksum.Answer
 	bounds := Bounds{Start: of.Start, Stable: of.Stable, End: of.Committed}
 	var err error
 	for err == nil && s.answer.End < q.To {
-		err = s.readOn(r.log, bounds)
+		err = s.readOn(r, bounds)
 	}
 	if err != nil && !errors.Is(err, errAnswerFull) {
 		return s.answer, err
@@ -42,8 +42,8 @@ func (r *replica) sumKeys(q checksum.Question, of checksum.Log) (checksum.Answer
 	return s.answer, nil
 }
 
-func (s *keySummer) readOn(l *log.Log, bounds Bounds) error {
-	found, aborted, err := readCommitted(l, bounds, s.answer.End, frameBytes)
+func (s *keySummer) readOn(r *replica, bounds Bounds) error {
+	found, aborted, err := r.readCommitted(bounds, s.answer.End, frameBytes)
 	if err != nil {
 		return err
 	}

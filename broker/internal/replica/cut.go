@@ -36,7 +36,7 @@ func (r *replica) cutLocked(cut decide.Cut) error {
 		}
 		defer func() {
 			l.state.Rewind(r.log.Durable(), r.log.End(), r.m.now())
-			l.marks = stream.Marks{Start: r.log.Start()}
+			l.marks, l.offloaded = stream.Marks{Start: r.log.Start()}, 0
 			l.routeLocked()
 		}()
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/holdfast/holdfast/broker/internal/log"
+	"github.com/holdfast/holdfast/broker/internal/tier"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/stream"
@@ -56,6 +57,8 @@ type outflow struct {
 	// feed is in its pump's queue to send them again.
 	told, has stream.Marks
 	telling   bool
+	// resumeAt is the count of the replica's downloads that a feed waits for, whose next records are offloaded.
+	resumeAt int64
 	// ticket is that of its place in the line of a class, or 0.
 	ticket int64
 	class  class
@@ -145,7 +148,7 @@ func (f *feed) awaitedLocked() bool {
 }
 
 func (f *feed) dueLocked() bool {
-	return f.open && f.next < f.limitLocked() && f.inBytes < feedWindow
+	return f.open && f.next < f.limitLocked() && f.inBytes < feedWindow && f.resumeAt <= f.leader.r.downloads
 }
 
 func (f *feed) scheduleLocked() {
@@ -200,6 +203,7 @@ func (f *feed) ship(out *outbound, ticket int64, room int) error {
 	}
 	m := link.Message{Kind: link.Append, Partition: r.id, Stream: f.stream}
 	from, limit, read := f.next, f.limitLocked(), r.log.Read
+	downloads := r.downloads
 	// What acks wait for was checked on arrival, seconds ago at most, and the peer checks it again. If that
 	// fails, the next stream verifies it here, and so tells whose fault it is.
 	if f.class < classBounded && from >= f.fresh {
@@ -209,11 +213,17 @@ func (f *feed) ship(out *outbound, ticket int64, room int) error {
 
 	// The log is cut only after its streams are closed, so if this one is still open, the read was good.
 	batches, err := read(from, limit, min(room, frameBytes))
-	var payload link.Payload = batches
 	end := batches.End()
+	var seed []byte
 	if errors.Is(err, kerr.OffsetOutOfRange) {
-		var seed []byte
-		seed, end, err = r.log.Seed()
+		batches, seed, end, err = f.readBelowOrigin(from, limit, min(room, frameBytes))
+	}
+	if errors.Is(err, tier.ErrPending) || errors.Is(err, tier.ErrFailed) {
+		f.pauseFor(m.Stream, downloads+1)
+		return nil
+	}
+	var payload link.Payload = batches
+	if seed != nil {
 		m.Kind, payload = link.Seed, bytes.NewReader(seed)
 	}
 	booked, ping := f.sending(m.Stream, frame{end: end, bytes: payload.Len()}, err)
@@ -227,6 +237,16 @@ func (f *feed) ship(out *outbound, ticket int64, room int) error {
 		}
 	}
 	return out.conn.SendFrom(m, payload)
+}
+
+// pauseFor takes a stream out of its line until a download, so that the link goes on with the others.
+func (f *feed) pauseFor(id, download int64) {
+	f.leader.r.mu.Lock()
+	defer f.leader.r.mu.Unlock()
+	if f.stream == id {
+		f.resumeAt = download
+		f.scheduleLocked()
+	}
 }
 
 // sending books a frame that was read for a stream, and reports whether to send it, and a ping first.

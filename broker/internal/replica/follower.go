@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/holdfast/holdfast/broker/internal/log"
+	"github.com/holdfast/holdfast/broker/internal/tier"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/regions"
@@ -60,7 +61,7 @@ func (f Follower) Bounds() Bounds {
 // Read is like the leader's.
 func (f Follower) Read(from stream.Offset, maxBytes int) (log.Range, error) {
 	b := f.Bounds()
-	found, err := read(f.r.log, b, from, b.Visible, maxBytes)
+	found, err := f.r.read(b, from, b.Visible, maxBytes)
 	if err = f.still(err); err != nil {
 		found.Close()
 		return log.Range{}, err
@@ -70,7 +71,7 @@ func (f Follower) Read(from stream.Offset, maxBytes int) (log.Range, error) {
 
 // ReadCommitted is like the leader's.
 func (f Follower) ReadCommitted(from stream.Offset, maxBytes int) (log.Range, []log.Aborted, error) {
-	found, aborted, err := readCommitted(f.r.log, f.Bounds(), from, maxBytes)
+	found, aborted, err := f.r.readCommitted(f.Bounds(), from, maxBytes)
 	if err = f.still(err); err != nil {
 		found.Close()
 		return log.Range{}, nil, err
@@ -81,10 +82,10 @@ func (f Follower) ReadCommitted(from stream.Offset, maxBytes int) (log.Range, []
 // still follows a read: a follower's log is cut only after its stream has ended. The leader is the one
 // to say that an offset is out of range, for that makes a consumer skip.
 func (f Follower) still(err error) error {
-	if err != nil || !f.Serving() {
+	if err != nil && !errors.Is(err, tier.ErrPending) || !f.Serving() {
 		return ErrAskLeader
 	}
-	return nil
+	return err
 }
 
 // Watch makes a non-blocking send whenever Bounds or Serving may have changed, until cancelled.
@@ -134,6 +135,9 @@ func (f *feed) leadsTo(m decide.Member) bool {
 // only those hear of it that may serve consumers.
 func (f *feed) marksLocked() stream.Marks {
 	marks := f.leader.marks
+	if f.standby == "" {
+		marks.Offloaded = f.leader.offloaded
+	}
 	if f.zone != "" && f.leader.state.Settled() {
 		marks.Visible = f.leader.announced
 	}

@@ -96,9 +96,9 @@ func (r *replica) growLocked(m link.Message) (err error) {
 	r.log.SetUnread(r.leader == nil && r.intake.marks.Visible == 0)
 	if m.Kind == link.Append {
 		err = r.log.Append(beginningAt(end, m.Data))
-	} else if err = r.log.Reseed(m.Data); err == nil && end > 0 {
+	} else if err = r.log.Reseed(m.Data); err == nil && end > 0 && r.log.Start() > end {
 		r.m.cfg.Logger.Warn("reseeded: the source had deleted records that this replica never got",
-			"topic", r.copy.Topic.Name, "partition", r.id.Index, "from", end, "to", r.log.End())
+			"topic", r.copy.Topic.Name, "partition", r.id.Index, "from", end, "to", r.log.Start())
 	}
 	if r.leader != nil {
 		return r.leader.grownLocked(err, false)

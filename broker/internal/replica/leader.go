@@ -27,6 +27,8 @@ type Leader struct {
 	ended bool
 	// marks is what the peers are to be told.
 	marks stream.Marks
+	// offloaded is the mark that only the followers are told.
+	offloaded stream.Offset
 	// announced is the visible offset that waiters and watchers have been told of.
 	announced stream.Offset
 	// stable is the last stable offset that watchers have been told of.

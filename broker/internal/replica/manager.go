@@ -23,6 +23,7 @@ import (
 
 	"github.com/holdfast/holdfast/broker/internal/log"
 	"github.com/holdfast/holdfast/broker/internal/metrics"
+	"github.com/holdfast/holdfast/broker/internal/tier"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/stream"
@@ -38,8 +39,10 @@ type Config struct {
 	Hello    link.Hello
 	Metadata *metadata.Store
 	Logs     *log.Store
-	Metrics  *metrics.Broker
-	Logger   *slog.Logger
+	// Tier is nil if the region has no object store.
+	Tier    *tier.Tier
+	Metrics *metrics.Broker
+	Logger  *slog.Logger
 }
 
 // Manager holds all of one broker's replicas.

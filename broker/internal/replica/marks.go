@@ -58,6 +58,9 @@ func (r *replica) cleanable() (Cleanable, bool) {
 		in.scheduleLocked()
 		c.Marks = in.marks
 	}
+	if r.leader != nil {
+		c.Marks.Offloaded = r.leader.offloaded
+	}
 	// A replica that is catching up does not have all that the marks speak of.
 	c.Marks.Held = r.log.Stable(min(c.Marks.Held, r.log.Durable()))
 	c.Marks.Clean = min(c.Marks.Clean, c.Marks.Held)

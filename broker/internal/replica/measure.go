@@ -60,7 +60,7 @@ func (r *replica) measure() (measure.Partition, bool) {
 		p.Standbys = append(p.Standbys, measure.Standby{
 			Region: region, Known: lag.Known, Confirmed: lag.Confirmed,
 			Records: p.Gaps.Records(lag.Confirmed, p.Committed), Exposed: p.Gaps.Records(lag.Confirmed, p.Visible),
-			Bytes: r.log.BytesFrom(lag.Confirmed), Age: lag.Age, AtLeast: lag.AtLeast, Linked: lag.Linked, Slowing: lag.Slowing,
+			Bytes: r.bytesFromLocked(lag.Confirmed), Age: lag.Age, AtLeast: lag.AtLeast, Linked: lag.Linked, Slowing: lag.Slowing,
 		})
 	}
 	return p, true
@@ -72,7 +72,7 @@ func (m *Manager) Backlog() (bytes int64) {
 		r.mu.Lock()
 		if r.leader != nil && r.copy.Topic.Protection != decide.None {
 			for _, region := range r.leader.state.Standbys() {
-				bytes += r.log.BytesFrom(r.leader.state.Lag(region, m.now()).Confirmed)
+				bytes += r.bytesFromLocked(r.leader.state.Lag(region, m.now()).Confirmed)
 			}
 		}
 		r.mu.Unlock()

@@ -42,10 +42,11 @@ func boundsOf(l *log.Log, visible, end stream.Offset, settled bool) Bounds {
 }
 
 // Read returns visible batches, from the one that holds the offset or, if that is in a gap or was
-// compacted away, from a later one. The caller closes the range.
+// compacted away, from a later one. The caller closes the range. For offloaded records the error may wrap
+// tier.ErrPending or tier.ErrFailed, and Watch then says when to ask again.
 func (l *Leader) Read(from stream.Offset, maxBytes int) (log.Range, error) {
 	b := l.Bounds()
-	found, err := read(l.r.log, b, from, b.Visible, maxBytes)
+	found, err := l.r.read(b, from, b.Visible, maxBytes)
 	if err = l.still(err); err != nil {
 		found.Close()
 		return log.Range{}, err
@@ -55,7 +56,7 @@ func (l *Leader) Read(from stream.Offset, maxBytes int) (log.Range, error) {
 
 // ReadCommitted is Read below the last stable offset, with the aborted transactions among the batches.
 func (l *Leader) ReadCommitted(from stream.Offset, maxBytes int) (log.Range, []log.Aborted, error) {
-	found, aborted, err := readCommitted(l.r.log, l.Bounds(), from, maxBytes)
+	found, aborted, err := l.r.readCommitted(l.Bounds(), from, maxBytes)
 	if err = l.still(err); err != nil {
 		found.Close()
 		return log.Range{}, nil, err
@@ -65,13 +66,13 @@ func (l *Leader) ReadCommitted(from stream.Offset, maxBytes int) (log.Range, []l
 
 // read leaves out batches without records, which some clients cannot get past, unless no record
 // follows yet. Their last, alone, then tells the client that it is at the end.
-func read(l *log.Log, b Bounds, from, limit stream.Offset, maxBytes int) (log.Range, error) {
+func (r *replica) read(b Bounds, from, limit stream.Offset, maxBytes int) (log.Range, error) {
 	if from < b.Start || from > b.End {
 		return log.Range{}, kerr.OffsetOutOfRange
 	}
-	for gaps := l.Gaps().Below(limit); from < limit; {
+	for gaps := r.log.Gaps().Below(limit); from < limit; {
 		from = min(gaps.Translate(from), limit-1)
-		found, err := l.Read(from, gaps.Next(from, limit), maxBytes)
+		found, err := r.readEither(from, gaps.Next(from, limit), maxBytes)
 		switch {
 		case errors.Is(err, kerr.OffsetOutOfRange):
 			return found, kerr.OffsetOutOfRange // Retention has just deleted it.
@@ -84,13 +85,13 @@ func read(l *log.Log, b Bounds, from, limit stream.Offset, maxBytes int) (log.Ra
 	return log.Range{}, nil
 }
 
-func readCommitted(l *log.Log, b Bounds, from stream.Offset, maxBytes int) (log.Range, []log.Aborted, error) {
+func (r *replica) readCommitted(b Bounds, from stream.Offset, maxBytes int) (log.Range, []log.Aborted, error) {
 	for {
-		found, err := read(l, b, from, b.Stable, maxBytes)
+		found, err := r.read(b, from, b.Stable, maxBytes)
 		if err != nil {
 			return found, nil, err
 		}
-		if aborted, err := l.AbortedIn(found); err == nil {
+		if aborted, err := r.log.AbortedIn(found); err == nil {
 			return found, aborted, nil
 		}
 		found.Close() // Its file was rewritten meanwhile.
@@ -107,18 +108,6 @@ func (l *Leader) Decided(producer int64, decision stream.Offset) bool {
 
 // Producers lists those that the log remembers. It holds only as History does.
 func (l *Leader) Producers() []log.Producer { return l.r.log.Producers() }
-
-// OffsetForTime finds the first visible record whose timestamp is at least the given one.
-func (l *Leader) OffsetForTime(timestamp int64) (log.Found, bool, error) {
-	found, ok, err := l.r.log.OffsetForTime(timestamp, l.Bounds().Visible)
-	return found, ok, l.still(storageError(err))
-}
-
-// MaxTimestamp finds the visible record with the highest timestamp.
-func (l *Leader) MaxTimestamp() (log.Found, bool, error) {
-	found, ok, err := l.r.log.MaxTimestamp(l.Bounds().Visible)
-	return found, ok, l.still(storageError(err))
-}
 
 // History says which epoch wrote each record. It holds only if Done is still open afterwards.
 func (l *Leader) History() stream.History { return l.r.log.History() }

@@ -3,8 +3,10 @@ package replica
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/holdfast/holdfast/broker/internal/log"
+	"github.com/holdfast/holdfast/broker/internal/tier"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
@@ -15,6 +17,8 @@ type replica struct {
 	m   *Manager
 	id  stream.Partition
 	log *log.Log
+	// objects is nil until this seat has needed the object store.
+	objects atomic.Pointer[tier.Shelf]
 
 	mu   sync.Mutex
 	view *metadata.View
@@ -26,6 +30,8 @@ type replica struct {
 	// copying is set while a large tail is copied aside, and copyErr is how that failed.
 	copying bool
 	copyErr error
+	// downloads counts the times that a read of the object store became worth repeating.
+	downloads int64
 
 	// An active leader has only leader, a follower only intake, and a standby's leader both.
 	leader *Leader
@@ -61,6 +67,7 @@ func (r *replica) observeLocked() bool {
 	if c.Topic != r.copy.Topic {
 		r.cleaning = c.Topic.Cleaning()
 		r.log.SetSegmentBytes(r.cleaning.SegmentBytes)
+		r.log.SetTiered(r.cleaning.Tiered)
 	}
 	if c.Leader == r.m.self && r.copy.Revision != 0 && c.Revision != r.copy.Revision {
 		r.m.cfg.Metrics.ISRChanged(absent(r.copy.ISR, c.ISR), absent(c.ISR, r.copy.ISR))
@@ -94,6 +101,7 @@ func absent(members, from []decide.Member) (n int) {
 }
 
 func (r *replica) resignLocked() {
+	r.objects.Store(nil)
 	if r.leader != nil {
 		r.leader.endLocked()
 		r.leader = nil

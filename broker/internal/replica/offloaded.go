@@ -1,0 +1,272 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/holdfast/holdfast/broker/internal/log"
+	"github.com/holdfast/holdfast/broker/internal/tier"
+	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/stream"
+)
+
+// Each cluster's leader offloads to its own region's store, and tells its followers how far. Any replica
+// reads from there what is below its origin.
+
+var errNoStore = fmt.Errorf("%w: this broker's region has no object_store in its configuration", tier.ErrFailed)
+
+// shelf lasts for one seat, so a new leader lists the objects afresh.
+func (r *replica) shelf() (*tier.Shelf, error) {
+	if r.m.cfg.Tier == nil {
+		return nil, errNoStore
+	}
+	for {
+		if s := r.objects.Load(); s != nil {
+			return s, nil
+		}
+		r.objects.CompareAndSwap(nil, r.m.cfg.Tier.Shelf(r.id, r.downloaded))
+	}
+}
+
+// downloaded follows a read of the shelf that gave nothing.
+func (r *replica) downloaded() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.downloads++
+	r.wakeWatchersLocked()
+	if r.leader != nil {
+		r.leader.stepLocked()
+	}
+}
+
+// readEither is the log's Read, over both tiers. It never waits for the store: see [tier.Shelf.Read].
+func (r *replica) readEither(from, limit stream.Offset, maxBytes int) (log.Range, error) {
+	found, err := r.log.Read(from, limit, maxBytes)
+	if !errors.Is(err, kerr.OffsetOutOfRange) || !r.isOffloaded(from) {
+		return found, err
+	}
+	s, err := r.shelf()
+	if err == nil {
+		found, err = s.Read(r.log.History(), from, limit, maxBytes)
+	}
+	if err != nil && from < r.log.Start() {
+		return found, kerr.OffsetOutOfRange // Retention has just deleted it.
+	}
+	return found, err
+}
+
+func (r *replica) isOffloaded(offset stream.Offset) bool {
+	offloaded := r.log.Offloaded()
+	return offloaded.Base <= offset && offset < offloaded.End
+}
+
+// awaitRead is readEither for a caller that holds up nobody else.
+func (r *replica) awaitRead(ctx context.Context, from, limit stream.Offset, maxBytes int) (log.Range, error) {
+	found, err := r.readEither(from, limit, maxBytes)
+	if !errors.Is(err, tier.ErrPending) {
+		return found, err
+	}
+	s, err := r.shelf()
+	if err == nil {
+		err = s.Await(ctx, func() (err error) {
+			found, err = r.readEither(from, limit, maxBytes)
+			return err
+		})
+	}
+	return found, err
+}
+
+// readBelowOrigin is for a peer whose log ends below this one's files. A follower shares the store, and is
+// seeded where they begin. A standby has its own, so it is sent all from the log's start on.
+func (f *feed) readBelowOrigin(from, limit stream.Offset, maxBytes int) (batches log.Range, seed []byte, end stream.Offset, err error) {
+	r := f.leader.r
+	if f.standby == "" {
+		seed, end, err = r.log.Seed()
+		return batches, seed, end, err
+	}
+	offloaded := r.log.Offloaded()
+	if end = offloaded.End; offloaded.Base < offloaded.End {
+		if batches, err = r.readEither(max(from, offloaded.Base), limit, maxBytes); err != nil || batches.Base() <= from {
+			return batches, nil, batches.End(), err
+		}
+		end = batches.Base()
+		batches.Close()
+	}
+	seed, err = r.log.SeedAt(end)
+	return log.Range{}, seed, end, err
+}
+
+// searchBoth repeats a search of the offloaded records and the files until none has passed from one to the other meanwhile.
+func (l *Leader) searchBoth(search func(s *tier.Shelf, offloaded log.Span, limit stream.Offset) error) error {
+	for {
+		var s *tier.Shelf
+		var err error
+		limit, offloaded := l.Bounds().Visible, l.r.log.Offloaded()
+		if offloaded.Base < offloaded.End {
+			s, err = l.r.shelf()
+		}
+		if err == nil {
+			err = search(s, log.Span{Base: offloaded.Base, End: min(offloaded.End, limit)}, limit)
+		}
+		if now := l.r.log.Offloaded(); now == offloaded || now.Base == now.End && s == nil {
+			return l.still(storageError(err))
+		}
+	}
+}
+
+// OffsetForTime finds the first visible record whose timestamp is at least the given one. If the store has
+// not answered when ctx ends, the error wraps tier.ErrPending.
+func (l *Leader) OffsetForTime(ctx context.Context, timestamp int64) (found log.Found, ok bool, err error) {
+	err = l.searchBoth(func(s *tier.Shelf, offloaded log.Span, limit stream.Offset) (err error) {
+		if s != nil {
+			if found, ok, err = s.OffsetForTime(ctx, l.r.log.History(), offloaded, timestamp); ok || err != nil {
+				return err
+			}
+		}
+		found, ok, err = l.r.log.OffsetForTime(timestamp, limit)
+		return err
+	})
+	return found, ok, err
+}
+
+// MaxTimestamp finds the first visible record with the highest timestamp, in the same way.
+func (l *Leader) MaxTimestamp(ctx context.Context) (found log.Found, ok bool, err error) {
+	err = l.searchBoth(func(s *tier.Shelf, offloaded log.Span, limit stream.Offset) (err error) {
+		if found, ok, err = l.r.log.MaxTimestamp(limit); s == nil || err != nil {
+			return err
+		}
+		h, largest := l.r.log.History(), int64(math.MinInt64)
+		if ok {
+			largest = found.Timestamp
+		}
+		if largest, err = s.MaxTimestamp(ctx, h, offloaded, largest); err != nil {
+			return err
+		}
+		earlier, there, err := s.OffsetForTime(ctx, h, offloaded, largest)
+		if there {
+			found, ok = earlier, true
+		}
+		return err
+	})
+	return found, ok, err
+}
+
+// Tiers says where the leader's files begin, and how far the store has the log. Neither is below its start.
+// The second is 0 unless the topic is tiered.
+func (l *Leader) Tiers() (local, uploaded stream.Offset) {
+	r := l.r
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if local = max(r.log.Start(), r.log.Origin()); r.cleaning.Tiered {
+		uploaded = max(local, l.offloaded)
+	}
+	return local, uploaded
+}
+
+// OffloadedOutlines describes the records below the leader's files. It is false until the store has said.
+func (l *Leader) OffloadedOutlines() ([]log.Outline, bool) {
+	offloaded := l.r.log.Offloaded()
+	if offloaded.Base == offloaded.End {
+		return nil, true
+	}
+	s, err := l.r.shelf()
+	if err != nil {
+		return nil, false
+	}
+	return s.Outlines(l.r.log.History(), offloaded)
+}
+
+// bytesFromLocked is about the size of a leader's log from an offset on, over both tiers.
+func (r *replica) bytesFromLocked(offset stream.Offset) int64 {
+	bytes := r.log.BytesFrom(offset)
+	if s, offloaded := r.objects.Load(), r.log.Offloaded(); s != nil && offset < offloaded.End {
+		outlines, _ := s.Outlines(r.log.History(), log.Span{Base: max(offset, offloaded.Base), End: offloaded.End})
+		for _, o := range outlines {
+			bytes += o.Bytes
+		}
+	}
+	return bytes
+}
+
+// Tiered yields the leaderships, active or not, of the tiered partitions that have records.
+func (m *Manager) Tiered(yield func(*Leader) bool) {
+	for _, r := range m.all() {
+		r.mu.Lock()
+		l, tiered := r.leader, r.cleaning.Tiered
+		r.mu.Unlock()
+		if l != nil && tiered && r.log.End() > 0 && !yield(l) {
+			return
+		}
+	}
+}
+
+// Tend gives the partition's objects a turn, as [tier.Shelf.Tend] does, and tells the followers how far they reach.
+func (l *Leader) Tend(ctx context.Context) (more bool) {
+	r := l.r
+	s, duty, ok := l.duty()
+	if !ok {
+		return false
+	}
+	more = s.Tend(ctx, duty)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, cuts := r.log.Cleaning(); !l.ended && cuts == duty.Cuts {
+		l.offloaded = s.Standing().Offloaded
+		l.stepLocked()
+	}
+	return more
+}
+
+func (l *Leader) duty() (*tier.Shelf, tier.Duty, bool) {
+	r := l.r
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.observeLocked()
+	s, err := r.shelf()
+	if err != nil || l.ended || r.copying || l.state.Opening() {
+		return nil, tier.Duty{}, false
+	}
+	view := r.view
+	d := tier.Duty{
+		Log: r.log, History: r.log.History(), Expired: r.startedLocked(),
+		Salvaged: func(run stream.Run) bool { return salvaged(view.Stranded(r.id), run) },
+	}
+	offloaded := r.log.Offloaded()
+	d.Start = r.log.Start()
+	d.Stored = max(d.Start, offloaded.End)
+	_, d.Cuts = r.log.Cleaning()
+	switch {
+	case r.cleaning.CopyDisabled:
+	case l.active:
+		// So a standby that is in sync never waits for the store, and every object holds only what was shown.
+		d.Upload = r.log.Stable(l.state.HeldInSync())
+	default:
+		d.Upload = r.log.Stable(l.state.Committed())
+	}
+	return s, d, true
+}
+
+// salvaged reports whether salvage has settled a run to its end. What it does not list of the run's first
+// offsets had expired, or is a gap.
+func salvaged(ranges []decide.Stranded, run stream.Run) bool {
+	return slices.ContainsFunc(ranges, func(s decide.Stranded) bool { return s.Holds(run.Epoch, run.To-1) }) &&
+		!slices.ContainsFunc(ranges, func(s decide.Stranded) bool { return s.Overlaps(run) && !s.Settled() })
+}
+
+// TierStanding adds up what the leaders last found, and counts those that found records missing.
+func (m *Manager) TierStanding() (bytes, backlog int64, missing int) {
+	for l := range m.Tiered {
+		if s := l.r.objects.Load(); s != nil {
+			found := s.Standing()
+			if bytes, backlog = bytes+found.Bytes, backlog+found.Backlog; found.Missing {
+				missing++
+			}
+		}
+	}
+	return bytes, backlog, missing
+}

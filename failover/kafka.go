@@ -38,6 +38,7 @@ type brokerClient struct {
 }
 
 func dialKafka(ctx context.Context, t *regions.Topology) (*brokerClient, error) {
+	t = t.Now()
 	var seeds []string
 	for _, b := range t.Brokers() {
 		seeds = append(seeds, b.Address)

@@ -23,7 +23,7 @@ func mapOf(t *regions.Topology, s Status) []page.Region {
 // sites has every region with its servers, and no role for those that hold records.
 func sites(t *regions.Topology, nodes []NodeStatus, etcd []EtcdStatus, elected string) []page.Region {
 	var all []page.Region
-	for _, r := range t.Regions {
+	for _, r := range t.Sites() {
 		box := page.Region{Name: r.Name, Cluster: len(r.Brokers) > 0 || r.Kind == regions.Kafka}
 		if !box.Cluster {
 			box.Role = "witness"

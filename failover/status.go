@@ -166,6 +166,7 @@ var errNotFounded = errors.New("etcd is empty: no controller has founded the gro
 // Status reads etcd and asks every server. When etcd cannot be read it returns the reason, and a
 // Status with what the servers said.
 func (c *Client) Status(ctx context.Context) (Status, error) {
+	c = &Client{topology: c.topology.Now(), store: c.store, running: c.running}
 	began := time.Now()
 	s := Status{Group: c.topology.Group, At: began.UTC(), Problems: []string{}, Regions: []RegionStatus{}}
 	s.Failover.StrandAsync = c.topology.Policy.Failover.StrandAsync

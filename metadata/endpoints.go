@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"slices"
 	"sync/atomic"
@@ -16,6 +17,7 @@ import (
 	"google.golang.org/grpc/connectivity"
 
 	"github.com/holdfast/holdfast/internal/trust"
+	"github.com/holdfast/holdfast/regions"
 )
 
 const (
@@ -33,7 +35,8 @@ var ErrUnavailable = errors.New("etcd has no quorum, or cannot be reached")
 // endpoints has a client for each member of etcd. One client for all would send calls to a frozen
 // member in turn, and could leave its watch there.
 type endpoints struct {
-	all []*endpoint
+	// all follows the configuration, and is never empty.
+	all func() []*endpoint
 	// quickest is the one that last answered first.
 	quickest atomic.Pointer[endpoint]
 }
@@ -49,44 +52,82 @@ func Dialer(as *trust.Identity) grpc.DialOption {
 	return grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) { return as.Dial(ctx, address, "h2") })
 }
 
-func dialEndpoints(addresses []string, as *trust.Identity) (*endpoints, error) {
-	e := &endpoints{}
-	for _, address := range addresses {
-		client, err := clientv3.New(clientv3.Config{
-			Endpoints:            []string{"http://" + address},
-			DialKeepAliveTime:    10 * time.Second,
-			DialKeepAliveTimeout: 3 * time.Second,
-			Logger:               zap.NewNop(),
-			DialOptions: []grpc.DialOption{grpc.WithNoProxy(), Dialer(as), grpc.WithConnectParams(grpc.ConnectParams{
-				// gRPC's own backoff grows to two minutes.
-				Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.5, Jitter: 0.2, MaxDelay: time.Second},
-				MinConnectTimeout: callTimeout,
-			})},
-		})
-		if err != nil {
-			e.close()
-			return nil, fmt.Errorf("etcd at %s: %w", address, err)
+func dialEndpoints(t *regions.Topology, logger *slog.Logger) (*endpoints, error) {
+	as, first, failed := t.EtcdIdentity(), true, errors.New("the configuration names no etcd")
+	e := &endpoints{all: regions.Derived(t, func(now *regions.Topology, last []*endpoint) []*endpoint {
+		next, err := redial(now.EtcdEndpoints(), last, as)
+		if err != nil && first {
+			failed = err
+		} else if err != nil {
+			logger.Error("cannot take up the changed members of etcd, so the old ones stay", "error", err)
 		}
-		e.all = append(e.all, &endpoint{address: address, Client: client})
+		first = false
+		return next
+	})}
+	if len(e.all()) == 0 {
+		return nil, failed
 	}
-	if len(e.all) == 0 {
-		return nil, errors.New("the configuration names no etcd")
-	}
-	e.quickest.Store(e.all[0])
+	e.quickest.Store(e.all()[0])
 	return e, nil
 }
 
-func (e *endpoints) close() {
-	for _, member := range e.all {
-		member.Close()
+// redial keeps the clients whose addresses stay, and closes the others. On failure it returns them all as they were.
+func redial(addresses []string, old []*endpoint, as *trust.Identity) (next []*endpoint, err error) {
+	for _, address := range addresses {
+		member := at(old, address)
+		if member == nil {
+			if member, err = dialEndpoint(address, as); err != nil {
+				closeExcept(next, old)
+				return old, err
+			}
+		}
+		next = append(next, member)
+	}
+	closeExcept(old, next)
+	return next, nil
+}
+
+// at is nil if no member has the address.
+func at(members []*endpoint, address string) *endpoint {
+	if i := slices.IndexFunc(members, func(member *endpoint) bool { return member.address == address }); i >= 0 {
+		return members[i]
+	}
+	return nil
+}
+
+func closeExcept(members, kept []*endpoint) {
+	for _, member := range members {
+		if !slices.Contains(kept, member) {
+			member.Close()
+		}
 	}
 }
+
+func dialEndpoint(address string, as *trust.Identity) (*endpoint, error) {
+	client, err := clientv3.New(clientv3.Config{
+		Endpoints:            []string{"http://" + address},
+		DialKeepAliveTime:    10 * time.Second,
+		DialKeepAliveTimeout: 3 * time.Second,
+		Logger:               zap.NewNop(),
+		DialOptions: []grpc.DialOption{grpc.WithNoProxy(), Dialer(as), grpc.WithConnectParams(grpc.ConnectParams{
+			// gRPC's own backoff grows to two minutes.
+			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.5, Jitter: 0.2, MaxDelay: time.Second},
+			MinConnectTimeout: callTimeout,
+		})},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("etcd at %s: %w", address, err)
+	}
+	return &endpoint{address: address, Client: client}, nil
+}
+
+func (e *endpoints) close() { closeExcept(e.all(), nil) }
 
 // ranked puts the connected members first, and the quickest first among them.
 func (e *endpoints) ranked() []*endpoint {
 	quickest := e.quickest.Load()
 	var connected, rest []*endpoint
-	for _, member := range e.all {
+	for _, member := range e.all() {
 		switch {
 		case member.ActiveConnection().GetState() != connectivity.Ready:
 			rest = append(rest, member)

@@ -48,6 +48,7 @@ func Follow(t *regions.Topology, logger *slog.Logger, era decide.Era, serve func
 		if err != nil {
 			return err
 		}
+		t.Vet(s.mayForget)
 		err = serve(s)
 		s.Close()
 		var next recovered
@@ -147,14 +148,15 @@ func (s *Store) latestEra(ctx context.Context) (latest decide.Era) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	eras := make(chan decide.Era, len(s.etcd.all))
-	for _, member := range s.etcd.all {
+	members := s.etcd.all()
+	eras := make(chan decide.Era, len(members))
+	for _, member := range members {
 		go func() {
 			seen, _, _ := s.look(ctx, member.impatient(), decide.Era{}, alone) // A failure names the first era.
 			eras <- seen.era
 		}()
 	}
-	for range s.etcd.all {
+	for range members {
 		if era := <-eras; era.Term > latest.Term {
 			latest = era
 		}

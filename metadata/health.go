@@ -24,8 +24,8 @@ func (s *Store) Members(ctx context.Context) []MemberHealth {
 		asking.Go(func() {
 			if s.Relayed() {
 				members[i] = s.relay.health(ctx, endpoint, h)
-			} else {
-				members[i] = s.health(ctx, s.etcd.all[i], h)
+			} else if member := at(s.etcd.all(), endpoint); member != nil {
+				members[i] = s.health(ctx, member, h)
 			}
 		})
 	}

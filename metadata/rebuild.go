@@ -40,9 +40,10 @@ func (s *Store) Quorums(ctx context.Context) ([]Quorum, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	answers, errs := make([]Quorum, len(s.etcd.all)), make([]error, len(s.etcd.all))
+	members := s.etcd.all()
+	answers, errs := make([]Quorum, len(members)), make([]error, len(members))
 	var asking sync.WaitGroup
-	for i, member := range s.etcd.all {
+	for i, member := range members {
 		asking.Go(func() {
 			var seen sighting
 			// Which reign to read depends on the era, which may change between two looks.

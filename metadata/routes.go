@@ -174,10 +174,8 @@ func (s *Store) Routes() serve.Routes {
 }
 
 func (s *Store) askedMember(r *http.Request) (*endpoint, error) {
-	for _, member := range s.etcd.all {
-		if member.address == r.URL.Query().Get(memberParameter) {
-			return member, nil
-		}
+	if member := at(s.etcd.all(), r.URL.Query().Get(memberParameter)); member != nil {
+		return member, nil
 	}
 	return nil, serve.Refuse(http.StatusNotFound, "this server's configuration has no such member of etcd")
 }

@@ -49,8 +49,8 @@ func (s *Store) Stale(ctx context.Context) (latest *View, endpoint string) {
 		asking.Go(func() {
 			if s.Relayed() {
 				views[i] = s.relay.heldBy(ctx, address)
-			} else {
-				views[i] = s.heldBy(ctx, s.etcd.all[i])
+			} else if member := at(s.etcd.all(), address); member != nil {
+				views[i] = s.heldBy(ctx, member)
 			}
 		})
 	}

@@ -60,7 +60,7 @@ func Open(t *regions.Topology, logger *slog.Logger) (*Store, error) {
 }
 
 func open(t *regions.Topology, logger *slog.Logger, era decide.Era, pinned bool) (*Store, error) {
-	etcd, err := dialEndpoints(t.EtcdEndpoints(), t.EtcdIdentity())
+	etcd, err := dialEndpoints(t, logger)
 	if err != nil {
 		return nil, err
 	}

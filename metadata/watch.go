@@ -6,15 +6,17 @@ import (
 	"errors"
 	"iter"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/connectivity"
 
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/regions"
 )
 
 const (
@@ -51,29 +53,42 @@ func (s *Store) Run(ctx context.Context) error {
 	}
 
 	// A member without a leader ends such a watch, where a plain one would just fall silent.
-	group, ctx := errgroup.WithContext(clientv3.WithRequireLeader(ctx))
+	ctx, stop := context.WithCancel(clientv3.WithRequireLeader(ctx))
+	defer stop()
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	asking.Go(func() { s.askForSigns(ctx) })
 	// Every member is watched and the first to tell of a revision wins, so a frozen one delays nothing.
-	for _, member := range s.etcd.all {
-		group.Go(func() error {
-			for warned := false; ctx.Err() == nil; {
-				err := s.watch(ctx, member)
-				if fatal(err) {
-					return err
-				}
-				if errors.Is(err, errForeign) && !warned {
-					s.logger.Warn("ignoring a member of etcd", "member", member.address, "reason", err)
-					warned = true
-				}
-				select {
-				case <-time.After(rewatchAfter):
-				case <-ctx.Done():
-				}
-			}
-			return nil
-		})
+	var failure atomic.Pointer[error]
+	regions.Each(ctx, s.topology, s.etcd.all, func(ctx context.Context, member *endpoint) {
+		if err := s.keepWatching(ctx, member); err != nil {
+			failure.CompareAndSwap(nil, &err)
+			stop()
+		}
+	})
+	if err := failure.Load(); err != nil {
+		return *err
 	}
-	group.Go(func() error { s.askForSigns(ctx); return nil })
-	return group.Wait()
+	return nil
+}
+
+// keepWatching returns when ctx ends, or with a fatal error.
+func (s *Store) keepWatching(ctx context.Context, member *endpoint) error {
+	for warned := false; ctx.Err() == nil; {
+		err := s.watch(ctx, member)
+		if fatal(err) {
+			return err
+		}
+		if errors.Is(err, errForeign) && !warned {
+			s.logger.Warn("ignoring a member of etcd", "member", member.address, "reason", err)
+			warned = true
+		}
+		select {
+		case <-time.After(rewatchAfter):
+		case <-ctx.Done():
+		}
+	}
+	return nil
 }
 
 func fatal(err error) bool { return errors.Is(err, errUnreadable) || errors.As(err, new(recovered)) }
@@ -272,9 +287,10 @@ func (s *Store) askForSigns(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		members := s.etcd.all[turn : turn+1]
+		all := s.etcd.all()
+		members := []*endpoint{all[turn%len(all)]}
 		if time.Since(*s.heard.Load()) > askEvery*3/2 {
-			members, turn = s.etcd.all, (turn+1)%len(s.etcd.all)
+			members, turn = all, (turn+1)%len(all)
 		}
 		for _, member := range members {
 			go func() {

@@ -82,14 +82,20 @@ func workTerm(ctx context.Context, cfg Config, meter *bridgeMeter, region string
 	defer end()
 	if v.Active() != region {
 		cfg.Logger.Info("mirroring", "from", v.Active(), "to", region, "term", v.Term())
-		for _, source := range cfg.Topology.Brokers() {
-			for _, sink := range cfg.Topology.Brokers() {
-				if source.Region == v.Active() && sink.Region == region {
-					b := bridge{as: cfg.Topology.Identity(), worker: cfg.Name, cluster: v.ClusterID(), era: v.Era().String(), source: source, sink: sink, meter: meter}
-					bridges.Go(func() { b.keep(term, cfg.Logger) })
+		wanted := func() (all []bridge) {
+			brokers := cfg.Topology.Brokers()
+			for _, source := range brokers {
+				for _, sink := range brokers {
+					if source.Region == v.Active() && sink.Region == region {
+						all = append(all, bridge{as: cfg.Topology.Identity(), worker: cfg.Name, cluster: v.ClusterID(), era: v.Era().String(), source: source, sink: sink, meter: meter})
+					}
 				}
 			}
+			return all
 		}
+		bridges.Go(func() {
+			regions.Each(term, cfg.Topology, wanted, func(ctx context.Context, b bridge) { b.keep(ctx, cfg.Logger) })
+		})
 	}
 	return store.Wait(ctx, func(next *metadata.View) bool { return next.Term() != v.Term() })
 }

@@ -37,7 +37,7 @@ func (p GatewayPolicy) IsZero() bool { return p == GatewayPolicy{} }
 // Gateways lists the gateways of all sites.
 func (t *Topology) Gateways() []Gateway {
 	var all []Gateway
-	for _, r := range t.Regions {
+	for _, r := range t.Sites() {
 		all = append(all, r.Gateways...)
 	}
 	return all

@@ -38,7 +38,7 @@ func (t *Topology) Servers() []Server {
 		}
 		all = append(all, Server{Node: n, Role: role, Listeners: listeners, DataDir: dataDir})
 	}
-	for _, r := range t.Regions {
+	for _, r := range t.Sites() {
 		if m := r.Etcd; m != nil {
 			add("etcd", &m.Node, m.DataDir,
 				Listener{Key: "client", at: &m.Client, override: &m.ClientListen}, Listener{Key: "peer", at: &m.Peer, override: &m.PeerListen})

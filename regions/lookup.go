@@ -8,7 +8,7 @@ import (
 // Clusters lists the regions that have Holdfast's brokers, in the file's order.
 func (t *Topology) Clusters() []Region {
 	var clusters []Region
-	for _, r := range t.Regions {
+	for _, r := range t.Sites() {
 		if len(r.Brokers) > 0 {
 			clusters = append(clusters, r)
 		}
@@ -39,7 +39,7 @@ func (t *Topology) BrokersHTTP(region string) []string {
 // Brokers lists the brokers of all regions.
 func (t *Topology) Brokers() []Broker {
 	var all []Broker
-	for _, r := range t.Regions {
+	for _, r := range t.Sites() {
 		all = append(all, r.Brokers...)
 	}
 	return all
@@ -48,7 +48,7 @@ func (t *Topology) Brokers() []Broker {
 // Mirrors lists the mirror workers of all regions.
 func (t *Topology) Mirrors() []Mirror {
 	var all []Mirror
-	for _, r := range t.Regions {
+	for _, r := range t.Sites() {
 		all = append(all, r.Mirrors...)
 	}
 	return all
@@ -57,7 +57,7 @@ func (t *Topology) Mirrors() []Mirror {
 // Controllers lists the controllers of all sites.
 func (t *Topology) Controllers() []Controller {
 	var all []Controller
-	for _, r := range t.Regions {
+	for _, r := range t.Sites() {
 		if r.Controller != nil {
 			all = append(all, *r.Controller)
 		}
@@ -68,7 +68,7 @@ func (t *Topology) Controllers() []Controller {
 // EtcdMembers lists the embedded members. It is empty when etcd is external.
 func (t *Topology) EtcdMembers() []EtcdMember {
 	var all []EtcdMember
-	for _, r := range t.Regions {
+	for _, r := range t.Sites() {
 		if r.Etcd != nil {
 			all = append(all, *r.Etcd)
 		}

@@ -187,9 +187,7 @@ func (t *Topology) with(certificate string, logger *slog.Logger) *Topology {
 		Certificate: certificate, Operators: s.Operators, Readers: s.Readers, OpenProbes: s.OpenProbes, Logger: logger,
 	}
 	c.ServersAuthority, c.UsersAuthority = s.authorities()
-	for _, server := range t.Servers() {
-		c.Members = append(c.Members, server.Name)
-	}
+	c.Members = Derived(t, func(now *Topology, _ []string) []string { return now.serverNames() })
 	as.identity = trust.New(c)
 	return &as
 }

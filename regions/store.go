@@ -47,7 +47,7 @@ type ObjectStore struct {
 
 // ObjectStore is nil for a region that has none.
 func (t *Topology) ObjectStore(region string) *ObjectStore {
-	for _, r := range t.Regions {
+	for _, r := range t.Sites() {
 		if r.Name == region {
 			return r.ObjectStore
 		}
@@ -57,7 +57,7 @@ func (t *Topology) ObjectStore(region string) *ObjectStore {
 
 // CanTier reports whether the clusters have object stores. Either all do or none.
 func (t *Topology) CanTier() bool {
-	return slices.ContainsFunc(t.Regions, func(r Region) bool { return r.ObjectStore != nil })
+	return slices.ContainsFunc(t.Sites(), func(r Region) bool { return r.ObjectStore != nil })
 }
 
 // String says where the objects are, and has no secret.

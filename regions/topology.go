@@ -15,7 +15,7 @@ type Topology struct {
 	// Group names the cluster group. Its etcd keys and data folders carry the name.
 	Group string `yaml:"group"`
 	// Regions lists every site. The first cluster is active in term 1; after that, etcd says which
-	// is, or a pair's ledgers do. A site without a cluster is a witness.
+	// is, or a pair's ledgers do. A site without a cluster is a witness. A server reads [Topology.Sites] instead.
 	Regions []Region `yaml:"regions"`
 	// ExternalEtcd lists the client addresses (host:port) of an etcd that is run by someone else.
 	// When it is set, no region has an embedded member.
@@ -31,6 +31,7 @@ type Topology struct {
 	Insecure bool `yaml:"insecure,omitempty"`
 
 	identity *trust.Identity `yaml:"-"`
+	follower *follower       `yaml:"-"`
 }
 
 // Region is one site: a cluster with its mirror workers, or a witness.

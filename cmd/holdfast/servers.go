@@ -69,7 +69,7 @@ func serverCommand(role, short string, serve server) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   role + " --name NAME",
 		Short: short,
-		Long:  short + ", until SIGINT or SIGTERM. It logs to standard error.",
+		Long:  short + ", until SIGINT or SIGTERM. It logs to standard error, and takes up changes to the configuration's list of servers as it runs.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if name == "" {
@@ -80,6 +80,8 @@ func serverCommand(role, short string, serve server) *cobra.Command {
 				if err != nil {
 					return err
 				}
+				topology = topology.Following(name)
+				go topology.FollowFile(cmd.Context(), configPath(cmd), logger)
 				return serve(cmd.Context(), topology, name, logger)
 			})
 		},

@@ -53,7 +53,7 @@ type guarded struct {
 func (g *guarded) identity(name string) *trust.Identity {
 	return trust.New(trust.Config{
 		ServersAuthority: g.own.Certificate(trust.ServersAuthority), UsersAuthority: g.own.Certificate(trust.UsersAuthority), Certificate: g.own.Certificate(name),
-		Members: []string{"echo", "caller", "other"}, Operators: []string{"admin"}, Readers: []string{"viewer"},
+		Members: func() []string { return []string{"echo", "caller", "other"} }, Operators: []string{"admin"}, Readers: []string{"viewer"},
 	})
 }
 

@@ -42,7 +42,7 @@ func TestOpenProbesOpenNothingElse(t *testing.T) {
 	as := func(name string) *trust.Identity {
 		return trust.New(trust.Config{
 			ServersAuthority: folder.Certificate(trust.ServersAuthority), UsersAuthority: folder.Certificate(trust.UsersAuthority),
-			Certificate: folder.Certificate(name), Members: []string{"self"}, OpenProbes: true,
+			Certificate: folder.Certificate(name), Members: func() []string { return []string{"self"} }, OpenProbes: true,
 		})
 	}
 	done := make(chan error)

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -50,6 +51,8 @@ type Options struct {
 	Secure bool
 	// OnlyEtcd leaves the other servers for the test to run.
 	OnlyEtcd bool
+	// Unlisted servers are left out of the configuration until [Group.List] adds them.
+	Unlisted []string
 	// Adjust, if set, changes the validated topology before any server starts.
 	Adjust func(*regions.Topology)
 }
@@ -57,6 +60,10 @@ type Options struct {
 // Group is a running cluster group, which stops when its test ends.
 type Group struct {
 	Topology *regions.Topology
+
+	// whole has the unlisted servers too.
+	whole    *regions.Topology
+	unlisted []string
 
 	t       testing.TB
 	client  *failover.Client
@@ -66,6 +73,7 @@ type Group struct {
 }
 
 type process struct {
+	topology          *regions.Topology
 	cancel            func()
 	shutdown, stopped chan struct{}
 }
@@ -74,7 +82,7 @@ type process struct {
 type shutdownKey struct{}
 
 type server struct {
-	run     func(context.Context, *slog.Logger) error
+	run     func(context.Context, *regions.Topology, *slog.Logger) error
 	dataDir string
 }
 
@@ -99,10 +107,11 @@ func Start(t testing.TB, o Options) *Group {
 			t.Fatal(err)
 		}
 	}
-	g := &Group{Topology: topology, t: t, servers: serversOf(topology), running: make(map[string]*process)}
-	if g.client, err = failover.NewClient(g.As(topology.EtcdMembers()[0].Name)); err != nil {
-		t.Fatal(err)
+	g := &Group{Topology: topology, whole: topology, unlisted: slices.Clone(o.Unlisted), t: t, servers: serversOf(topology), running: make(map[string]*process)}
+	if len(o.Unlisted) > 0 {
+		g.Topology = topology.Without(o.Unlisted...)
 	}
+	g.connect()
 	t.Cleanup(func() {
 		g.client.Close()
 		for _, c := range topology.Controllers() {
@@ -112,12 +121,12 @@ func Start(t testing.TB, o Options) *Group {
 			g.Stop(name)
 		}
 	})
-	for _, m := range topology.EtcdMembers() {
+	for _, m := range g.Topology.EtcdMembers() {
 		g.Run(m.Name)
 	}
 	if o.Regions > 0 && !o.OnlyEtcd {
-		for name := range g.servers {
-			g.Run(name)
+		for _, s := range g.Topology.Servers() {
+			g.Run(s.Name)
 		}
 		g.AwaitHealth()
 	}
@@ -127,27 +136,27 @@ func Start(t testing.TB, o Options) *Group {
 func serversOf(t *regions.Topology) map[string]server {
 	servers := make(map[string]server)
 	for _, b := range t.Brokers() {
-		servers[b.Name] = server{dataDir: b.DataDir, run: func(ctx context.Context, logger *slog.Logger) error {
+		servers[b.Name] = server{dataDir: b.DataDir, run: func(ctx context.Context, t *regions.Topology, logger *slog.Logger) error {
 			return broker.Run(ctx, broker.Config{Topology: t, Name: b.Name, Logger: logger, Shutdown: ctx.Value(shutdownKey{}).(chan struct{})})
 		}}
 	}
 	for _, m := range t.Mirrors() {
-		servers[m.Name] = server{run: func(ctx context.Context, logger *slog.Logger) error {
+		servers[m.Name] = server{run: func(ctx context.Context, t *regions.Topology, logger *slog.Logger) error {
 			return mirror.Run(ctx, mirror.Config{Topology: t, Name: m.Name, Logger: logger})
 		}}
 	}
 	for _, gw := range t.Gateways() {
-		servers[gw.Name] = server{run: func(ctx context.Context, logger *slog.Logger) error {
+		servers[gw.Name] = server{run: func(ctx context.Context, t *regions.Topology, logger *slog.Logger) error {
 			return gateway.Run(ctx, gateway.Config{Topology: t, Name: gw.Name, Logger: logger, Shutdown: ctx.Value(shutdownKey{}).(chan struct{})})
 		}}
 	}
 	for _, c := range t.Controllers() {
-		servers[c.Name] = server{run: func(ctx context.Context, logger *slog.Logger) error {
+		servers[c.Name] = server{run: func(ctx context.Context, t *regions.Topology, logger *slog.Logger) error {
 			return failover.Run(ctx, failover.Config{Topology: t, Name: c.Name, Logger: logger})
 		}}
 	}
 	for _, m := range t.EtcdMembers() {
-		servers[m.Name] = server{dataDir: m.DataDir, run: func(ctx context.Context, logger *slog.Logger) error {
+		servers[m.Name] = server{dataDir: m.DataDir, run: func(ctx context.Context, t *regions.Topology, logger *slog.Logger) error {
 			return member.Run(ctx, member.Config{Topology: t, Name: m.Name, Logger: logger})
 		}}
 	}
@@ -199,12 +208,12 @@ func (g *Group) Run(names ...string) {
 		if g.running[name] != nil {
 			continue
 		}
-		p := &process{shutdown: make(chan struct{}), stopped: make(chan struct{})}
+		p := &process{topology: g.Topology.Following(name), shutdown: make(chan struct{}), stopped: make(chan struct{})}
 		ctx, cancel := context.WithCancel(context.WithValue(context.Background(), shutdownKey{}, p.shutdown))
 		p.cancel, g.running[name] = cancel, p
 		go func() {
 			defer close(p.stopped)
-			if err := s.run(ctx, slog.New(slog.NewTextHandler(io.MultiWriter(&g.logs, g.t.Output()), nil)).With("server", name)); err != nil {
+			if err := s.run(ctx, p.topology, slog.New(slog.NewTextHandler(io.MultiWriter(&g.logs, g.t.Output()), nil)).With("server", name)); err != nil {
 				g.t.Errorf("%s: %v", name, err)
 			}
 		}()

@@ -34,7 +34,7 @@ func (id *Identity) Dial(ctx context.Context, address string, protocols ...strin
 		// Sent whichever authorities the server lists, so that a refusal names the true cause.
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return shown.certificate, nil },
 		VerifyConnection: func(s tls.ConnectionState) error {
-			if name := s.PeerCertificates[0].Subject.CommonName; id.home == nil && !slices.Contains(id.Members, name) {
+			if name := s.PeerCertificates[0].Subject.CommonName; id.home == nil && !slices.Contains(id.Members(), name) {
 				return fmt.Errorf("%s has the certificate of %.64q, %w", address, name, ErrStranger)
 			}
 			return nil

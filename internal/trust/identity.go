@@ -33,7 +33,9 @@ type Config struct {
 	// Certificate is this process's own. Its key is where [KeyFile] says.
 	Certificate string
 
-	Members, Operators, Readers []string
+	// Members may answer differently as servers are added and removed.
+	Members            func() []string
+	Operators, Readers []string
 	// OpenProbes lets anyone ask whether this server is alive and ready.
 	OpenProbes bool
 	// Logger hears of files that have changed. It may be nil.

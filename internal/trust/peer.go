@@ -92,7 +92,7 @@ func (id *Identity) judge(m *material, chain []*x509.Certificate) Peer {
 	if asServer == nil && len(leaf.ExtKeyUsage) > 0 && !slices.Contains(leaf.ExtKeyUsage, x509.ExtKeyUsageServerAuth) {
 		asServer = errors.New("the servers' authority has signed it, but not for use by a server")
 	}
-	if asServer == nil && slices.Contains(id.Members, p.Name) {
+	if asServer == nil && slices.Contains(id.Members(), p.Name) {
 		p.Role = Member
 		return p
 	}

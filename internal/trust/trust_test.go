@@ -37,7 +37,7 @@ func found(t *testing.T) Folder {
 func (f Folder) identity(certificate string) *Identity {
 	return New(Config{
 		ServersAuthority: f.Certificate(ServersAuthority), UsersAuthority: f.Certificate(UsersAuthority), Certificate: certificate,
-		Members: []string{"broker", "mirror"}, Operators: []string{"admin"}, Readers: []string{"viewer"},
+		Members: func() []string { return []string{"broker", "mirror"} }, Operators: []string{"admin"}, Readers: []string{"viewer"},
 	})
 }
 

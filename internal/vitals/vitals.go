@@ -23,6 +23,9 @@ type Report struct {
 	Group string    `json:"group"`
 	Name  string    `json:"name"`
 	Now   time.Time `json:"now"`
+	// List is a digest of the servers that it knows of. Unapplied says why it does not run on all of its file.
+	List      string `json:"list"`
+	Unapplied string `json:"unapplied,omitempty"`
 	// MaxOpenFiles is 0 if it is unknown.
 	MaxOpenFiles uint64 `json:"max_open_files"`
 	// Disk is that of the data folder, if there is one.
@@ -47,8 +50,8 @@ type Keys struct {
 }
 
 // Route serves [Path].
-func Route(group, name, dataDir string, self *trust.Identity) serve.Route {
-	return serve.For(trust.Reader, serve.JSON(func(*http.Request) (any, error) { return Take(group, name, dataDir, self), nil }))
+func Route(take func() Report) serve.Route {
+	return serve.For(trust.Reader, serve.JSON(func(*http.Request) (any, error) { return take(), nil }))
 }
 
 // Take measures this host for a server. One with no data has no dataDir.

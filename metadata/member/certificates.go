@@ -8,8 +8,10 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,8 +26,14 @@ import (
 
 const followEvery = time.Second
 
-// errNewAuthority ends a run of etcd, which reads its authorities only as it starts.
-var errNewAuthority = errors.New("the servers' authorities have changed")
+// turnLimit is how long a member that has started etcd again keeps the others from doing so, if it finds no quorum.
+const turnLimit = 10 * time.Second
+
+// These end a run of etcd, which reads whom to trust only as it starts.
+var (
+	errNewAuthority = errors.New("the servers' authorities have changed")
+	errNewServers   = errors.New("the list of servers has changed")
+)
 
 // copies is the folder tls/, which is there only while etcd runs.
 type copies struct {
@@ -33,6 +41,8 @@ type copies struct {
 	folder string
 	// own and authorities are what its two files hold.
 	own, authorities []byte
+	// names are the servers that etcd admits.
+	names []string
 }
 
 func (c *copies) ownFile() string         { return filepath.Join(c.folder, "own.pem") }
@@ -44,13 +54,13 @@ func (c *copies) write() (transport.TLSInfo, error) {
 	if err != nil {
 		return transport.TLSInfo{}, err
 	}
-	c.own, c.authorities = own, authorities
+	c.own, c.authorities, c.names = own, authorities, c.id.Members()
 	if err := errors.Join(c.remove(), os.Mkdir(c.folder, 0o700), replaceFile(c.ownFile(), own), replaceFile(c.authoritiesFile(), authorities)); err != nil {
 		return transport.TLSInfo{}, fmt.Errorf("%w; check the data folder's free space and permissions", err)
 	}
 	return transport.TLSInfo{
 		CertFile: c.ownFile(), KeyFile: c.ownFile(), TrustedCAFile: c.authoritiesFile(),
-		ClientCertAuth: true, AllowedCNs: c.id.Members,
+		ClientCertAuth: true, AllowedCNs: c.names,
 		SkipClientSANVerify: true, // The name decides, so that a peer may come through a NAT or a proxy.
 	}, nil
 }
@@ -110,11 +120,22 @@ func replaceFile(path string, data []byte) error {
 }
 
 // followCertificates keeps the copies current until ctx ends, or etcd has to start again.
-func (m *member) followCertificates(ctx context.Context) error {
+func (m *member) followCertificates(ctx context.Context, s *server) error {
+	if m.restarting.Load() {
+		select {
+		case <-s.etcd.Server.ReadyNotify():
+		case <-time.After(turnLimit):
+		case <-ctx.Done():
+		}
+		m.restarting.Store(false)
+	}
 	for c, failing := m.copies, false; c != nil && sleep(ctx, followEvery); {
 		own, authorities, err := c.read()
 		if err == nil && !bytes.Equal(authorities, c.authorities) {
 			return errNewAuthority
+		}
+		if !slices.Equal(c.names, c.id.Members()) && m.takeTurn(ctx) {
+			return errNewServers
 		}
 		if err == nil && !bytes.Equal(own, c.own) {
 			if err = replaceFile(c.ownFile(), own); err == nil {
@@ -129,13 +150,26 @@ func (m *member) followCertificates(ctx context.Context) error {
 	return nil
 }
 
+// takeTurn keeps members from starting etcd again all at once, since their files change together. Of two
+// that want the turn, at least one sees the other; and the pause differs, so that they do not meet again.
+func (m *member) takeTurn(ctx context.Context) bool {
+	sleep(ctx, rand.N(followEvery/2))
+	m.restarting.Store(true)
+	for _, r := range m.survey(ctx) {
+		if r.WantsTurn {
+			m.restarting.Store(false)
+		}
+	}
+	return m.restarting.Load() && ctx.Err() == nil
+}
+
 // checkScheme refuses a cluster that was founded with security and now has none, or the reverse. Members
 // dial the addresses that they have stored, so they would never meet, and might speak plain text.
 func (m *member) checkScheme(s *server) error {
 	scheme := m.url("").Scheme + "://"
 	for _, peer := range s.etcd.Server.Cluster().Members() {
 		for _, address := range peer.PeerURLs {
-			if len(m.others) > 0 && !strings.HasPrefix(address, scheme) {
+			if len(m.others()) > 0 && !strings.HasPrefix(address, scheme) {
 				return fmt.Errorf("the etcd in %s has a member at %s, for it was founded with another `security:` than the file now has; "+
 					"change that back, or move every member's data_dir away and follow holdfast runbook etcd-total-loss", m.DataDir, address)
 			}

@@ -26,7 +26,7 @@ func (m *member) enter(ctx context.Context) (*server, error) {
 	}
 	began, said, renewed := time.Now(), map[string]bool{}, false
 	for pause := minPause; ; pause = min(pause+pause/4, maxPause) {
-		p := decide(m.EtcdMember, m.folder.Ticket, m.others, m.survey(ctx))
+		p := decide(m.EtcdMember, m.folder.Ticket, m.others(), m.survey(ctx))
 		var cause error
 		switch {
 		case ctx.Err() != nil:
@@ -82,7 +82,7 @@ func (m *member) found() (*server, error) {
 // configuredPeers lists the members in etcd's form, name=URL: all, or else those of the roster.
 func (m *member) configuredPeers() []string {
 	peers := []string{m.Name + "=" + m.url(m.Peer).String()}
-	for _, other := range m.others {
+	for _, other := range m.others() {
 		if _, listed := m.folder.Roster[other.Name]; listed || m.folder.Roster == nil {
 			peers = append(peers, other.Name+"="+m.url(other.Peer).String())
 		}

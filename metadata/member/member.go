@@ -8,10 +8,11 @@
 //   - When every member answers and none holds data, one of them (the founder) writes down all
 //     their tickets as the roster, and starts a cluster whose ids derive from that roster.
 //   - A member that finds its own unspent ticket in a roster has never run, and takes its place.
-//   - Any other empty member has been wiped. It has the cluster remove its old id and give it a new
+//   - Any other empty member is new, or has been wiped. It has the cluster remove any old id and give it a new
 //     one, which takes a quorum of the rest.
 //   - Until one of these applies, it waits.
 //
+// A member leaves once it is stopped and the others' files lack it: see retire.go.
 // Only a person can have a member give up its cluster and found one alone: see [Reset].
 package member
 
@@ -22,6 +23,7 @@ import (
 	"log/slog"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -51,7 +53,6 @@ type member struct {
 	regions.EtcdMember
 	topology *regions.Topology
 	group    string
-	others   []regions.EtcdMember
 	log      *slog.Logger
 
 	// etcd listens only on IP addresses, so these are where it binds, resolved.
@@ -63,6 +64,8 @@ type member struct {
 
 	report    atomic.Pointer[report]
 	wantsTurn atomic.Bool
+	// restarting is set from when it wants to start etcd again until that serves.
+	restarting atomic.Bool
 	// serving is set while etcd runs.
 	serving atomic.Pointer[server]
 }
@@ -83,12 +86,11 @@ func newMember(c Config) (*member, error) {
 	if id := t.Identity(); id != nil {
 		m.copies = &copies{id: id, folder: filepath.Join(self.DataDir, "tls")}
 	}
-	for _, other := range c.Topology.EtcdMembers() {
-		if other.Name != self.Name {
-			m.others = append(m.others, other)
-		}
-	}
 	return m, nil
+}
+
+func (m *member) others() []regions.EtcdMember {
+	return slices.DeleteFunc(m.topology.EtcdMembers(), func(other regions.EtcdMember) bool { return other.Name == m.Name })
 }
 
 // Run serves until ctx ends, and then returns nil.
@@ -149,7 +151,7 @@ func (m *member) run(ctx context.Context) error {
 	tasks.Go(func() error {
 		for {
 			reset, err := m.untilReset(ctx, m.live)
-			if errors.Is(err, errNewAuthority) {
+			if errors.Is(err, errNewAuthority) || errors.Is(err, errNewServers) {
 				m.log.Info("starting etcd again", "because", err)
 				m.publish(false)
 				continue
@@ -180,9 +182,10 @@ func (m *member) live(ctx context.Context) error {
 	defer m.serving.Store(nil)
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return s.wait(ctx) })
-	tasks.Go(func() error { return m.followCertificates(ctx) })
+	tasks.Go(func() error { return m.followCertificates(ctx, s) })
 	tasks.Go(func() error {
 		s.becomeVoter(ctx)
+		tasks.Go(func() error { m.retireUnlisted(ctx, s); return nil })
 		m.keepUp(ctx, s)
 		return nil
 	})

@@ -86,8 +86,8 @@ func (m *member) changeID(ctx context.Context, client *clientv3.Client) (*client
 		}
 	}
 	add := client.MemberAdd
-	if voters == 1 {
-		// A second voter that then failed to start would take the quorum with it.
+	if voters%2 == 1 {
+		// One more voter raises the quorum, so it must not count before it has caught up.
 		add = client.MemberAddAsLearner
 	}
 	// etcd refuses this until the others have been connected for 5 s.

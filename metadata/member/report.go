@@ -26,8 +26,10 @@ type report struct {
 	Empty bool `json:"empty"`
 	// Running is whether its etcd answers peers, with or without a quorum.
 	Running bool `json:"running"`
-	// WantsTurn is whether it is defragmenting, or about to.
+	// WantsTurn is whether it is defragmenting or starting etcd again, or about to.
 	WantsTurn bool `json:"wants_turn,omitempty"`
+	// Listed has the members that its file names.
+	Listed []string `json:"listed,omitempty"`
 }
 
 func (m *member) publish(running bool) {
@@ -41,7 +43,7 @@ func (m *member) publish(running bool) {
 func (m *member) serveReport(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	r := *m.report.Load()
-	r.WantsTurn = m.wantsTurn.Load()
+	r.WantsTurn, r.Listed = m.wantsTurn.Load() || m.restarting.Load(), m.listed()
 	_ = json.NewEncoder(w).Encode(r) // a reader that misses it asks again
 }
 
@@ -54,7 +56,7 @@ func (m *member) survey(ctx context.Context) map[string]report {
 		mu      sync.Mutex
 		reports = map[string]report{}
 	)
-	for _, other := range m.others {
+	for _, other := range m.others() {
 		asking.Go(func() {
 			if r, ok := m.ask(ctx, other); ok {
 				mu.Lock()

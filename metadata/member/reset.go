@@ -43,7 +43,7 @@ func CheckReset(ctx context.Context, c Config) error {
 	if _, ok := m.ask(asking, m.EtcdMember); !ok {
 		return fmt.Errorf("%s does not answer at %s; start it first", m.Name, m.HTTP)
 	}
-	all := append([]regions.EtcdMember{m.EtcdMember}, m.others...)
+	all := append([]regions.EtcdMember{m.EtcdMember}, m.others()...)
 	sizes := make([]int, len(all))
 	var sizing sync.WaitGroup
 	for i, member := range all {

@@ -26,6 +26,8 @@ const (
 	// commitInterval is how often etcd writes its database. Durability comes from the write-ahead
 	// log, so a long interval only saves wake-ups and syncs.
 	commitInterval = time.Second
+	// maxLearners lets one member grow to five. etcd reads it only as it starts.
+	maxLearners = 4
 	// handOverTimeout is how long a leader that stops tries to spare the others an election.
 	handOverTimeout = 500 * time.Millisecond
 )
@@ -77,7 +79,7 @@ func (m *member) start(peers []string, token string) (*server, error) {
 	c.TickMs = uint(heartbeat.Milliseconds())
 	c.ElectionMs = uint(electionTimeout.Milliseconds())
 	c.PreVote = true
-	c.MaxLearners = max(len(m.others), 1)
+	c.MaxLearners = max(len(m.others()), maxLearners)
 	c.AutoCompactionMode, c.AutoCompactionRetention = embed.CompactorModePeriodic, history.String()
 	c.QuotaBackendBytes = m.limits.quota
 	c.BackendBatchInterval = commitInterval

@@ -132,7 +132,7 @@ func (u *upkeep) defragment(ctx context.Context, full bool) error {
 			return errTurnTaken
 		}
 	}
-	for _, other := range u.others {
+	for _, other := range u.others() {
 		if !full && u.quorumOf(ctx, other) == 0 {
 			return fmt.Errorf("that waits until %s is well", other.Name)
 		}

@@ -38,7 +38,7 @@ func (s *Server) handleMetadata(ctx context.Context, c *call, req *kmsg.Metadata
 				resp.Topics[i].AuthorizedOperations = c.authorizedOperations(acl.Topic(*t.Topic))
 			}
 		}
-		for _, e := range s.endpoints {
+		for _, e := range s.endpoints() {
 			if view.Live(e.id) || e.id == s.self() {
 				resp.Brokers = append(resp.Brokers,
 					kmsg.MetadataResponseBroker{NodeID: int32(e.id), Host: e.host, Port: e.port, Rack: &e.rack})

@@ -33,7 +33,7 @@ func (s *Server) handleDescribeCluster(_ context.Context, c *call, req *kmsg.Des
 		if req.IncludeClusterAuthorizedOperations {
 			resp.ClusterAuthorizedOperations = c.authorizedOperations(theCluster)
 		}
-		for _, e := range s.endpoints {
+		for _, e := range s.endpoints() {
 			if live := view.Live(e.id) || e.id == s.self(); live || req.IncludeFencedBrokers {
 				resp.Brokers = append(resp.Brokers,
 					kmsg.DescribeClusterResponseBroker{NodeID: int32(e.id), Host: e.host, Port: e.port, Rack: &e.rack, IsFenced: !live})

@@ -22,9 +22,9 @@ type conn struct {
 	tally    *metrics.Tally
 
 	// These belong to the reader. holdsBytes is what it has counted for the holds.
-	holds         holds.Set
-	holdsBytes    int
-	regionMissing bool
+	holds          holds.Set
+	holdsBytes     int
+	regionsPresent int
 
 	// These belong to the writer. refusalDue keeps regionReturned until a fetch has partitions to refuse,
 	// and timer is for a reply's wait.
@@ -36,7 +36,7 @@ type conn struct {
 }
 
 func (s *Server) open(socket *door.Conn) door.Session {
-	c := &conn{Conn: socket, server: s, host: socket.Host(), tally: s.cfg.Metrics.Tally(), regionMissing: s.regionMissing(), timer: time.NewTimer(maxWait)}
+	c := &conn{Conn: socket, server: s, host: socket.Host(), tally: s.cfg.Metrics.Tally(), regionsPresent: s.regionsPresent(), timer: time.NewTimer(maxWait)}
 	c.timer.Stop()
 	return c
 }

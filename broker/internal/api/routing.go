@@ -21,7 +21,7 @@ type endpoint struct {
 	rack string
 }
 
-func endpointsOf(t *regions.Topology) []endpoint {
+func endpointsOf(t *regions.Topology, _ []endpoint) []endpoint {
 	var all []endpoint
 	for _, region := range t.Regions {
 		for _, b := range region.Brokers {
@@ -36,7 +36,7 @@ func endpointsOf(t *regions.Topology) []endpoint {
 
 // endpoint finds no broker for stream.NoBroker, nor for one that this broker's topology lacks.
 func (s *Server) endpoint(id stream.BrokerID) (endpoint, bool) {
-	for _, e := range s.endpoints {
+	for _, e := range s.endpoints() {
 		if e.id == id {
 			return e, true
 		}
@@ -64,33 +64,35 @@ func (s *Server) leader(topic *metadata.Topic, index int32, current stream.Epoch
 	return l, nil
 }
 
-// regionMissing reports whether Metadata lists no broker of some cluster.
-func (s *Server) regionMissing() bool {
-	view := s.cfg.Metadata.View()
-	if known := s.census.Load(); known != nil && known.view == view {
-		return known.regionMissing
+// regionsPresent counts the clusters of which Metadata lists some broker.
+func (s *Server) regionsPresent() (present int) {
+	view, list := s.cfg.Metadata.View(), s.cfg.Topology.Changed()
+	if known := s.census.Load(); known != nil && known.view == view && known.list == list {
+		return known.regionsPresent
 	}
-	live := func(b regions.Broker) bool { return view.Live(stream.BrokerID(b.ID)) }
-	missing := slices.ContainsFunc(s.cfg.Topology.Regions, func(r regions.Region) bool {
-		return len(r.Brokers) > 0 && !slices.ContainsFunc(r.Brokers, live)
-	})
-	s.census.Store(&census{view, missing})
-	return missing
+	for _, r := range s.cfg.Topology.Clusters() {
+		if slices.ContainsFunc(r.Brokers, func(b regions.Broker) bool { return view.Live(stream.BrokerID(b.ID)) }) {
+			present++
+		}
+	}
+	s.census.Store(&census{view, list, present})
+	return present
 }
 
-// census keeps the answer for one view, since every produce and fetch asks.
+// census keeps the answer for one view and one list of servers, since every produce and fetch asks.
 type census struct {
-	view          *metadata.View
-	regionMissing bool
+	view           *metadata.View
+	list           <-chan struct{}
+	regionsPresent int
 }
 
-// regionReturned is true once after a missing region is back. Its client knows no broker there,
-// and would have nobody to ask if this region died before its next routine refresh, minutes away.
+// regionReturned is true once after a missing region is back, or a new one has come. Its client knows no broker
+// there, and would have nobody to ask if this region died before its next routine refresh, minutes away.
 // Its bootstrap list may name only this region, or go unused. NOT_LEADER makes it refresh now.
 func (c *conn) regionReturned() bool {
-	was := c.regionMissing
-	c.regionMissing = c.server.regionMissing()
-	return was && !c.regionMissing
+	was := c.regionsPresent
+	c.regionsPresent = c.server.regionsPresent()
+	return c.regionsPresent > was
 }
 
 func deposed(l *replica.Leader) bool {

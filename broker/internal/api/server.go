@@ -36,7 +36,7 @@ type Server struct {
 	*door.Server
 	cfg       Config
 	routes    [kmsg.MaxKey + 1]route
-	endpoints []endpoint
+	endpoints func() []endpoint
 	sessions  fetchSessions
 	quotas    quotas
 	inlets    inlets
@@ -49,7 +49,7 @@ func New(cfg Config) *Server {
 	if cfg.Logger == nil {
 		cfg.Logger = slog.Default()
 	}
-	s := &Server{cfg: cfg, routes: table(), endpoints: endpointsOf(cfg.Topology)}
+	s := &Server{cfg: cfg, routes: table(), endpoints: regions.Derived(cfg.Topology, endpointsOf)}
 	s.Server = door.New(door.Config{
 		Identity:   cfg.Topology.Identity(),
 		View:       func() decide.View { return cfg.Metadata.View().View },

@@ -118,7 +118,7 @@ func (l *Leader) FollowerIn(zone string, from stream.Offset) (stream.BrokerID, b
 
 // otherZone is a broker's zone, or empty if that is this broker's too.
 func (m *Manager) otherZone(id stream.BrokerID) string {
-	for _, region := range m.cfg.Topology.Regions {
+	for _, region := range m.cfg.Topology.Sites() {
 		if i := slices.IndexFunc(region.Brokers, func(b regions.Broker) bool { return stream.BrokerID(b.ID) == id }); i >= 0 &&
 			region.Brokers[i].Zone != m.cfg.Self.Zone {
 			return region.Brokers[i].Zone

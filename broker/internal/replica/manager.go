@@ -82,11 +82,7 @@ func (m *Manager) Run(ctx context.Context) {
 	workers.Go(func() { m.propose(ctx) })
 	m.shareCatchUp(m.cfg.Metadata.View().View)
 	workers.Go(func() { m.keepShare(ctx) })
-	for _, b := range m.cfg.Topology.Brokers() {
-		if b.Region == m.cfg.Self.Region && b.ID != m.cfg.Self.ID {
-			workers.Go(func() { m.keepLinkTo(ctx, b) })
-		}
-	}
+	workers.Go(func() { regions.Each(ctx, m.cfg.Topology, m.neighbours, m.keepLinkTo) })
 	m.deleteOrphans()
 
 	for seen := (*metadata.View)(nil); ctx.Err() == nil; {

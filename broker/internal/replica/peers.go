@@ -93,6 +93,11 @@ func (m *Manager) Serve(conn *link.Conn) {
 	}
 }
 
+// neighbours are the other brokers of this cluster.
+func (m *Manager) neighbours() []regions.Broker {
+	return slices.DeleteFunc(m.cfg.Topology.Brokers(), func(b regions.Broker) bool { return b.Region != m.cfg.Self.Region || b.ID == m.cfg.Self.ID })
+}
+
 // keepLinkTo keeps a link open to another broker of this cluster, for all that it follows here.
 func (m *Manager) keepLinkTo(ctx context.Context, b regions.Broker) {
 	hello := m.cfg.Hello

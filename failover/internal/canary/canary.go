@@ -89,11 +89,19 @@ func (c *Canary) count(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer p.client.Close()
+	defer func() { p.client.Close() }()
 	every, countsFrom := c.topology.Policy.Canary.Every, time.Now().Add(startUpGrace)
 	var failingSince time.Time
 	// The sites start together, and see more if they do not probe together.
 	for next := time.Now().Add(rand.N(every)); kafka.Pause(ctx, time.Until(next)); {
+		if p.outdated != c.topology.Changed() {
+			fresh, err := newProber(c.topology)
+			if err != nil {
+				return err
+			}
+			p.client.Close()
+			p = fresh
+		}
 		v, began := c.store.View(), time.Now()
 		if v.Term() > 0 && v.Topic(metadata.CanaryTopic) == nil {
 			next = began.Add(every) // The elected controller has yet to make it.

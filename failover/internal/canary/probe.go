@@ -29,11 +29,15 @@ const firstRetry, lastRetry = 20 * time.Millisecond, 320 * time.Millisecond
 type prober struct {
 	client  *kgo.Client
 	brokers map[int32]*kgo.Broker
+	// outdated is closed once the list of brokers has changed.
+	outdated <-chan struct{}
 	// topic has the leaders. It is nil after a failure.
 	topic *kmsg.MetadataResponseTopic
 }
 
 func newProber(t *regions.Topology) (*prober, error) {
+	outdated := t.Changed()
+	t = t.Now()
 	var seeds []string
 	for _, b := range t.Brokers() {
 		seeds = append(seeds, b.Address)
@@ -43,7 +47,7 @@ func newProber(t *regions.Topology) (*prober, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &prober{client: client, brokers: make(map[int32]*kgo.Broker)}
+	p := &prober{client: client, outdated: outdated, brokers: make(map[int32]*kgo.Broker)}
 	for i, seed := range client.SeedBrokers() {
 		p.brokers[t.Brokers()[i].ID] = seed
 	}

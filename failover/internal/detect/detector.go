@@ -53,15 +53,18 @@ func New(t *regions.Topology, name string, store *metadata.Store) *Detector {
 func (d *Detector) Run(ctx context.Context, ln net.Listener, logger *slog.Logger) {
 	var probes sync.WaitGroup
 	defer probes.Wait()
-	for _, b := range d.topology.Brokers() {
-		probes.Go(func() { d.watchBroker(ctx, b) })
-	}
-	for _, c := range d.topology.Controllers() {
-		if c.Name != d.hello.From {
-			probes.Go(func() { d.watchController(ctx, c) })
-		}
-	}
+	probes.Go(func() { regions.Each(ctx, d.topology, d.topology.Brokers, d.watchBroker) })
+	probes.Go(func() { regions.Each(ctx, d.topology, d.others, d.watchController) })
 	link.Serve(ctx, ln, d.topology.Identity(), d.hello, logger, func(conn *link.Conn) { d.report(ctx, conn) })
+}
+
+func (d *Detector) others() []regions.Controller {
+	return slices.DeleteFunc(d.topology.Controllers(), func(c regions.Controller) bool { return c.Name == d.hello.From })
+}
+
+// forget leaves nothing of a server that is no longer probed.
+func (d *Detector) forget(name string) {
+	d.update(func() { delete(d.controllers, name); delete(d.reports, name); delete(d.breakers, name) })
 }
 
 // Reports has this controller's report and that of each other that answers, by name. The channel
@@ -115,6 +118,7 @@ func (d *Detector) update(change func()) {
 func (d *Detector) watchBroker(ctx context.Context, b regions.Broker) {
 	hello := d.hello
 	hello.To = b.Name
+	defer d.forget(b.Name)
 	for ctx.Err() == nil {
 		id := stream.BrokerID(b.ID)
 		m := decide.Member{Broker: id, Session: d.store.View().Broker(id).Session}
@@ -154,6 +158,7 @@ func (d *Detector) watchBroker(ctx context.Context, b regions.Broker) {
 func (d *Detector) watchController(ctx context.Context, c regions.Controller) {
 	hello := d.hello
 	hello.To = c.Name
+	defer d.forget(c.Name)
 	var down bool
 	probe{
 		as:      d.topology.Identity(),

@@ -55,19 +55,14 @@ func (c *Controller) Run(ctx context.Context) {
 		Norm:     decide.Norm{Replicas: policy.Topics.ReplicationFactor, MinInSync: policy.Topics.MinInSyncReplicas},
 		CoolDown: policy.Failover.CoolDown, PreferAfter: policy.Topics.PreferredLeaderAfter, Started: time.Now(),
 	}
-	for _, region := range c.Topology.Clusters() {
-		cluster := decide.Cluster{Region: region.Name}
-		for _, b := range region.Brokers {
-			cluster.Brokers = append(cluster.Brokers, stream.BrokerID(b.ID))
-		}
-		c.planner.Clusters = append(c.planner.Clusters, cluster)
-	}
+	clusters := regions.Derived(c.Topology, clustersOf)
 	c.outOfSync = make(map[string]bool)
 	var proving sync.WaitGroup
 	defer proving.Wait()
 	proving.Go(func() { c.prove(ctx) })
 	for ctx.Err() == nil {
 		v := c.Store.View()
+		c.planner.Clusters = clusters()
 		reports, changed := c.Detector.Reports()
 		c.outdated, c.wrote = changed, false
 		pause := c.step(ctx, v, reports)
@@ -78,6 +73,17 @@ func (c *Controller) Run(ctx context.Context) {
 		c.Store.AwaitChange(waiting, v, changed)
 		cancel()
 	}
+}
+
+func clustersOf(t *regions.Topology, _ []decide.Cluster) (clusters []decide.Cluster) {
+	for _, region := range t.Clusters() {
+		cluster := decide.Cluster{Region: region.Name}
+		for _, b := range region.Brokers {
+			cluster.Brokers = append(cluster.Brokers, stream.BrokerID(b.ID))
+		}
+		clusters = append(clusters, cluster)
+	}
+	return clusters
 }
 
 // step does what the view and the reports call for, and says how soon to look again regardless.

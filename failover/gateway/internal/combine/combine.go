@@ -75,14 +75,14 @@ func (c *Combiner) Run(ctx context.Context) {
 	}
 	var keepers sync.WaitGroup
 	defer keepers.Wait()
-	for _, region := range c.cfg.Topology.Regions {
-		for _, b := range region.Brokers {
+	keepers.Go(func() {
+		regions.Each(ctx, c.cfg.Topology, c.cfg.Topology.Brokers, func(ctx context.Context, b regions.Broker) {
 			hello := link.Hello{
 				Cluster: founded.ClusterID(), Era: founded.Era().String(), From: c.cfg.Name, To: b.Name, Role: link.Batches, Broker: stream.NoBroker,
 			}
-			keepers.Go(func() { link.Keep(ctx, c.cfg.Logger, func() error { return c.use(ctx, b, hello) }) })
-		}
-	}
+			link.Keep(ctx, c.cfg.Logger, func() error { return c.use(ctx, b, hello) })
+		})
+	})
 	ticker := time.NewTicker(reviewEvery)
 	defer ticker.Stop()
 	for view := founded; ; {

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,7 +16,6 @@ import (
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/stream"
-	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -34,9 +32,8 @@ type node struct {
 	id, port            int32
 	address, host, rack string
 	self                bool
-	// probed has the HTTP addresses of its gateways, and ready counts those that are.
-	probed []string
-	ready  atomic.Int32
+	// ready counts its gateways that are.
+	ready atomic.Int32
 	// missed is set while some client may have been told of the pool without it.
 	missed atomic.Bool
 }
@@ -44,34 +41,62 @@ type node struct {
 // nodes is never empty.
 type nodes []*node
 
+// site is the nodes of one list of servers.
+type site struct {
+	all    nodes
+	self   *node
+	probed []probed
+}
+
+// probed is one of a node's gateways.
+type probed struct {
+	node *node
+	http string
+}
+
 // pool is this site's nodes.
 type pool struct {
-	as   *trust.Identity
-	all  nodes
-	self *node
+	topology *regions.Topology
+	site     func() site
 	// returns counts the times that a node which was missed has become ready.
 	returns atomic.Uint64
 }
 
 func newPool(t *regions.Topology, name string) *pool {
+	return &pool{topology: t, site: regions.Derived(t, func(now *regions.Topology, last site) site { return last.next(now, name) })}
+}
+
+// next keeps the nodes that are still listed, with their ids and what is known of them.
+func (s site) next(t *regions.Topology, name string) (next site) {
 	self, _ := t.Gateway(name) // The gateway has found itself already.
-	site := slices.DeleteFunc(t.Gateways(), func(g regions.Gateway) bool { return g.Region != self.Region })
-	slices.SortStableFunc(site, func(a, b regions.Gateway) int { return strings.Compare(a.Address, b.Address) })
-	taken := make(map[int32]bool)
+	gateways := slices.DeleteFunc(t.Gateways(), func(g regions.Gateway) bool { return g.Region != self.Region })
+	slices.SortStableFunc(gateways, func(a, b regions.Gateway) int { return strings.Compare(a.Address, b.Address) })
+	taken, kept := make(map[int32]bool), make(map[string]*node)
 	for _, b := range t.Brokers() {
 		taken[b.ID] = true
 	}
-	p := &pool{as: t.Identity()}
-	for i, g := range site {
-		if i == 0 || g.Address != site[i-1].Address {
-			p.all = append(p.all, newNode(g, taken))
+	for _, n := range s.all {
+		taken[n.id], kept[n.address] = true, n
+	}
+	for i, g := range gateways {
+		if i == 0 || g.Address != gateways[i-1].Address {
+			n := kept[g.Address]
+			if n == nil {
+				n = newNode(g, taken)
+				n.self = g.Address == self.Address
+				n.missed.Store(s.all != nil)
+			}
+			next.all = append(next.all, n)
 		}
-		n := p.all[len(p.all)-1]
-		if n.probed = append(n.probed, g.HTTP); g.Name == name {
-			n.self, p.self = true, n
+		n := next.all[len(next.all)-1]
+		if next.probed = append(next.probed, probed{n, g.HTTP}); n.self {
+			next.self = n
 		}
 	}
-	return p
+	if len(next.all) == 1 {
+		next.probed = nil // It is named whatever its state.
+	}
+	return next
 }
 
 func newNode(g regions.Gateway, taken map[int32]bool) *node {
@@ -89,22 +114,15 @@ func newNode(g regions.Gateway, taken map[int32]bool) *node {
 
 // run probes every gateway, this one too, so that all see the same. One that drains is not ready, and so leaves the pool.
 func (p *pool) run(ctx context.Context) {
-	if len(p.all) == 1 {
-		return
-	}
-	caller := serve.NewCaller(p.as)
+	caller := serve.NewCaller(p.topology.Identity())
 	defer caller.Close()
-	var probing sync.WaitGroup
-	defer probing.Wait()
-	for _, n := range p.all {
-		for _, address := range n.probed {
-			probing.Go(func() { p.watch(ctx, caller, n, address) })
-		}
-	}
+	regions.Each(ctx, p.topology, func() []probed { return p.site().probed }, func(ctx context.Context, g probed) { p.watch(ctx, caller, g.node, g.http) })
 }
 
 func (p *pool) watch(ctx context.Context, caller *serve.Caller, n *node, address string) {
-	for counted := int32(0); ctx.Err() == nil; {
+	counted := int32(0)
+	defer func() { n.ready.Add(-counted) }()
+	for ctx.Err() == nil {
 		ready := int32(0)
 		if probe(ctx, caller, address) == nil {
 			ready = 1
@@ -136,7 +154,8 @@ func probe(ctx context.Context, caller *serve.Caller, address string) error {
 
 // live lists the nodes that are ready, or else this one: its client has reached it, at least.
 func (p *pool) live() nodes {
-	ready := slices.DeleteFunc(slices.Clone(p.all), func(n *node) bool {
+	s := p.site()
+	ready := slices.DeleteFunc(slices.Clone(s.all), func(n *node) bool {
 		absent := n.ready.Load() == 0
 		if absent {
 			n.missed.Store(true)
@@ -144,14 +163,14 @@ func (p *pool) live() nodes {
 		return absent
 	})
 	if len(ready) == 0 {
-		return nodes{p.self}
+		return nodes{s.self}
 	}
 	return ready
 }
 
 // named is nil if no node has that id.
 func (p *pool) named(id string) *node {
-	for _, n := range p.all {
+	for _, n := range p.site().all {
 		if strconv.Itoa(int(n.id)) == id {
 			return n
 		}

@@ -55,12 +55,12 @@ func (r *Router) Run(ctx context.Context) {
 	if err != nil {
 		return
 	}
-	for _, b := range r.cfg.Topology.Brokers() {
-		hello := link.Hello{Cluster: view.ClusterID(), Era: view.Era().String(), From: r.cfg.Name, To: b.Name, Role: link.Streams, Broker: stream.NoBroker}
-		running.Go(func() {
+	running.Go(func() {
+		regions.Each(ctx, r.cfg.Topology, r.cfg.Topology.Brokers, func(ctx context.Context, b regions.Broker) {
+			hello := link.Hello{Cluster: view.ClusterID(), Era: view.Era().String(), From: r.cfg.Name, To: b.Name, Role: link.Streams, Broker: stream.NoBroker}
 			link.Keep(ctx, r.cfg.Logger, func() error { return r.keep(ctx, b, hello) })
 		})
-	}
+	})
 	for {
 		select {
 		case <-r.redraw(nil).Superseded():

@@ -41,18 +41,19 @@ func siteOf(addresses ...string) *regions.Topology {
 
 func TestThePoolHasANodeForEachAddressOfItsSite(t *testing.T) {
 	topology := siteOf("b:1", "a:1", "b:1", "c:1")
-	p := newPool(topology, "g2")
-	if len(p.all) != 3 || p.self.address != "b:1" || len(p.self.probed) != 2 {
-		t.Fatalf("it has %d nodes, and is %s with %d gateways", len(p.all), p.self.address, len(p.self.probed))
+	pool := newPool(topology, "g2")
+	p := pool.site()
+	if len(p.all) != 3 || p.self.address != "b:1" || len(p.probed) != 4 {
+		t.Fatalf("it has %d nodes, and is %s, and probes %d gateways", len(p.all), p.self.address, len(p.probed))
 	}
-	if live := p.live(); len(live) != 1 || live[0] != p.self {
+	if live := pool.live(); len(live) != 1 || live[0] != p.self {
 		t.Errorf("with none ready it lists %d nodes, and not just itself", len(live))
 	}
-	if alone := newPool(siteOf("b:1"), "g0"); alone.self.id != p.self.id {
+	if alone := newPool(siteOf("b:1"), "g0").site(); alone.self.id != p.self.id {
 		t.Errorf("other gateways changed a node's id from %d to %d", alone.self.id, p.self.id)
 	}
 	topology.Regions[0].Brokers = []regions.Broker{{ID: p.self.id}}
-	if id := newPool(topology, "g2").self.id; id == p.self.id {
+	if id := newPool(topology, "g2").site().self.id; id == p.self.id {
 		t.Errorf("a node has the id %d, as a broker does", id)
 	}
 

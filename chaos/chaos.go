@@ -48,9 +48,10 @@ type UpConfig struct {
 	RTT *time.Duration
 	// Secure puts TLS on every address, and has every client log in. Nil means the folder's old choice, or none.
 	Secure *bool
-	// Gateway gives a new folder one at the witness site. An old folder must have one.
+	// Gateway gives the folder one at the witness site.
 	Gateway bool
 	// Regions is 2 or 3, and Brokers is how many each has. Zero means the folder's old number, or two regions of three.
+	// An old folder gains the servers that it lacks.
 	Regions, Brokers int
 }
 

@@ -102,6 +102,7 @@ func (t *Topology) TakeUp(next *Topology) error {
 		return nil
 	case t.Paired() || next.Paired():
 		return errors.New("it changes the regions of a group with `kind: kafka`; restart the server")
+	case was.Node == nil: // It is no server.
 	case is.Node == nil:
 		return fmt.Errorf("it does not list %s; stop this server, or put its entry back", f.name)
 	case *is.Node != *was.Node || is.DataDir != was.DataDir || !slices.Equal(isAt, wasAt) || slices.ContainsFunc(gone, func(b Broker) bool { return b.Name == f.name }):
@@ -240,6 +241,7 @@ func (t *Topology) serverNames() (names []string) {
 	for _, s := range t.Servers() {
 		names = append(names, s.Name)
 	}
+	slices.Sort(names)
 	return names
 }
 

@@ -32,7 +32,12 @@ With --secure, every address speaks TLS, and every client must log in. The folde
 certs/admin.pem. The user ` + chaos.User + ` may use any topic, group and transactional id; clients/ has its password, and settings for
 Java and librdkafka. A folder keeps this choice too.
 
-With --gateway, the witness site gets a gateway, whose one address takes clients through any failover. A folder keeps it.`,
+With --gateway, the witness site gets a gateway, whose one address takes clients through any failover. A folder keeps it.
+
+With --regions 3, there are also region south and site witness-2, so that etcd has five members.
+
+--gateway, --brokers and --regions also add servers to a folder that is running, and restart none. New brokers hold nothing
+until holdfast rebalance, and a new region until holdfast standby add.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if config.Dir, err = deploymentDir(cmd); err != nil {

@@ -55,7 +55,7 @@ func (o Options) grow(l layout) {
 		l.fill(nth, o.brokersIn(nth))
 	}
 	if o.Regions == len(clusterPlaces) {
-		l.addThirdRegion(cmp.Or(o.Brokers, brokersPerRegion))
+		l.addThirdRegion(cmp.Or(o.Brokers, len(l.Clusters()[0].Brokers)))
 	}
 }
 
@@ -96,7 +96,8 @@ func (o Options) filledPolicy() (regions.Policy, error) {
 	return t.Policy, nil
 }
 
-// configure loads the folder's configuration, writing it first if there is none, and lists its processes.
+// configure loads the folder's configuration, writing it first if there is none, adds the servers that it
+// lacks, and lists its processes.
 func configure(dir string, o Options) (*regions.Topology, Processes, error) {
 	path := filepath.Join(dir, ConfigFile)
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
@@ -130,8 +131,10 @@ func configure(dir string, o Options) (*regions.Topology, Processes, error) {
 		conflict = "has no security, and a deployment keeps that choice; leave out --secure"
 	case o.SecureGiven && !o.Secure && t.Security != nil:
 		conflict = "is secure, and a deployment keeps that choice; leave out --secure=false"
-	case o.Gateways > len(t.Gateways()):
-		conflict = "has no gateway, and a deployment keeps its servers; leave out --gateway, list one under `gateways:` in that file"
+	case o.Regions != 0 && o.Regions < len(t.Clusters()):
+		conflict = "has three regions, and `up` removes none; leave out --regions, see docs/operations.md on removing servers"
+	case o.brokersIn(0) != 0 && o.brokersIn(0) < len(t.Clusters()[0].Brokers):
+		conflict = "has more brokers, and `up` removes none; leave out --brokers, see docs/operations.md on removing servers"
 	case o.Stretched && first.Zone == first.Region:
 		conflict = "is not stretched over zones; edit it"
 	case o.Policy != regions.Policy{} && policy != t.Policy:
@@ -139,6 +142,12 @@ func configure(dir string, o Options) (*regions.Topology, Processes, error) {
 	}
 	if conflict != "" {
 		return nil, nil, fmt.Errorf("%w: %s %s, or choose another --dir", regions.ErrInvalid, path, conflict)
+	}
+	if err := editServers(dir, o.grow); err != nil {
+		return nil, nil, err
+	}
+	if t, err = regions.Load(path); err != nil {
+		return nil, nil, err
 	}
 	if !hasWAN {
 		return t, describe(t, dir), nil

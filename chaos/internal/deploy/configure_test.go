@@ -80,6 +80,8 @@ func TestAFolderKeepsItsShape(t *testing.T) {
 		{Options{}, Options{SecureGiven: true}, ""},
 		{Options{}, Options{Secure: true}, "has no security"},
 		{Options{Secure: true}, Options{SecureGiven: true}, "is secure"},
+		{Options{Regions: 3}, Options{Regions: 2}, "removes none"},
+		{Options{Brokers: 4}, Options{Brokers: 3}, "removes none"},
 		{Options{}, Options{Stretched: true}, "not stretched"},
 		{Options{}, Options{Policy: policy}, "another policy"},
 	} {
@@ -169,4 +171,40 @@ func TestEveryShapeKeepsWithinItsPorts(t *testing.T) {
 	}
 	_, _, err := configure(t.TempDir(), Options{Regions: 3, Brokers: MaxBrokers, WAN: true, BasePort: sparePorts(t)})
 	mentions(t, err, "ask for fewer brokers")
+}
+
+func TestAFolderGrowsAndMovesNothing(t *testing.T) {
+	dir := t.TempDir()
+	small, _, err := configure(dir, Options{BasePort: sparePorts(t), WAN: true, Secure: true})
+	must(t, err)
+	before, err := wan.Load(filepath.Join(dir, wanFile))
+	must(t, err)
+	text, err := os.ReadFile(filepath.Join(dir, ConfigFile))
+	must(t, err)
+	must(t, replaceFile(filepath.Join(dir, ConfigFile), append([]byte("# mine\n"), text...)))
+
+	large, _, err := configure(dir, Options{Regions: 3, Brokers: 4, Gateways: 1})
+	must(t, err)
+	after, err := wan.Load(filepath.Join(dir, wanFile))
+	must(t, err)
+	if len(large.Brokers()) != 12 || len(large.Gateways()) != 1 || len(large.EtcdMembers()) != 5 || large.Policy != small.Policy {
+		t.Errorf("it grew to %+v", large)
+	}
+	for _, r := range before.Routes {
+		if !slices.Contains(after.Routes, r) {
+			t.Errorf("%+v has moved", r)
+		}
+	}
+	for _, s := range large.Servers() {
+		_, err := large.AsServer(s.Name, nil)
+		must(t, err)
+	}
+	for _, b := range small.Brokers() {
+		if !slices.Contains(large.Brokers(), b) {
+			t.Errorf("%+v has changed", b)
+		}
+	}
+	if text, err = os.ReadFile(filepath.Join(dir, ConfigFile)); err != nil || !strings.HasPrefix(string(text), "# mine") || strings.Contains(string(text), dir) {
+		t.Errorf("the file has become (%v)\n%s", err, text)
+	}
 }

@@ -29,7 +29,7 @@ type Options struct {
 	Failpoints bool
 
 	// The rest shapes a new folder. An old one keeps its shape: zero values accept it, and others are
-	// refused if they differ.
+	// refused if they differ. It may only gain regions, brokers and gateways.
 
 	// RTT is the round trip between any two sites. Above zero, it implies WAN.
 	RTT time.Duration
@@ -111,7 +111,10 @@ func Up(ctx context.Context, o Options) (*Deployment, error) {
 	if d.client, err = failover.NewClient(d.member); err != nil {
 		return nil, err
 	}
-	if err := d.start(ctx); err != nil {
+	if err = d.awaitTakeUp(ctx); err == nil {
+		err = d.start(ctx)
+	}
+	if err != nil {
 		d.Close()
 		return nil, err
 	}

@@ -88,6 +88,7 @@ func (d *Deployment) As(login *auth.Login) auth.Credentials {
 
 // identify reads who the harness, the operator and the clients are.
 func (d *Deployment) identify(t *regions.Topology) (err error) {
+	t = t.Following("") // Both take up what Deployment.relist changes.
 	if d.member, err = asMember(t); err != nil {
 		return err
 	}

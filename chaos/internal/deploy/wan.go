@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/holdfast/holdfast/chaos/internal/wan"
 	"github.com/holdfast/holdfast/internal/trust"
@@ -57,27 +58,50 @@ func (d *Deployment) LinkBytes(ctx context.Context) (total int64, err error) {
 
 // RunWAN is the proxy between a deployment's sites, on the file that Up wrote for it. It returns nil when ctx ends.
 func RunWAN(ctx context.Context, path string) error {
-	c, err := wan.Load(path)
+	first, err := loadWAN(path)
 	if err != nil {
-		return fmt.Errorf("%w: %w", regions.ErrInvalid, err)
+		return err
+	}
+	plans := make(chan wan.Plan)
+	go func() {
+		for last := first; ctx.Err() == nil; {
+			time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second)))
+			if c, err := wan.Load(path); err != nil || slices.Equal(c.Routes, last.Routes) {
+				continue
+			}
+			if next, err := loadWAN(path); err == nil {
+				select {
+				case plans <- next:
+					last = next
+				case <-ctx.Done():
+				}
+			}
+		}
+	}()
+	return wan.Run(ctx, first, plans)
+}
+
+func loadWAN(path string) (p wan.Plan, err error) {
+	if p.Config, err = wan.Load(path); err != nil {
+		return p, fmt.Errorf("%w: %w", regions.ErrInvalid, err)
 	}
 	t, err := regions.Load(filepath.Join(filepath.Dir(path), ConfigFile))
 	if err != nil {
-		return err
+		return p, err
 	}
 	self, err := asMember(t)
 	if err != nil {
-		return err
+		return p, err
 	}
-	keys := wan.Keys{Self: self.Identity(), Members: map[string]*trust.Identity{}}
+	p.Keys = wan.Keys{Self: self.Identity(), Members: map[string]*trust.Identity{}}
 	for _, m := range t.EtcdMembers() {
 		member, err := t.AsServer(m.Name, nil)
 		if err != nil {
-			return err
+			return p, err
 		}
-		keys.Members[m.Region] = member.Identity()
+		p.Members[m.Region] = member.Identity()
 	}
-	return wan.Run(ctx, c, keys)
+	return p, nil
 }
 
 // crossing lists those of a region's addresses that other sites dial, but for etcd's peer address.
@@ -157,13 +181,6 @@ func routeThrough(old wan.Config, t *regions.Topology, dir string) (Processes, e
 		return nil, err
 	}
 	if !slices.Equal(c.Routes, old.Routes) {
-		running, err := Running(dir)
-		if err != nil {
-			return nil, err
-		}
-		if len(running) > 0 {
-			return nil, fmt.Errorf("the addresses in %s have changed, and the WAN's ports with them; run `holdfast down` first", filepath.Join(dir, ConfigFile))
-		}
 		if err := writeWAN(dir, c); err != nil {
 			return nil, err
 		}

@@ -36,7 +36,8 @@ func (c *connection) dropped() bool {
 // relay returns when the connection is over.
 func (p *proxy) relay(ctx context.Context, route Route, accepted socket) {
 	ctx, abort := context.WithCancel(ctx)
-	carried := p.carried[route.Target]
+	plan := p.network.Load()
+	carried := plan.carried[route.Target]
 	c := &connection{route: route, up: newPipe(carried), down: newPipe(carried), abort: abort}
 	var readers sync.WaitGroup
 	defer p.forget(c)
@@ -48,14 +49,14 @@ func (p *proxy) relay(ctx context.Context, route Route, accepted socket) {
 	client, requests := accepted, io.Reader(accepted)
 	switch {
 	case route.From != "":
-	case p.keys.Members[route.To] == nil:
-		requests = &peerReader{Reader: client, routes: p.config.Routes, found: func(site string) { p.admit(c, site) }}
+	case plan.Members[route.To] == nil:
+		requests = &peerReader{Reader: client, routes: plan.Routes, found: func(site string) { p.admit(c, site) }}
 	default:
-		opened, site, err := p.keys.answer(ctx, client, route.To)
+		opened, site, err := plan.answer(ctx, client, route.To)
 		if err != nil {
 			return
 		}
-		client, requests, c.caller = opened, opened, p.keys.Members[site]
+		client, requests, c.caller = opened, opened, plan.Members[site]
 		p.admit(c, site)
 	}
 	readers.Go(func() {

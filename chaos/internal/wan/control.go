@@ -37,7 +37,7 @@ func (p *proxy) controlRoutes() serve.Routes {
 		"DELETE /links": serve.For(trust.Operator, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { p.heal() })),
 		"GET " + carriedPath: serve.For(trust.Reader, serve.JSON(func(*http.Request) (any, error) {
 			counts := make(map[string]int64)
-			for target, carried := range p.carried {
+			for target, carried := range p.network.Load().carried {
 				counts[target] = carried.Load()
 			}
 			return counts, nil

@@ -54,10 +54,14 @@ func newRig(t *testing.T, rtt time.Duration) rig {
 		listeners = append(listeners, ln)
 		c.Routes = append(c.Routes, Route{Listen: ln.Addr().String(), Target: target.Addr().String(), From: p.from, To: p.to})
 	}
-	r := rig{t, newProxy(c, Keys{}), target}
+	r := rig{t, newProxy(Plan{Config: c}), target}
 	done := make(chan error)
 	ctx, stop := context.WithCancel(context.Background())
-	go func() { done <- r.serve(ctx, control, listeners) }()
+	routed := map[Route]net.Listener{}
+	for i, route := range c.Routes {
+		routed[route] = listeners[i]
+	}
+	go func() { done <- r.serve(ctx, control, routed, nil) }()
 	t.Cleanup(func() {
 		stop()
 		r.must(<-done)

@@ -287,6 +287,8 @@ func TestWhatServersSayOfTheirHosts(t *testing.T) {
 		{func(r *vitals.Report) { r.Disk.FreeBytes = gb / 10 }, []string{"failure disk b", "failure disk e"}},
 		{func(r *vitals.Report) { r.Disk = &vitals.Disk{Error: "broken"} }, []string{"warning disk b: the space is unknown"}},
 		{func(r *vitals.Report) { r.MaxOpenFiles = 4096 }, []string{"warning open_files b: it may open 4096 files", "ok open_files c"}},
+		{func(r *vitals.Report) { r.List = "another" }, []string{"warning file b: its file lists other servers", "ok reach b"}},
+		{func(r *vitals.Report) { r.Unapplied = "it needs a restart" }, []string{`warning file b: "it needs a restart`}},
 		{func(r *vitals.Report) { r.Group = "other" }, []string{`failure reach b: answers as "b" of the group "other"`}},
 		{func(r *vitals.Report) { r.Name = "e" }, []string{`failure reach b: answers as "e"`, "ok reach e"}},
 	} {

@@ -90,11 +90,24 @@ func (e *exam) judgeServer(v *visit) {
 		}
 		places[k.fault] = append(places[k.fault], v.Listeners[i].Key+" "+k.address)
 	}
+	if r := v.own(e.topology.Group); r != nil {
+		e.judgeList(v.Name, r)
+	}
 	for _, k := range faults {
 		e.add(Failure, Reach, v.Name, k.remedy, "%s (%s)", k.fault, strings.Join(places[k.fault], ", "))
 	}
 	if len(faults) == 0 {
 		e.ok(Reach, v.Name, "answers (%s)", strings.Join(places[""], ", "))
+	}
+}
+
+// judgeList finds a server that does not go by this file.
+func (e *exam) judgeList(name string, r *vitals.Report) {
+	switch {
+	case r.Unapplied != "":
+		e.add(Warning, File, name, "see docs/operations.md on adding and removing servers", "%.500q", r.Unapplied)
+	case r.List != "" && r.List != e.topology.ListDigest():
+		e.add(Warning, File, name, "give every host the same file; servers take it up within 2 s", "its file lists other servers than this one")
 	}
 }
 

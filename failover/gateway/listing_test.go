@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/internal/testgroup"
 	"github.com/holdfast/holdfast/regions"
@@ -33,10 +34,10 @@ func TestServersAreAddedToARunningGroup(t *testing.T) {
 	admin := kadm.NewClient(client)
 	awaitGateways := func(want int) {
 		for {
-			if m, err := admin.BrokerMetadata(ctx); err == nil && len(m.Brokers) == want {
+			if m, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, client.SeedBrokers()[0]); err == nil && len(m.Brokers) == want {
 				return
 			} else if time.Sleep(20 * time.Millisecond); ctx.Err() != nil {
-				t.Fatalf("the pool is %v (%v), want %d", m.Brokers, err, want)
+				t.Fatalf("the pool is %v (%v), want %d", m, err, want)
 			}
 		}
 	}

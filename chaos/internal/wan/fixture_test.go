@@ -78,10 +78,10 @@ func (r rig) must(err error) {
 
 func (r rig) set(from, to string, l Link) {
 	r.Helper()
-	r.must(Impair(r.Context(), nil, r.config.HTTP, from, to, l))
+	r.must(Impair(r.Context(), nil, r.network.Load().HTTP, from, to, l))
 }
 
-func (r rig) mend() { r.must(Heal(r.Context(), nil, r.config.HTTP)) }
+func (r rig) mend() { r.must(Heal(r.Context(), nil, r.network.Load().HTTP)) }
 
 func (r rig) own(conn net.Conn, err error) *net.TCPConn {
 	r.Helper()
@@ -92,7 +92,7 @@ func (r rig) own(conn net.Conn, err error) *net.TCPConn {
 }
 
 func (r rig) dial(route int) *net.TCPConn {
-	return r.own(net.Dial("tcp", r.config.Routes[route].Listen))
+	return r.own(net.Dial("tcp", r.network.Load().Routes[route].Listen))
 }
 
 func (r rig) acceptWithin(limit time.Duration) (net.Conn, error) {
@@ -156,7 +156,7 @@ func (r rig) expectNoConnection() {
 // expectRefusal allows for a reset that comes before the dial has returned.
 func (r rig) expectRefusal(route int) {
 	r.Helper()
-	if conn, err := net.Dial("tcp", r.config.Routes[route].Listen); !errors.Is(err, syscall.ECONNRESET) {
+	if conn, err := net.Dial("tcp", r.network.Load().Routes[route].Listen); !errors.Is(err, syscall.ECONNRESET) {
 		r.expectEnd(r.own(conn, err), syscall.ECONNRESET)
 	}
 }

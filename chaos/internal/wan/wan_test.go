@@ -133,7 +133,7 @@ func TestAThrottleIsOneBoundedQueue(t *testing.T) {
 func TestBytesAreCountedBothWays(t *testing.T) {
 	r := newRig(t, 0)
 	r.connect(eastToWest)
-	counts, err := Carried(t.Context(), nil, r.config.HTTP)
+	counts, err := Carried(t.Context(), nil, r.network.Load().HTTP)
 	if r.must(err); counts[r.target.Addr().String()] != int64(len("hello"+"ping")) {
 		t.Fatalf("counted %v", counts)
 	}
@@ -287,7 +287,7 @@ func raftRequest(t *testing.T, peer string) string {
 
 func TestAPeerIsUnimpairedUntilItNamesItself(t *testing.T) {
 	r := newRig(t, 0)
-	request := raftRequest(t, r.config.Routes[eastPeer].Listen)
+	request := raftRequest(t, r.network.Load().Routes[eastPeer].Listen)
 	r.set("east", "west", Link{Drop: true})
 	client, server := r.connect(westPeer)
 	r.send(client, request)
@@ -323,7 +323,7 @@ func TestThePeerHeaderMaySpanReads(t *testing.T) {
 
 func TestBadControlIsRefused(t *testing.T) {
 	r := newRig(t, 0)
-	ctx, address := t.Context(), r.config.HTTP
+	ctx, address := t.Context(), r.network.Load().HTTP
 	for want, err := range map[string]error{
 		"name two of east, west, witness": Impair(ctx, nil, address, "east", "north", Link{Drop: true}),
 		`from "east" to "east"`:           Impair(ctx, nil, address, "east", "east", Link{Drop: true}),

@@ -74,6 +74,14 @@ func (v *View) Since(old *View) (c Changes) {
 	if first < 0 || old.Era() != v.Era() {
 		return Changes{All: true}
 	}
+	// With two standbys, whether one has any exception decides if acks may leave out the other.
+	if standbys := v.Standbys(); len(standbys) > 1 && slices.ContainsFunc(standbys, func(standby string) bool {
+		_, before := old.AnyException(standby)
+		_, now := v.AnyException(standby)
+		return before != now
+	}) {
+		return Changes{All: true}
+	}
 	for _, s := range trail[first:] {
 		for _, key := range s.keys {
 			if p, ok := partitionOf(key); ok {

@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -37,6 +38,8 @@ type Controller struct {
 	Block, NeverStrand bool
 	// PreferAfter is how long a preferred replica is in the ISR before it leads again, or 0 for never.
 	PreferAfter time.Duration
+	// Place is for the regions that are added.
+	Place Placer
 
 	seenServing map[string]bool
 	// lostSince is when it found the active of lostIn lost, or zero. Only the history reads it.
@@ -63,7 +66,7 @@ func (c *Controller) Watch(v View, s Reports) {
 }
 
 // Plan returns the next writes, which touch different keys and may land in any order or not at
-// all. The error, if any, says why a lost active cluster is not being replaced.
+// all. The error, if any, says why a lost active cluster is not being replaced, or a topic not placed.
 func (c *Controller) Plan(v View, s Reports, now time.Time) ([]Write, error) {
 	var writes []Write
 	for _, cluster := range c.Clusters {
@@ -105,6 +108,11 @@ func (c *Controller) Plan(v View, s Reports, now time.Time) ([]Write, error) {
 			}
 		}
 	}
+	if len(writes) == 0 {
+		var unplaced error
+		writes, unplaced = resettle(v, c.Place)
+		stuck = cmp.Or(stuck, unplaced)
+	}
 	if len(writes) > 0 || activeLost {
 		// With the active lost, an exception would only bar the standby from taking over.
 		return writes, stuck
@@ -120,7 +128,7 @@ func (c *Controller) Plan(v View, s Reports, now time.Time) ([]Write, error) {
 	if len(writes) > 0 {
 		return writes, nil
 	}
-	return c.rebalance(v, now), nil
+	return c.rebalance(v, now), stuck
 }
 
 func (c *Controller) lost(v View, s Reports, region string, now time.Time) bool {

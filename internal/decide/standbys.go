@@ -72,8 +72,8 @@ func RemoveStandby(v View, name string, block bool) (Write, error) {
 	case name == v.Reign().Active:
 		return Write{}, fmt.Errorf("%s is active; make another region active first, with `holdfast switchover`", name)
 	}
-	if err := keepsProtector(v, name, block); err != nil {
-		return Write{}, err
+	if block && (len(v.Standbys()) == 1 || v.lastProtector(name)) {
+		return Write{}, errBlocks(name)
 	}
 	region.Removed, region.LeftAt = true, get[Sessions](v, SessionsKey).Last
 	w, err := changeRegion(v, region)
@@ -92,9 +92,8 @@ func SetStandby(v View, name string, async, block bool) (Write, error) {
 		return Write{}, fmt.Errorf("%s does not belong to the group; use `holdfast standby add`", name)
 	case region.Async == async:
 		return Write{}, ErrUnchanged
-	}
-	if err := keepsProtector(v, name, block); err != nil {
-		return Write{}, err
+	case block && v.lastProtector(name):
+		return Write{}, errBlocks(name)
 	}
 	region.Async = async
 	w, err := changeRegion(v, region)
@@ -109,11 +108,10 @@ func SetStandby(v View, name string, async, block bool) (Write, error) {
 	return w, err
 }
 
-func keepsProtector(v View, name string, block bool) error {
-	if block && slices.Equal(v.syncStandbys(), []string{name}) {
-		return fmt.Errorf("%s is the only sync standby, and on_standby_loss is block; add another first, or change the policy", name)
-	}
-	return nil
+func (v View) lastProtector(name string) bool { return slices.Equal(v.syncStandbys(), []string{name}) }
+
+func errBlocks(name string) error {
+	return fmt.Errorf("on_standby_loss is block, and no standby but %s can protect the group; add a sync one first, or change the policy", name)
 }
 
 func changeRegion(v View, region Region) (w Write, err error) {
@@ -128,9 +126,9 @@ func changeRegion(v View, region Region) (w Write, err error) {
 // Placer places all of a topic's partitions in a region.
 type Placer func(region string, t *Topic) ([][]stream.BrokerID, error)
 
-// Resettle returns the writes that give each topic replicas in the regions of the group, and in no other.
+// resettle returns the writes that give each topic replicas in the regions of the group, and in no other.
 // One write could not hold them all. Until its write lands, a topic's copy in a new standby has no leader.
-func Resettle(v View, place Placer) (writes []Write, err error) {
+func resettle(v View, place Placer) (writes []Write, err error) {
 	regions := v.Regions()
 	for _, old := range v.Topics() {
 		lacks := func(region string) bool { return old.Replicas[region] == nil }

@@ -118,11 +118,8 @@ func (c *Controller) step(ctx context.Context, v *metadata.View, reports decide.
 		return metadata.RetryAfter
 	}
 
+	c.planner.Place = metadata.Placement{Live: v.Live}.Placer(c.Topology)
 	writes, stuck := c.planner.Plan(v.View, reports, time.Now())
-	// A change of topics would shut out a promotion, so this comes last.
-	if len(writes) == 0 && stuck == nil {
-		writes, stuck = decide.Resettle(v.View, metadata.Placement{Live: v.Live}.Placer(c.Topology))
-	}
 	if len(writes) == 0 {
 		if stuck == nil && c.calm(v) {
 			stuck = c.tendCanary(ctx, v)

@@ -55,6 +55,7 @@ func (b *broker) start() {
 	b.run = b.w.next()
 	// A start needs a quorum's view, and the broker does nothing until its registration has landed.
 	b.after(max(b.w.etcdAwayUntil, b.w.now)-b.w.now+b.w.delay(0), func() {
+		b.empty()
 		write, registered := decide.Register(b.w.view(), b.id, b.disk, b.damaged)
 		b.lossUntold, b.damaged = false, nil
 		b.w.commit(write)
@@ -103,6 +104,11 @@ func (b *broker) observe() {
 	if b.session == 0 {
 		return
 	}
+	if b.view.Outdated(b.region, b.id) {
+		b.crash()
+		b.start()
+		return
+	}
 	for c := range b.view.Copies(b.region) {
 		if !slices.Contains(c.Replicas, b.id) {
 			b.discard(c)
@@ -148,6 +154,7 @@ func (r *replica) observe(c decide.Copy) {
 	case r.leader != nil:
 		r.leader.Observe(v, c, r.w.now)
 		r.feedFollowers()
+		r.feedStandbys()
 	case c.Leader == r.b.self():
 		r.leader = decide.NewLeader(v, c, r.log.describe(), r.w.policy, r.w.now)
 		r.active, r.visible = c.Region == v.Reign().Active, 0
@@ -156,9 +163,7 @@ func (r *replica) observe(c decide.Copy) {
 			r.w.began(r)
 		}
 		r.feedFollowers()
-		for _, region := range r.leader.Standbys() {
-			r.feeds = append(r.feeds, &feed{r: r, standby: region})
-		}
+		r.feedStandbys()
 		r.open()
 	}
 	r.step()
@@ -168,6 +173,22 @@ func (r *replica) feedFollowers() {
 	for _, id := range r.leader.Followers() {
 		if !slices.ContainsFunc(r.feeds, func(f *feed) bool { return f.standby == "" && f.follower == id }) {
 			r.feeds = append(r.feeds, &feed{r: r, follower: id})
+		}
+	}
+}
+
+func (r *replica) feedStandbys() {
+	standbys := r.leader.Standbys()
+	r.feeds = slices.DeleteFunc(r.feeds, func(f *feed) bool {
+		removed := f.standby != "" && !slices.Contains(standbys, f.standby)
+		if removed {
+			f.wire = nil
+		}
+		return removed
+	})
+	for _, region := range standbys {
+		if !slices.ContainsFunc(r.feeds, func(f *feed) bool { return f.standby == region }) {
+			r.feeds = append(r.feeds, &feed{r: r, standby: region})
 		}
 	}
 }
@@ -218,7 +239,7 @@ func (r *replica) append(records ...record) {
 	}
 	r.log.batches = append(r.log.batches, records...)
 	for _, added := range records {
-		r.w.held[added.value] |= 1 << slices.Index(regions, r.b.region)
+		r.w.held[added.value] |= bit(r.b.region)
 	}
 	if r.leader != nil {
 		r.leader.Appended(r.log.end(), r.w.now)

@@ -44,7 +44,7 @@ func (w *world) promoted(before decide.View, reign decide.Reign) {
 		w.counts.switchovers++
 	}
 	for c := range before.Copies(reign.Active) {
-		forced := reign.Loss == decide.LossOutOfSync && before.OutOfSync(c.Region, c.ID)
+		forced := reign.Loss == decide.LossOutOfSync && (before.OutOfSync(c.Region, c.ID) || before.AsyncStandby(c.Region))
 		if l, p := w.ledgers[c.ID], c.Topic.Protection; forced || p == decide.None || (p == decide.Async && reign.Loss != decide.LossNone) {
 			l.lossy = append(l.lossy, reign.Term)
 		}
@@ -83,7 +83,10 @@ func (w *world) shown(r *replica) {
 	self.shown = shown
 	w.checkLeaders(l)
 	w.checkCopies()
-	w.checkHeld(r)
+	w.checkBounds(r.copy)
+	for _, standby := range r.leader.Standbys() {
+		w.checkHeld(r, standby)
+	}
 }
 
 // give holds that offsets are never reused, and rise from term to term: a consumer that has read
@@ -102,8 +105,8 @@ func (w *world) give(l *ledger, next record) {
 }
 
 func (w *world) checkBlocked(r *replica, acked record) {
-	if w.policy.Block && r.copy.Topic.Protection == decide.Sync && acked.epoch.Term() == r.seat.Term && w.held[acked.value] != 3 {
-		w.fail("%v is acknowledged under the block policy, and one region has never had it", acked)
+	if w.policy.Block && len(r.leader.Standbys()) > 0 && r.copy.Topic.Protection == decide.Sync && acked.epoch.Term() == r.seat.Term && w.held[acked.value] == bit(r.b.region) {
+		w.fail("%v is acknowledged under the block policy, and no other region has ever had it", acked)
 	}
 }
 
@@ -111,8 +114,15 @@ func (w *world) checkBlocked(r *replica, acked record) {
 func (w *world) checkCut(r *replica, cut decide.Cut) {
 	l := w.ledgers[r.copy.ID]
 	for _, gone := range r.log.between(cut.To, r.log.end()) {
-		if !cut.SetAside && slices.Contains(l.given, gone) && !slices.Contains(l.acked(r.seat.Term), gone) {
+		if !slices.Contains(l.given, gone) || slices.Contains(l.acked(r.seat.Term), gone) {
+			continue
+		}
+		if !cut.SetAside {
 			w.fail("broker %d deletes %v, which was acknowledged", r.b.id, gone)
+		}
+		// The deposed cluster may never return, so a standby that was ahead must offer its tail to salvage too.
+		if tail := decide.DescribeTail(r.b.view, r.copy, r.b.id, r.log.describe().Last(), w.clock()); gone.epoch.Term() == r.seat.Term-1 && r.b.region != r.b.view.Reign().Active && !tail.MayHoldAck {
+			w.fail("broker %d sets aside %v, which was acknowledged, as holding no ack", r.b.id, gone)
 		}
 	}
 }
@@ -132,7 +142,10 @@ func (w *world) checkLeaders(l *ledger) {
 // acknowledged record on disk. That finds a fault without waiting for the crash that would show it.
 func (w *world) checkCopies() {
 	v := w.view()
-	for _, region := range regions {
+	for _, region := range v.Regions() {
+		if v.AsyncStandby(region) {
+			continue
+		}
 		for c := range v.Copies(region) {
 			acked, standby := w.ledgers[c.ID].acked(v.Reign().Term), region != v.Reign().Active
 			if standby && c.Topic.Protection != decide.Sync {
@@ -156,8 +169,8 @@ func (w *world) checkCopies() {
 
 // checkHeld holds that a leader would clean nothing that the standby lacks (invariant 10), unless that
 // has been promoted or has lost its copy since the leader's view.
-func (w *world) checkHeld(r *replica) {
-	v, region := w.view(), other(r.b.region)
+func (w *world) checkHeld(r *replica, region string) {
+	v := w.view()
 	c := v.Copy(region, r.copy.Topic, r.copy.ID.Index)
 	if c.Topic.Protection == decide.None || v.Reign().Term != r.seat.Term || c.Incarnation != r.b.view.Copy(region, c.Topic, c.ID.Index).Incarnation {
 		return
@@ -174,8 +187,10 @@ func (w *world) checkHeld(r *replica) {
 func (w *world) checkRecovery() {
 	v := w.view()
 	active := v.Reign().Active
-	if err := decide.Protects(v, other(active), v.Live); err != nil {
-		w.fail("%s does not come back into sync: %v", other(active), err)
+	for _, standby := range v.Standbys() {
+		if err := decide.InSync(v, standby, v.Live); err != nil {
+			w.fail("%s does not come back into sync: %v", standby, err)
+		}
 	}
 	for c := range v.Copies(active) {
 		acked := w.ledgers[c.ID].acked(v.Reign().Term)
@@ -184,7 +199,12 @@ func (w *world) checkRecovery() {
 		}
 		for _, b := range w.brokers {
 			r, want := b.replica(c.ID), acked
-			if own := v.Copy(b.region, c.Topic, c.ID.Index); own.Move != nil {
+			if own := v.Copy(b.region, c.Topic, c.ID.Index); !v.Belongs(b.region) {
+				if b.log(c.ID).end() > 0 {
+					w.fail("broker %d keeps a log of %s, and its region is not in the group", b.id, c.Topic.Name)
+				}
+				continue
+			} else if own.Move != nil {
 				w.fail("%s does not finish moving in %s: %+v", c.Topic.Name, b.region, *own.Move)
 			} else if !slices.Contains(own.Replicas, b.id) {
 				if b.log(c.ID).end() > 0 {

@@ -97,16 +97,21 @@ func (w *world) commit(write decide.Write) {
 	if term, reign := w.view().Reign().Term, (decide.View{Records: next}).Reign(); term != 0 && term != reign.Term {
 		w.promoted(w.view(), reign)
 	}
-	if write.Event == decide.EventDropped {
-		w.counts.drops++
-	}
 	if write.Event == decide.EventGaveWay {
 		w.counts.yields++
 	}
 	if write.Event == decide.EventMoved {
 		w.counts.moves++
 	}
-	w.etcd = next
+	switch w.etcd = next; write.Event {
+	case decide.EventDropped:
+		w.counts.drops++
+		w.checkDrop(write)
+	case "standby added":
+		w.counts.added++
+	case "standby removed":
+		w.counts.removed++
+	}
 	if w.log != nil {
 		changes, _ := json.Marshal(write.Changes) // Unlike %v, it follows pointers.
 		w.trace("etcd", next.revision, write.Event, string(changes))

@@ -77,7 +77,13 @@ var faults = []fault{
 	{"blind", each(func(b *broker, until decide.Tick) { b.blindUntil = until })},
 	{"slander", each(func(b *broker, until decide.Tick) { b.slanderedUntil = until })},
 	{"depose unawares", each(func(b *broker, until decide.Tick) { b.slanderedUntil, b.blindUntil = until, until })},
-	{"cut the WAN", func(w *world, _ []*broker, until decide.Tick) { w.wanCutUntil = until }},
+	{"cut the WAN", func(w *world, _ []*broker, until decide.Tick) {
+		for pair := range w.wanCutUntil {
+			if len(w.regions) == 2 || w.chance(0.6) {
+				w.wanCutUntil[pair] = until
+			}
+		}
+	}},
 	{"stop etcd", func(w *world, _ []*broker, until decide.Tick) { w.etcdAwayUntil = until }},
 	{"delay a controller", func(w *world, _ []*broker, until decide.Tick) { w.controllers[0].blindUntil = until }},
 	{"add a partition", func(w *world, _ []*broker, _ decide.Tick) { w.addPartition() }},
@@ -111,6 +117,9 @@ func (w *world) plan() {
 			fault, victims, until := faults[kinds[w.rng.IntN(len(kinds))]], []*broker{w.anyBroker()}, w.now+w.upTo(16*time.Second)
 			if w.operated && w.chance(0.4) {
 				fault = operations[w.rng.IntN(len(operations))]
+			}
+			if w.regrouped && w.chance(0.25) {
+				w.regroup(victims[0].region)
 			}
 			if moving && w.chance(0.5) {
 				w.reassign(victims[0].region)

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/decide"
@@ -31,10 +32,12 @@ type wire struct {
 
 const toSink, toSource = 0, 1
 
+func bit(region string) int { return 1 << slices.Index(regions, region) }
+
 func (w *world) blockedUntil(a, b *broker) decide.Tick {
 	until := max(w.now, a.isolatedUntil, b.isolatedUntil)
 	if a.region != b.region {
-		until = max(until, w.wanCutUntil)
+		until = max(until, w.wanCutUntil[bit(a.region)|bit(b.region)])
 	}
 	return until
 }

@@ -28,7 +28,7 @@ func newDesk(t *testing.T) *desk {
 
 func (d *desk) plan() ([]decide.Write, error) {
 	var report decide.Report
-	for id := range stream.BrokerID(2) {
+	for id := range stream.BrokerID(len(d.planner.Clusters)) {
 		if m := (decide.Member{Broker: id, Session: d.view().Broker(id).Session}); d.down[id] {
 			report.Down = append(report.Down, m)
 		} else {
@@ -62,7 +62,7 @@ func (d *desk) settle() error {
 }
 
 func (d *desk) addTopic(name string, protection decide.Protection) {
-	topic := *d.topic
+	topic := *d.view().Topic(d.topic.Name)
 	topic.Name, topic.ID[0], topic.Protection = name, byte(1+len(d.view().Topics())), protection
 	d.lands(decide.CreateTopic(d.view(), &topic))
 	for _, region := range regions {

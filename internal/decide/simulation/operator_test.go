@@ -10,10 +10,15 @@ import (
 
 // What a person may do, at any moment and on a stale view.
 
-func other(region string) string { return regions[1-slices.Index(regions, region)] }
-
+// promotion is of the drain's target or, without one, of either standby.
 func (w *world) promotion(v decide.View, loss decide.Loss) (decide.Write, error) {
-	return decide.Promote(v, decide.Promotion{Target: other(v.Reign().Active), Loss: loss, At: w.clock()}, v.Live)
+	target := v.Drain().To
+	if standbys := v.Standbys(); len(standbys) == 1 {
+		target = standbys[0]
+	} else if loss != decide.LossNone {
+		target = w.anyStandby(v)
+	}
+	return decide.Promote(v, decide.Promotion{Target: target, Loss: loss, At: w.clock()}, v.Live)
 }
 
 func (w *world) force() {
@@ -26,10 +31,10 @@ func (w *world) force() {
 
 // switchOver begins a drain, tries to promote until the given time, and then rolls back.
 func (w *world) switchOver(until decide.Tick) {
-	if w.view().Drain().ID != 0 {
+	if w.view().Drain().ID != 0 || len(w.view().Standbys()) == 0 {
 		return
 	}
-	drain, c := decide.Drain{ID: w.next(), To: other(w.view().Reign().Active)}, w.controllers[0]
+	drain, c := decide.Drain{ID: w.next(), To: w.anyStandby(w.view())}, w.controllers[0]
 	w.commit(decide.Write{Changes: []decide.Change{{Key: decide.DrainKey, Value: drain}}})
 	var try func()
 	try = func() {
@@ -77,12 +82,16 @@ func (w *world) anyMirroring() decide.Mirroring {
 }
 
 // rescue forces a promotion where the controller rightly will not: the active has lost data for
-// good, and the standby is out of sync or has lost data too.
+// good, and no standby protects it. If there is none at all, it adds one first.
 func (w *world) rescue() {
 	v := w.view()
 	active := v.Reign().Active
-	if decide.Lost(v, active, norm, func(stream.BrokerID) bool { return true }) && decide.Protects(v, other(active), v.Live) != nil {
-		w.counts.rescues++
-		w.force()
+	if !decide.Lost(v, active, norm, func(stream.BrokerID) bool { return true }) || decide.Protected(v, v.Live) {
+		return
 	}
+	if w.counts.rescues++; len(v.Standbys()) == 0 {
+		w.regroup(w.regions[(slices.Index(regions, active)+1)%len(w.regions)])
+		w.runUntil(w.now + calm/4)
+	}
+	w.force()
 }

@@ -11,7 +11,7 @@ import (
 // calmWorld has one sync topic, and has come to rest without a fault.
 func calmWorld() *world {
 	for seed := uint64(1); ; seed++ {
-		if w := newWorld(seed, nil); !w.operated && !w.policy.Block {
+		if w := newWorld(seed, nil); !w.operated && len(w.regions) == 2 && !w.policy.Block {
 			w.now = storm
 			w.runUntil(storm + calm)
 			return w

@@ -26,7 +26,7 @@ func newStage(t *testing.T) stage {
 		Replicas:  map[string][][]stream.BrokerID{"east": {{0}}, "west": {{1}}}}}
 	s.lands(decide.Found("cluster", decide.Region{Name: "east"}, decide.Region{Name: "west"}))
 	s.lands(decide.CreateTopic(s.view(), s.topic))
-	for id, region := range regions {
+	for id, region := range regions[:2] {
 		s.register(stream.BrokerID(id), 1)
 		s.lands(s.wanted(decide.Elect(s.view(), s.copy(region))))
 	}

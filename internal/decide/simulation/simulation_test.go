@@ -61,14 +61,14 @@ func TestSimulation(t *testing.T) {
 				mu.Lock()
 				total = counts{total.faults + c.faults, total.promotions + c.promotions, total.drops + c.drops,
 					total.acked + c.acked, total.setAside + c.setAside, total.gaps + c.gaps, total.switchovers + c.switchovers, total.rescues + c.rescues,
-					total.yields + c.yields, total.moves + c.moves}
+					total.yields + c.yields, total.moves + c.moves, total.added + c.added, total.removed + c.removed}
 				mu.Unlock()
 			}
 		})
 	}
 	workers.Wait()
 	t.Logf("%d seeds: %+v", *seeds, total)
-	if !t.Failed() && min(total.promotions, total.drops, total.acked, total.setAside, total.gaps, total.switchovers, total.yields, total.moves) == 0 {
+	if !t.Failed() && min(total.promotions, total.drops, total.acked, total.setAside, total.gaps, total.switchovers, total.yields, total.moves, total.added, total.removed) == 0 {
 		t.Error("the runs no longer reach the states that they are meant to test")
 	}
 }

@@ -22,7 +22,7 @@ const (
 )
 
 var (
-	regions = []string{"east", "west"}
+	regions = []string{"east", "west", "south"}
 	norm    = decide.Norm{Replicas: 3, MinInSync: 2}
 )
 
@@ -39,15 +39,19 @@ type world struct {
 	loss, lateWrites, lateViews, lateMessages, slowSyncs float64
 	// Only a run that is operated has topics other than sync, and a person who may act at any time.
 	operated bool
-	policy   decide.StandbyPolicy
+	// In one that is regrouped, that person also adds and removes regions, of which a run has two or three.
+	regrouped bool
+	regions   []string
+	policy    decide.StandbyPolicy
 
 	etcd          *records
 	etcdAwayUntil decide.Tick
-	wanCutUntil   decide.Tick
-	watchers      []*watcher
-	brokers       []*broker
-	controllers   []*controller
-	ledgers       map[stream.Partition]*ledger
+	// wanCutUntil is by pair of regions, with a bit for each.
+	wanCutUntil [8]decide.Tick
+	watchers    []*watcher
+	brokers     []*broker
+	controllers []*controller
+	ledgers     map[stream.Partition]*ledger
 	// held has, by a batch's value, a bit for each region that has ever had it.
 	held   map[int64]int
 	serial int64
@@ -56,7 +60,7 @@ type world struct {
 	counts     counts
 }
 
-type counts struct{ faults, promotions, drops, acked, setAside, gaps, switchovers, rescues, yields, moves int }
+type counts struct{ faults, promotions, drops, acked, setAside, gaps, switchovers, rescues, yields, moves, added, removed int }
 
 func newWorld(seed uint64, log func(...any)) *world {
 	w := &world{rng: rand.New(rand.NewPCG(seed, 0)), log: log, etcd: &records{}, ledgers: make(map[stream.Partition]*ledger)}
@@ -67,8 +71,9 @@ func newWorld(seed uint64, log func(...any)) *world {
 	w.slowSyncs /= 4
 	w.operated, w.held = w.chance(0.5), make(map[int64]int)
 	w.policy = decide.StandbyPolicy{Timeout: standbyTimeout, Block: w.chance(0.15)}
+	w.regions, w.regrouped = regions[:2+w.rng.IntN(2)], w.operated && w.chance(0.5)
 	var clusters []decide.Cluster
-	for _, region := range regions {
+	for _, region := range w.regions {
 		cluster := decide.Cluster{Region: region}
 		for range clusterSize {
 			b := &broker{w: w, id: stream.BrokerID(len(w.brokers)), region: region}
@@ -82,10 +87,11 @@ func newWorld(seed uint64, log func(...any)) *world {
 	// Two controllers act at once, on different views: safety may not rest on there being one.
 	for range 1 + w.rng.IntN(2) {
 		c := &controller{w: w, planner: decide.Controller{Clusters: clusters, Norm: norm, CoolDown: 2 * time.Second, PreferAfter: time.Second, Started: w.clock()}}
+		c.planner.Block, c.planner.Place = w.policy.Block, w.place
 		c.watcher = watcher{view: w.view(), seen: c.wake}
 		w.controllers, w.watchers = append(w.controllers, c), append(w.watchers, &c.watcher)
 	}
-	w.commit(decide.Found("cluster", decide.Region{Name: "east"}, decide.Region{Name: "west"}))
+	w.commit(decide.Found("cluster", w.founders()...))
 	w.createTopic()
 	for _, b := range w.brokers {
 		b.start()
@@ -106,8 +112,10 @@ func (w *world) createTopic() {
 // oneMore places another partition.
 func (w *world) oneMore(old map[string][][]stream.BrokerID) map[string][][]stream.BrokerID {
 	all := make(map[string][][]stream.BrokerID)
-	for r, region := range regions {
-		all[region] = append(slices.Clone(old[region]), w.anyReplicas(r))
+	for r, region := range w.regions {
+		if old == nil || old[region] != nil {
+			all[region] = append(slices.Clone(old[region]), w.anyReplicas(r))
+		}
 	}
 	return all
 }
@@ -117,7 +125,9 @@ func (w *world) clock() time.Time      { return time.Unix(1e9, 0).Add(w.now) }
 func (w *world) chance(p float64) bool { return w.rng.Float64() < p }
 func (w *world) next() int64           { w.serial++; return w.serial }
 func (w *world) anyBroker() *broker    { return w.brokers[w.rng.IntN(len(w.brokers))] }
-func (w *world) anyRegion() []*broker  { return w.brokers[clusterSize*w.rng.IntN(2):][:clusterSize] }
+func (w *world) anyRegion() []*broker {
+	return w.brokers[clusterSize*w.rng.IntN(len(w.regions)):][:clusterSize]
+}
 
 // upTo favours short times, and now and then gives a long one.
 func (w *world) upTo(limit time.Duration) time.Duration {

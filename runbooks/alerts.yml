@@ -100,6 +100,15 @@ groups:
           runbook: holdfast runbook disk-full
           runbook_url: https://github.com/holdfast/holdfast/blob/main/runbooks/disk-full.md
 
+      - alert: HoldfastStoreLacksRecords
+        expr: sum by (group, site) (holdfast_broker_tier_missing_partitions) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Partitions of {{ $labels.group }} whose offloaded records are not all in the object store of {{ $labels.site }}: {{ $value }}."
+          runbook: holdfast runbook disk-full
+          runbook_url: https://github.com/holdfast/holdfast/blob/main/runbooks/disk-full.md
+
       # The canary against 99.99%: at 14.4 times the allowed rate, an hour spends 2% of 30 days' budget, and at 6
       # times, six hours spend 5%. Each rule waits for longer than its short window, so a stall that is over raises
       # neither. Nor does one controller whose probes fail while another's pass.
@@ -211,6 +220,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Partitions of {{ $labels.group }} in {{ $labels.site }} that lack a replica, though every server is up: {{ $value }}."
+          runbook: holdfast runbook disk-full
+          runbook_url: https://github.com/holdfast/holdfast/blob/main/runbooks/disk-full.md
+
+      # It waits for longer than its window, so a failure that is over does not raise it.
+      - alert: HoldfastStoreFailing
+        expr: |
+          sum by (group, site) (rate(holdfast_broker_tier_failures_total[5m])) > 0
+          unless on (group, site) ALERTS{alertstate="firing", alertname="HoldfastStoreLacksRecords"}
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Calls of {{ $labels.group }} to its object store in {{ $labels.site }} keep failing, so disks grow and old records may be out of reach."
           runbook: holdfast runbook disk-full
           runbook_url: https://github.com/holdfast/holdfast/blob/main/runbooks/disk-full.md
 

@@ -16,7 +16,7 @@ func TestRunbooksNeedNoConfiguration(t *testing.T) {
 
 	var one struct{ Name, Title, Text string }
 	u.expect(exitOK, "runbook", "disk-full", "-o", "json").decode(&one)
-	if one.Name != "disk-full" || one.Title != "A broker's disk is full" || one.Text != string(text) {
+	if one.Name != "disk-full" || one.Title != "A broker's disk is full, or its object store fails" || one.Text != string(text) {
 		t.Errorf("the JSON is %+v", one)
 	}
 

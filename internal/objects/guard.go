@@ -86,8 +86,6 @@ func (g *guarded) call(ctx context.Context, verb, key string, limit time.Duratio
 	return fmt.Errorf("%w: %s %q in %s: %w", ErrUnavailable, verb, key, g.name, err)
 }
 
-func (g *guarded) Resting() bool { return g.breaker.State() == gobreaker.StateOpen }
-
 func (g *guarded) Put(ctx context.Context, key string, r io.Reader, size int64) error {
 	if err := check(keySyntax, key); err != nil {
 		return err

@@ -52,14 +52,14 @@ func TestAStoreThatHangsIsLeftAloneAndTriedAgain(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if took := time.Since(began); took != failuresToTrip*patience || share.calls.Load() != 1+failuresToTrip || !s.Resting() {
-			t.Errorf("%d calls took %v, and resting is %t", share.calls.Load(), took, s.Resting())
+		if took := time.Since(began); took != failuresToTrip*patience || share.calls.Load() != 1+failuresToTrip {
+			t.Errorf("%d calls took %v", share.calls.Load(), took)
 		}
 		close(share.letGo)
 		if time.Sleep(rest + time.Millisecond); p[0] != 0 {
 			t.Error("a call that was left behind wrote to its caller's buffer")
 		}
-		if err := s.Get(t.Context(), "a", 0, p); err != nil || p[0] != 1 || s.Resting() {
+		if err := s.Get(t.Context(), "a", 0, p); err != nil || p[0] != 1 {
 			t.Errorf("after the rest: %v, %v", p, err)
 		}
 	})

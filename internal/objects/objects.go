@@ -44,8 +44,6 @@ type Store interface {
 	Folders(ctx context.Context, prefix string) ([]string, error)
 	// Delete removes an object. That there is none is no error.
 	Delete(ctx context.Context, key string) error
-	// Resting reports whether the breaker is open, so that calls fail at once.
-	Resting() bool
 }
 
 // Object is an entry of a listing.

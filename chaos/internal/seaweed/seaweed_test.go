@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sony/gobreaker/v2"
+
 	"github.com/holdfast/holdfast/internal/objects"
 	"github.com/holdfast/holdfast/internal/objects/storetest"
 )
@@ -65,8 +67,8 @@ func TestABucketIsAStore(t *testing.T) {
 				t.Fatalf("got %v", err)
 			}
 		}
-		if !s.Resting() {
-			t.Error("the breaker is closed")
+		if err := s.Delete(t.Context(), "last"); !errors.Is(err, gobreaker.ErrOpenState) {
+			t.Errorf("the breaker let a call through: %v", err)
 		}
 		if err := errors.Join(server.Start(t.Context()), s.Get(t.Context(), "last", 0, got)); err != nil || string(got) != "last" {
 			t.Errorf("got %q, %v", got, err)

@@ -210,6 +210,21 @@ tests:
       - {expr: *firing, eval_time: 50m, exp_samples: []}
       - {expr: *firing, eval_time: 55m, exp_samples: []}
 
+  - name: an object store fails once at 3m, and from 15m to 45m, and lacks records from 30m to 52m
+    interval: 1m
+    input_series:
+      - *witness
+      - *quorum
+      - *term
+      - {series: 'holdfast_broker_tier_failures_total{group="g", instance="east-1", site="east", call="list"}', values: 0x2 1x11 5+4x29 121x20}
+      - {series: 'holdfast_broker_tier_missing_partitions{group="g", instance="east-1", site="east"}', values: 0x29 2x21 0x13}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 13m, exp_samples: []}
+      - {expr: *firing, eval_time: 24m, exp_samples: []}
+      - {expr: *firing, eval_time: 25m, exp_samples: [{labels: '{alertname="HoldfastStoreFailing", group="g", site="east"}', value: 1}]}
+      - {expr: *firing, eval_time: 35m, exp_samples: [{labels: '{alertname="HoldfastStoreLacksRecords", group="g", site="east"}', value: 1}]}
+      - {expr: *firing, eval_time: 52m, exp_samples: []}
+
   - name: a replica stays out of its ISR
     interval: 1m
     input_series:

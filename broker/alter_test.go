@@ -73,7 +73,7 @@ func alterInEveryVersion(t *testing.T, s *socket) {
 func alterRefusals(t *testing.T, s *socket) {
 	topic := s.topic(1)
 	const good = "holdfast.max.lag.ms=500"
-	ofBroker, appending, valueless, twice := alterRequest("1"), alterRequest(topic, "retention.ms=1"), alterRequest(topic, good), alterRequest(topic, good)
+	ofBroker, appending, valueless, twice := alterRequest("1", "num.partitions=2"), alterRequest(topic, "retention.ms=1"), alterRequest(topic, good), alterRequest(topic, good)
 	ofBroker.Resources[0].ResourceType = kmsg.ConfigResourceTypeBroker
 	appending.Resources[0].Configs[0].Op = kmsg.IncrementalAlterConfigOpAppend
 	valueless.Resources[0].Configs[0].Value = nil

@@ -55,9 +55,9 @@ type keeper struct {
 	path string
 	self regions.Broker
 
-	mu         sync.Mutex
-	saved      kept
-	partitions map[stream.TopicID]int // of saved
+	mu     sync.Mutex
+	saved  kept
+	topics map[stream.TopicID]*decide.Topic // of saved
 	// store is set while a session runs: only views from after its registration show all its losses.
 	store *metadata.Store
 }
@@ -163,19 +163,20 @@ func (k *keeper) saveLocked(next kept) error {
 		}
 		k.saved = next
 	}
-	if k.partitions = make(map[stream.TopicID]int); next.Backup != nil {
+	if k.topics = make(map[stream.TopicID]*decide.Topic); next.Backup != nil {
 		for _, t := range next.Backup.Topics {
-			k.partitions[t.ID] = t.Partitions()
+			k.topics[t.ID] = t
 		}
 	}
 	return nil
 }
 
-// cover comes before a log's first record, so that no recovery finds records without their partition.
+// cover comes before a log's first record, so that no recovery finds records without their partition, or their move.
 func (k *keeper) cover(p stream.Partition) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if int(p.Index) < k.partitions[p.Topic] {
+	if t := k.topics[p.Topic]; t != nil && int(p.Index) < t.Partitions() &&
+		slices.Contains(k.saved.Backup.Copy(k.self.Region, t, p.Index).Replicas, stream.BrokerID(k.self.ID)) {
 		return nil
 	}
 	return k.updateLocked()

@@ -208,6 +208,7 @@ func (b *broker) serve(ctx context.Context, registered *atomic.Pointer[replica.M
 	}
 	replicas := replica.New(replica.Config{
 		Topology: b.Topology, Self: b.self, Hello: hello, Metadata: b.metadata, Logs: b.logs, Tier: offloaded, Metrics: b.metrics, Logger: b.Logger,
+		SaveMetadata: b.keeper.update,
 	})
 	registered.Store(replicas)
 	transactions := transaction.New(transaction.Config{

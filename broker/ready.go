@@ -46,11 +46,11 @@ func (r *readiness) check(ctx context.Context) error {
 	return r.behind
 }
 
-// catchingUp leaves out partitions that have had no election yet: they hold nothing.
+// catchingUp leaves out partitions that have had no election yet, and those that are moving here: nothing counts on them.
 func catchingUp(v decide.View, region string, self stream.BrokerID) error {
 	var all, behind int
 	for c := range v.Copies(region) {
-		if c.Revision == 0 || !slices.Contains(c.Replicas, self) {
+		if c.Revision == 0 || !slices.Contains(c.Replicas, self) || c.Filling(self) {
 			continue
 		}
 		all++

@@ -122,11 +122,11 @@ func (b *broker) tell(found []*finding, why string) {
 	}
 }
 
-// sortFindings tells the replicas that may be cut from the only copies, and forgets deleted topics.
+// sortFindings tells the replicas that may be cut from the only copies, and forgets those that are gone.
 func (b *broker) sortFindings(v *metadata.View) (replaceable, only []*finding) {
 	for _, f := range b.findings.list() {
 		switch t := v.TopicOf(f.Partition); {
-		case t == nil:
+		case t == nil || !slices.Contains(v.Copy(b.self.Region, t, f.Partition.Index).Replicas, stream.BrokerID(b.self.ID)):
 			b.findings.remove(f.Segment)
 		case b.replaceable(v, v.Copy(b.self.Region, t, f.Partition.Index)):
 			replaceable = append(replaceable, f)
@@ -148,7 +148,7 @@ func (b *broker) replaceable(v *metadata.View, c decide.Copy) bool {
 		return len(v.Intact(v.Copy(v.Active(), c.Topic, c.ID.Index), v.Live)) > 0
 	}
 	// The loss of a topic with fewer replicas than the policy's causes no promotion.
-	if len(c.Replicas) < b.Topology.Policy.Topics.ReplicationFactor {
+	if c.Factor() < b.Topology.Policy.Topics.ReplicationFactor {
 		return false
 	}
 	return decide.Protected(v.View, v.Live)

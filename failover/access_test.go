@@ -70,6 +70,7 @@ var access = func() map[string]map[string]trust.Role {
 			"POST /v1/failover":                trust.Operator,
 			"POST /v1/pause":                   trust.Operator,
 			"POST /v1/resume":                  trust.Operator,
+			"POST /v1/rebalance":               trust.Operator,
 			"POST /v1/salvage/discard":         trust.Operator,
 			"POST /v1/salvage/replayed":        trust.Operator,
 		}),

@@ -85,12 +85,12 @@ func (j *judge) count(r *RegionStatus, brokers map[stream.BrokerID]*ReplicaCount
 		led, intact := v.Led(c, j.alive), v.Intact(c, j.alive)
 		r.Partitions++
 		r.Leaderless += one(!led)
-		r.UnderReplicated += one(len(intact) < len(c.Replicas))
+		r.UnderReplicated += one(len(intact) < c.Factor())
 		// The active cluster's exceptions are leftovers of its promotion.
 		r.OutOfSync += one(standby && c.Topic.Protection != decide.None && v.OutOfSync(r.Name, c.ID))
 		stuck += one(!led || len(intact) < c.Topic.MinInSync)
 		for _, id := range c.Replicas {
-			if b := brokers[id]; b != nil {
+			if b := brokers[id]; b != nil && !c.Filling(id) {
 				b.All++
 				b.InISR += one(slices.ContainsFunc(intact, func(m decide.Member) bool { return m.Broker == id }))
 				b.Leading += one(led && c.Leader.Broker == id)

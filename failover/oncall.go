@@ -38,6 +38,7 @@ func (c *Client) onCallRoutes() serve.Routes {
 	return mirror.Salvage{Topology: c.topology, Store: c.store}.Routes().With(serve.Routes{
 		"POST " + switchoverPath: move(false),
 		"POST " + failoverPath:   move(true),
+		"POST " + rebalancePath:  c.rebalanceRoute(),
 		"POST " + pausePath: metadata.OnCall(c.topology, func(ctx context.Context, who string, q pauseRequest) (any, error) {
 			if q.Reason == "" {
 				return nil, serve.Refuse(http.StatusBadRequest, "give a reason, for whoever finds the pause")

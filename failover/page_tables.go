@@ -33,7 +33,7 @@ func topicRemark(v *metadata.View, t *decide.Topic, clusters []string) page.Rema
 	for i := range int32(t.Partitions()) {
 		c := v.Copy(v.Active(), t, i)
 		r.Leaderless += one(!v.Led(c, v.Live))
-		r.UnderReplicated += one(len(v.Intact(c, v.Live)) < len(c.Replicas))
+		r.UnderReplicated += one(len(v.Intact(c, v.Live)) < c.Factor())
 		r.OutOfSync += one(t.Protection != decide.None &&
 			slices.ContainsFunc(clusters, func(region string) bool { return region != v.Active() && v.OutOfSync(region, c.ID) }))
 	}

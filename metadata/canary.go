@@ -22,11 +22,15 @@ func CanarySpec(t *regions.Topology) TopicSpec {
 	return spec
 }
 
-// CanaryFits reports whether every broker of the group is the preferred leader of one of the topic's partitions.
-func CanaryFits(t *regions.Topology, canary *Topic) bool {
+// CanaryFits reports whether every broker of the group that is not drained is the preferred leader of one of the topic's partitions.
+func (v *View) CanaryFits(t *regions.Topology, canary *Topic) bool {
 	for _, b := range t.Brokers() {
-		prefers := func(replicas []stream.BrokerID) bool { return replicas[0] == stream.BrokerID(b.ID) }
-		if placed := canary.Replicas[b.Region]; placed != nil && !slices.ContainsFunc(placed, prefers) {
+		id := stream.BrokerID(b.ID)
+		fits := v.Posting(id).Drained || canary.Replicas[b.Region] == nil
+		for i := range int32(canary.Partitions()) {
+			fits = fits || slices.Index(v.Copy(b.Region, canary, i).Goal(), id) == 0
+		}
+		if !fits {
 			return false
 		}
 	}

@@ -16,8 +16,9 @@ import (
 type Placement struct {
 	// Assigned has the replicas of each new partition, all in one cluster. Any other is placed as usual.
 	Assigned [][]int32
-	// Live, if it is set, keeps partitions off brokers whose absence would leave them without a leader.
-	Live func(stream.BrokerID) bool
+	// View, if it is set, keeps partitions off brokers that are drained or have never run, and off those
+	// whose absence would leave them without a leader.
+	View *View
 }
 
 // extended returns the topic's replicas in every cluster, with new partitions up to a count.
@@ -43,11 +44,7 @@ func (p Placement) extended(t *regions.Topology, topic *Topic, count, replicas i
 		}
 		all[cluster.Name] = slices.Clone(topic.Replicas[cluster.Name])
 		for _, brokers := range added {
-			ids := make([]stream.BrokerID, len(brokers))
-			for i, id := range brokers {
-				ids[i] = stream.BrokerID(id)
-			}
-			all[cluster.Name] = append(all[cluster.Name], ids)
+			all[cluster.Name] = append(all[cluster.Name], BrokerIDs(brokers))
 		}
 	}
 	for region := range topic.Replicas {
@@ -69,15 +66,21 @@ func (p Placement) Placer(t *regions.Topology) decide.Placer {
 	}
 }
 
-// usable leaves out the brokers that are down only where it must, because replicas never move.
+// usable leaves out the brokers that are down only where it must, because most are only restarting.
 func (p Placement) usable(cluster regions.Region, replicas, minInSync int) regions.Region {
-	if p.Live == nil {
+	v := p.View
+	if v == nil {
 		return cluster
 	}
-	live := slices.DeleteFunc(slices.Clone(cluster.Brokers), func(b regions.Broker) bool { return !p.Live(stream.BrokerID(b.ID)) })
-	if down := len(cluster.Brokers) - len(live); down > replicas-minInSync && len(live) >= replicas {
-		cluster.Brokers = live
+	leaveOut := func(unfit func(stream.BrokerID) bool, tolerated int) {
+		fit := slices.DeleteFunc(slices.Clone(cluster.Brokers), func(b regions.Broker) bool { return unfit(stream.BrokerID(b.ID)) })
+		if len(cluster.Brokers)-len(fit) > tolerated && len(fit) >= replicas {
+			cluster.Brokers = fit
+		}
 	}
+	leaveOut(func(id stream.BrokerID) bool { return v.Posting(id).Drained }, 0)
+	leaveOut(func(id stream.BrokerID) bool { return v.Broker(id).Session == 0 }, 0)
+	leaveOut(func(id stream.BrokerID) bool { return !v.Live(id) }, replicas-minInSync)
 	return cluster
 }
 
@@ -101,6 +104,8 @@ func (p Placement) check(t *regions.Topology, partitions, replicas int) (region 
 			switch in := regionOf[id]; {
 			case in == "":
 				return "", invalid("no broker has the id %d", id)
+			case p.View != nil && p.View.Posting(stream.BrokerID(id)).Drained:
+				return "", invalid("broker %d is drained; see holdfast rebalance --undrain", id)
 			case slices.Contains(brokers[:i], id):
 				return "", invalid("a partition is assigned broker %d twice", id)
 			case region != "" && in != region:

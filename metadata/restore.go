@@ -91,6 +91,7 @@ func (s *Store) PlanRestore(from *Snapshot, chosen []string) (Restoral, error) {
 				// Its id must be new: a broker that was away may still have the old logs.
 				t, err := NewTopic(s.topology, TopicSpec{
 					Name: old.Name, Partitions: old.Partitions(), ReplicationFactor: old.ReplicationFactor(), MinInSync: old.MinInSync, Configs: old.Configs,
+					Placement: Placement{View: s.View()},
 				})
 				if err != nil {
 					return plan, fmt.Errorf("topic %q cannot be made in this group: %w; create it by hand, and run this again", old.Name, err)

@@ -130,7 +130,7 @@ func (s *source) decodeScalar(text string, v reflect.Value, key string) {
 		}
 		*at = d
 	case *Rate:
-		rate, err := parseRate(text)
+		rate, err := ParseRate(text)
 		if err != nil {
 			s.report(at, "%s %q %v", key, text, err)
 		}

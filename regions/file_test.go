@@ -64,7 +64,7 @@ func TestDefaults(t *testing.T) {
 	}
 	policy := Policy{
 		OnStandbyLoss: Continue,
-		Topics:        TopicPolicy{Partitions: 1, ReplicationFactor: 1, MinInSyncReplicas: 1, PreferredLeaderAfter: 5 * time.Minute},
+		Topics:        TopicPolicy{Partitions: 1, ReplicationFactor: 1, MinInSyncReplicas: 1, PreferredLeaderAfter: 5 * time.Minute, RebuildAfter: 30 * time.Minute},
 		Standby:       StandbyPolicy{Timeout: 10 * time.Second},
 		Failover:      FailoverPolicy{CoolDown: time.Minute, StrandAsync: Allow},
 		Storage:       StoragePolicy{ScrubEvery: 24 * time.Hour, CleanEvery: 15 * time.Second, KeepFreePercent: 10, JournalMB: 128, TierCacheMB: 128},

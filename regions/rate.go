@@ -21,8 +21,8 @@ var (
 	rateUnits = map[string]float64{"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
 )
 
-// parseRate's error completes a sentence that begins with the value.
-func parseRate(text string) (Rate, error) {
+// ParseRate reads a rate with its unit. Its error completes a sentence that begins with the value.
+func ParseRate(text string) (Rate, error) {
 	parts := rateSyntax.FindStringSubmatch(text)
 	if parts != nil && bitUnit.MatchString(parts[2]) {
 		return 0, errors.New("looks like bits; divide by 8 and write bytes a second, such as 50MB")

@@ -159,6 +159,9 @@ type TopicPolicy struct {
 	// PreferredLeaderAfter is how long a partition's first replica is back in the ISR before it leads
 	// again. It defaults to 5m. Kafka's nearest is leader.imbalance.check.interval.seconds.
 	PreferredLeaderAfter time.Duration `yaml:"preferred_leader_after,omitempty"`
+	// RebuildAfter is how long a broker is down before its replicas move to others, if any can take them.
+	// It defaults to 30m. Kafka leaves that to a person.
+	RebuildAfter time.Duration `yaml:"rebuild_after,omitempty"`
 }
 
 // StandbyPolicy says how long acks wait for a standby, and how fast it catches up.

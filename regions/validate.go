@@ -25,6 +25,8 @@ const (
 	minCatchUpRate              = Rate(10_000)
 	defaultPreferredLeaderAfter = 5 * time.Minute
 	minPreferredLeaderAfter     = time.Second
+	defaultRebuildAfter         = 30 * time.Minute
+	minRebuildAfter             = time.Second
 	defaultCoolDown             = time.Minute
 	defaultScrubEvery           = 24 * time.Hour
 	minScrubEvery               = time.Second
@@ -274,6 +276,11 @@ func (v *validator) timing(p *Policy) {
 		*at = defaultPreferredLeaderAfter
 	} else if *at < minPreferredLeaderAfter {
 		v.report(at, "topics.preferred_leader_after %v would hand partitions to brokers that keep failing; use %v or more", *at, minPreferredLeaderAfter)
+	}
+	if at := &p.Topics.RebuildAfter; !v.origins[at].given {
+		*at = defaultRebuildAfter
+	} else if *at < minRebuildAfter {
+		v.report(at, "topics.rebuild_after %v would copy a broker at every restart; use %v or more", *at, minRebuildAfter)
 	}
 	if at := &p.Failover.CoolDown; !v.origins[at].given {
 		*at = defaultCoolDown

@@ -16,6 +16,12 @@ import (
 // Nothing else takes a replica out, and that is what lets a broker delete its log on a stale view: if it
 // has been added again since, it can take a stream only under the later fence, and so only afterwards.
 
+// The actions in the history that begin or cancel moves: a person's, and the controller's for a broker that is gone.
+const (
+	ActionRebalance = "rebalance"
+	ActionRebuild   = "rebuild"
+)
+
 // Move is a change of a copy's replicas that is under way. To cancel one is to make To the same as From.
 type Move struct {
 	From []stream.BrokerID `json:"from"`

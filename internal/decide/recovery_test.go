@@ -63,6 +63,29 @@ func TestRecoveryChoosesByEpochAndThenByLength(t *testing.T) {
 	}
 }
 
+func TestRecoveryFindsReplicasThatHaveMoved(t *testing.T) {
+	type ids = []stream.BrokerID
+	clusters := []Cluster{recoveredClusters[0], {"west", ids{11, 12, 13, 14}}}
+	moving := Placement{Placed: ids{14, 12, 13, 11}, Move: &Move{From: ids{11, 12, 13}, To: ids{14, 12, 13}}}
+	// Only the new replica's copy of the metadata has the move, and only its log the last records.
+	added := holding(HeldLog{Last: 5, End: 9})
+	added.Backup.Revision, added.Backup.Partitions = 2, map[string]PartitionBackup{
+		stream.Partition{}.String(): {Moved: map[string]Placement{"west": moving, "east": {Placed: ids{3, 4, 5}}}},
+	}
+	r, err := PlanRecovery("west", clusters, map[stream.BrokerID]Holdings{11: holding(HeldLog{Last: 5, End: 8}), 14: added})
+	if err != nil || !slices.Equal(r.Copies[0].Best, ids{14}) || r.Copies[0].Sure() {
+		t.Fatalf("got %+v, %v", r, err)
+	}
+	records := make(map[Key]any)
+	for _, w := range r.Records(Era{Term: 102}) {
+		records[w.Changes[0].Key] = w.Changes[0].Value
+	}
+	west, east := records[PartitionKey("west", stream.Partition{})].(Partition), records[TopicKey("t")].(*Topic).Replicas["east"][0]
+	if !slices.Equal(west.Placed, moving.Placed) || west.Move == nil || !slices.Equal(east, ids{3, 4, 5}) {
+		t.Errorf("west has %+v, and east is on %v", west, east)
+	}
+}
+
 func TestRecoveryKeepsLineagesApart(t *testing.T) {
 	one, other := Era{Term: 101, ID: "a"}, Era{Term: 101, ID: "b"}
 	r, err := PlanRecovery("west", recoveredClusters, map[stream.BrokerID]Holdings{

@@ -38,6 +38,10 @@ type Partition struct {
 	Settled   bool          `json:"settled"`
 	Gaps      stream.Gaps   `json:"gaps,omitempty"`
 
+	// Only [Cluster] gives these: the size on the leader's disk, and what it has yet to send for a move.
+	Bytes   int64 `json:"bytes,omitempty"`
+	Unmoved int64 `json:"unmoved,omitempty"`
+
 	// Standbys is empty unless the leader is Active.
 	Standbys []Standby `json:"standbys,omitempty"`
 }

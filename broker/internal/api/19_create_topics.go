@@ -95,7 +95,7 @@ func (s *Server) planTopic(t kmsg.CreateTopicsRequestTopic, repeated bool) (none
 		Partitions:        max(int(t.NumPartitions), 0),
 		ReplicationFactor: max(int(t.ReplicationFactor), 0),
 		Configs:           make(map[string]string),
-		Placement:         metadata.Placement{Live: s.cfg.Metadata.View().Live},
+		Placement:         metadata.Placement{View: s.cfg.Metadata.View()},
 	}
 	if n := len(t.ReplicaAssignment); n > 0 {
 		spec.Partitions, spec.ReplicationFactor, spec.Assigned = n, len(t.ReplicaAssignment[0].Replicas), make([][]int32, n)

@@ -33,7 +33,7 @@ func (s *Server) handleCreatePartitions(ctx context.Context, c *call, req *kmsg.
 		case isInternal(t.Topic):
 			errs[i] = refuse(kerr.InvalidTopicException, "%s is internal, and its keys would move to other partitions", t.Topic)
 		default:
-			where := metadata.Placement{Live: s.cfg.Metadata.View().Live}
+			where := metadata.Placement{View: s.cfg.Metadata.View()}
 			for _, a := range t.Assignment {
 				where.Assigned = append(where.Assigned, a.Replicas)
 			}

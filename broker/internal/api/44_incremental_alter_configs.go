@@ -2,7 +2,7 @@ package api
 
 // IncrementalAlterConfigs, v0 to v1.
 //
-// Every broker serves it, for topics only. A topic's changes are made together or not at all. The
+// Every broker serves it, for topics and for any broker's throttles. A topic's changes are made together or not at all. The
 // answer comes once etcd has them, and other brokers see them a moment later.
 
 import (
@@ -59,7 +59,11 @@ func (s *Server) alterAll(ctx context.Context, c *call, all []alteration, valida
 	defer cancel()
 	errs := make([]error, len(all))
 	for i, a := range all {
-		if errs[i] = cmp.Or(c.needOnConfigs(kmsg.ACLOperationAlterConfigs, a.resource), a.check(named[a.resource] > 1)); errs[i] == nil {
+		switch errs[i] = cmp.Or(c.needOnConfigs(kmsg.ACLOperationAlterConfigs, a.resource), a.check(named[a.resource] > 1)); {
+		case errs[i] != nil:
+		case a.kind == kmsg.ConfigResourceTypeBroker:
+			errs[i] = changeError(s.alterBroker(ctx, a, validateOnly), validateOnly)
+		default:
 			edit := func(t *metadata.Topic, configs map[string]string) error {
 				return cmp.Or(a.apply(t, configs), s.checkTiering(t.Configs, configs))
 			}
@@ -86,10 +90,10 @@ func changeError(err error, validateOnly bool) error {
 // check is for the request's form.
 func (a alteration) check(repeated bool) error {
 	switch {
-	case a.kind != kmsg.ConfigResourceTypeTopic:
-		return refuse(kerr.InvalidRequest, "only topics can be altered; for brokers, edit holdfast.yaml and restart them")
+	case a.kind != kmsg.ConfigResourceTypeTopic && a.kind != kmsg.ConfigResourceTypeBroker:
+		return refuse(kerr.InvalidRequest, "only topics and brokers can be altered")
 	case repeated:
-		return refuse(kerr.InvalidRequest, "the request names the topic more than once")
+		return refuse(kerr.InvalidRequest, "the request names the resource more than once")
 	}
 	seen := make(map[string]bool)
 	for _, e := range a.edits {

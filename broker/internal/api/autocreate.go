@@ -45,7 +45,7 @@ func (s *Server) autoCreate(ctx context.Context, c *call, req *kmsg.MetadataRequ
 		if tried++; tried > maxAutoCreated || ctx.Err() != nil {
 			break
 		}
-		topic, err := metadata.NewTopic(s.cfg.Topology, metadata.TopicSpec{Name: *t.Topic, Placement: metadata.Placement{Live: store.View().Live}})
+		topic, err := metadata.NewTopic(s.cfg.Topology, metadata.TopicSpec{Name: *t.Topic, Placement: metadata.Placement{View: store.View()}})
 		if err == nil {
 			err = s.createTopic(ctx, topic)
 		}

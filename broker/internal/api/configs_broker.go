@@ -3,35 +3,32 @@ package api
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
-	"github.com/holdfast/holdfast/regions"
 )
 
-// brokerConfigs says what is true of a broker, in Kafka's names. None can be altered, so the
-// nameless resource, which stands for the defaults that have been, has none.
+// brokerConfigs says what is true of a broker, in Kafka's names. No default can be altered, so the
+// nameless resource, which stands for those that have been, has none.
 func (s *Server) brokerConfigs(resource string) ([]describedConfig, error) {
 	if resource == "" {
 		return nil, nil
 	}
-	brokers := s.cfg.Topology.Brokers()
-	i := slices.IndexFunc(brokers, func(b regions.Broker) bool { return strconv.Itoa(int(b.ID)) == resource })
-	if i < 0 {
-		return nil, refuse(kerr.InvalidRequest, "no broker has the id %.100q", resource)
+	b, err := s.brokerNamed(resource)
+	if err != nil {
+		return nil, err
 	}
-	b, policy := brokers[i], s.cfg.Topology.Policy.Topics
+	policy := s.cfg.Topology.Policy.Topics
 
 	protocol := "PLAINTEXT"
 	if s.cfg.Topology.Security != nil {
 		protocol = "SASL_SSL"
 	}
 
-	var all []describedConfig
+	all := describeRates(s.cfg.Metadata.View().Posting(stream.BrokerID(b.ID)))
 	source := kmsg.ConfigSourceStaticBrokerConfig
 	add := func(name string, kind kmsg.ConfigType, value any, doc string) {
 		text := fmt.Sprint(value)

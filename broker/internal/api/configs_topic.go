@@ -19,7 +19,6 @@ const (
 	noIndexFiles = "No effect: Holdfast sizes its indexes itself."
 	noLevels     = "No effect: brokers do not compress."
 	alwaysSynced = "Always met: every record is synced before its ack."
-	noMoves      = "replicas do not move"
 )
 
 var unsetCleaning = new(metadata.Topic).Cleaning()
@@ -48,7 +47,7 @@ var topicConfigs = []topicConfig{
 	},
 	{name: "flush.messages", domain: longsFrom(1), unset: 1, synonym: "log.flush.interval.messages", doc: alwaysSynced},
 	{name: "flush.ms", domain: longsFrom(0), unset: 0, synonym: "log.flush.interval.ms", doc: alwaysSynced},
-	{name: "follower.replication.throttled.replicas", domain: only(kmsg.ConfigTypeList, "", noMoves), unset: "", doc: "Empty: " + noMoves + "."},
+	{name: "follower.replication.throttled.replicas", domain: throttledReplicas, unset: "", harmless: true, doc: everyMove},
 	{name: fencedConfig, domain: booleans, unset: false, doc: "Refuses the topic's producers, but for the workers that mirror a pair."},
 	{
 		name: metadata.MaxLagConfig, domain: mirroring(kmsg.ConfigTypeLong), unset: -1,
@@ -67,7 +66,7 @@ var topicConfigs = []topicConfig{
 		doc: "sync acks wait for the standby, async acks run ahead of it within a bound, and none is not mirrored.",
 	},
 	{name: "index.interval.bytes", domain: ints(0, math.MaxInt32), unset: 4096, synonym: "log.index.interval.bytes", doc: noIndexFiles},
-	{name: "leader.replication.throttled.replicas", domain: only(kmsg.ConfigTypeList, "", noMoves), unset: "", doc: "Empty: " + noMoves + "."},
+	{name: "leader.replication.throttled.replicas", domain: throttledReplicas, unset: "", harmless: true, doc: everyMove},
 	{
 		name: "local.retention.bytes", domain: longsFrom(-2), unset: unsetCleaning.LocalRetentionBytes,
 		synonym: "log.local.retention.bytes", doc: "The size beyond which a replica deletes segments that the object store has, -1 for no limit, or -2 for retention.bytes.",

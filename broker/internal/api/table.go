@@ -48,6 +48,7 @@ func table() (byKey [kmsg.MaxKey + 1]route) {
 		serves((*Server).handleDeleteGroups),
 		serves((*Server).handleElectLeaders),
 		serves((*Server).handleIncrementalAlterConfigs),
+		serves((*Server).handleAlterPartitionReassignments),
 		serves((*Server).handleListPartitionReassignments),
 		serves((*Server).handleOffsetDelete),
 		serves((*Server).handleDescribeClientQuotas),

@@ -35,6 +35,7 @@ var (
 	fetchedBytes    = describe("fetched_bytes_total", "Bytes of the batches sent to consumers.")
 	retriedBatches  = describe("retried_batches_total", "Batches that an idempotent producer sent again, and the log already had.")
 	rereadRecords   = describe("reread_records_total", "Records sent to a client that had been sent them before.")
+	movedBytes      = describe("moved_bytes_total", "Bytes sent to replicas that a move adds, until they are in the ISR.")
 	isrChanges      = describe("isr_changes_total", "Replicas that left or joined the ISR of a partition that this broker leads.", "change")
 )
 
@@ -51,8 +52,8 @@ type Broker struct {
 	tallies [tallies]Tally
 	dealt   atomic.Uint32
 
-	fsync                        histogram
-	retried, shrinks, expansions atomic.Uint64
+	fsync                               histogram
+	retried, shrinks, expansions, moved atomic.Uint64
 }
 
 // New starts from zero.
@@ -78,6 +79,9 @@ func (m *Broker) Synced(took time.Duration) { m.fsync.observe(took, 1) }
 
 // Retried counts a duplicate batch.
 func (m *Broker) Retried() { m.retried.Add(1) }
+
+// Moved counts bytes sent for a move.
+func (m *Broker) Moved(bytes int) { m.moved.Add(uint64(bytes)) }
 
 // ISRChanged counts the replicas that have left and joined one ISR.
 func (m *Broker) ISRChanged(left, joined int) {
@@ -123,6 +127,7 @@ func (m *Broker) Collect(out chan<- prometheus.Metric) {
 	counter(fetchedBytes, all.fetched)
 	counter(rereadRecords, all.reread)
 	counter(retriedBatches, m.retried.Load())
+	counter(movedBytes, m.moved.Load())
 	counter(isrChanges, m.shrinks.Load(), "shrink")
 	counter(isrChanges, m.expansions.Load(), "expand")
 	out <- all.ack.metric(ackSeconds)

@@ -129,6 +129,8 @@ func (f *feed) classLocked() class {
 	switch {
 	case f.standby == "" && state.AwaitsFollower(f.follower):
 		return classAwaited
+	case f.fillingLocked():
+		return classMoving
 	case f.standby == "":
 		return classCatchUp
 	case state.AwaitsStandby(f.standby):
@@ -138,6 +140,9 @@ func (f *feed) classLocked() class {
 	}
 	return classBounded + priority
 }
+
+// fillingLocked reports whether the peer is a replica that a move adds, and is not in the ISR yet.
+func (f *feed) fillingLocked() bool { return f.standby == "" && f.leader.r.copy.Filling(f.follower) }
 
 // awaitedLocked reports whether the peer may count as in sync.
 func (f *feed) awaitedLocked() bool {
@@ -266,6 +271,9 @@ func (f *feed) sending(id int64, next frame, readErr error) (booked, ping bool) 
 		return false, false
 	}
 	f.next, f.inBytes, f.flight = next.end, f.inBytes+next.bytes, append(f.flight, next)
+	if f.fillingLocked() {
+		l.r.m.cfg.Metrics.Moved(next.bytes)
+	}
 	ping = f.link.sent(f.class, next.bytes)
 	f.scheduleLocked()
 	return true, ping

@@ -60,9 +60,7 @@ func newLeader(r *replica) *Leader {
 		marks:  stream.Marks{Start: r.log.Start()},
 		state:  decide.NewLeader(r.view.View, r.copy, r.describeLog(), policy, r.m.now()),
 	}
-	for _, id := range l.state.Followers() {
-		l.feeds = append(l.feeds, &feed{leader: l, follower: id, zone: r.m.otherZone(id)})
-	}
+	l.feedFollowersLocked()
 	l.feedStandbysLocked()
 	return l
 }
@@ -81,6 +79,21 @@ func (l *Leader) feedStandbysLocked() {
 		if !slices.ContainsFunc(l.feeds, func(f *feed) bool { return f.standby == region }) {
 			l.feeds = append(l.feeds, &feed{leader: l, standby: region})
 		}
+	}
+}
+
+// feedFollowersLocked makes the feeds that are missing, for a move adds followers.
+func (l *Leader) feedFollowersLocked() {
+	if l.r.copy.Move == nil && len(l.feeds) > 0 {
+		return
+	}
+	for _, id := range l.state.Followers() {
+		if !slices.ContainsFunc(l.feeds, func(f *feed) bool { return f.standby == "" && f.follower == id }) {
+			l.feeds = append(l.feeds, &feed{leader: l, follower: id, zone: l.r.m.otherZone(id)})
+		}
+	}
+	if l.r.copy.Move != nil {
+		signal(l.r.m.pace.wake)
 	}
 }
 

@@ -43,6 +43,8 @@ type Config struct {
 	Tier    *tier.Tier
 	Metrics *metrics.Broker
 	Logger  *slog.Logger
+	// SaveMetadata brings the broker's copy of the metadata up to the latest view.
+	SaveMetadata func() error
 }
 
 // Manager holds all of one broker's replicas.
@@ -53,12 +55,16 @@ type Manager struct {
 
 	mu       sync.RWMutex
 	replicas map[stream.Partition]*replica
+	// evicted has the partitions that have moved away, and whose logs are still here.
+	evicted  map[stream.Partition]bool
+	evicting chan struct{}
 
 	peers     peers
 	throttle  throttle
+	pace      pace
 	proposals proposals
 	streams   atomic.Int64
-	// background deletes logs and copies tails, one tail at a time.
+	// background copies tails, one at a time.
 	background sync.WaitGroup
 	copySlot   chan struct{}
 }
@@ -71,6 +77,9 @@ func New(cfg Config) *Manager {
 		started:   time.Now(),
 		replicas:  make(map[stream.Partition]*replica),
 		peers:     peers{sinks: make(map[stream.BrokerID][]*outbound), changed: make(chan struct{}, 1)},
+		evicted:   make(map[stream.Partition]bool),
+		evicting:  make(chan struct{}, 1),
+		pace:      pace{sinks: make(map[stream.BrokerID]*throttle), wake: make(chan struct{}, 1)},
 		copySlot:  make(chan struct{}, 1),
 		proposals: proposals{wake: make(chan struct{}, 1)},
 	}
@@ -78,12 +87,14 @@ func New(cfg Config) *Manager {
 
 // Run works until ctx ends, and then ends every leadership.
 func (m *Manager) Run(ctx context.Context) {
+	m.evictOrphans()
 	var workers sync.WaitGroup
 	workers.Go(func() { m.propose(ctx) })
+	workers.Go(func() { m.paceMoves(ctx) })
+	workers.Go(func() { m.discardEvicted(ctx) })
 	m.shareCatchUp(m.cfg.Metadata.View().View)
 	workers.Go(func() { m.keepShare(ctx) })
 	workers.Go(func() { regions.Each(ctx, m.cfg.Topology, m.neighbours, m.keepLinkTo) })
-	m.deleteOrphans()
 
 	for seen := (*metadata.View)(nil); ctx.Err() == nil; {
 		v := m.cfg.Metadata.View()
@@ -166,7 +177,7 @@ func (m *Manager) find(p stream.Partition) *replica {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	// The view is read under the lock, so that a replica that was just deleted is not made again.
-	if _, ours := m.copyIn(m.cfg.Metadata.View(), p); ours && m.replicas != nil && m.replicas[p] == nil {
+	if _, ours := m.copyIn(m.cfg.Metadata.View(), p); ours && m.replicas != nil && m.replicas[p] == nil && !m.evicted[p] {
 		m.replicas[p] = &replica{m: m, id: p, log: m.cfg.Logs.Log(p)}
 	}
 	return m.replicas[p]
@@ -186,31 +197,4 @@ func (m *Manager) copyIn(v *metadata.View, p stream.Partition) (decide.Copy, boo
 	}
 	c := v.Copy(m.cfg.Self.Region, t, p.Index)
 	return c, slices.Contains(c.Replicas, m.self.Broker)
-}
-
-// deleteOrphans deletes the logs of topics that were deleted while this broker was down.
-func (m *Manager) deleteOrphans() {
-	for _, p := range m.cfg.Logs.Partitions() {
-		if m.cfg.Metadata.View().TopicByID(p.Topic) == nil {
-			m.delete(p)
-		}
-	}
-}
-
-// delete forgets a partition of a deleted topic. Its files go in the background.
-func (m *Manager) delete(p stream.Partition) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.replicas == nil {
-		return // The next start finds the orphan.
-	}
-	if m.cfg.Metadata.View().Outdated(m.cfg.Self.Region, m.self.Broker) {
-		return // The session is ending, and the next sets aside what salvage may want.
-	}
-	delete(m.replicas, p)
-	m.background.Go(func() {
-		if err := m.cfg.Logs.Delete(p); err != nil {
-			m.cfg.Logger.Warn("cannot delete the log of a deleted topic", "partition", p, "error", err)
-		}
-	})
 }

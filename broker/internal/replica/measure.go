@@ -1,6 +1,8 @@
 package replica
 
 import (
+	"slices"
+
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/measure"
 	"github.com/holdfast/holdfast/internal/stream"
@@ -11,6 +13,7 @@ func (m *Manager) Measure() measure.Broker {
 	var all measure.Broker
 	for _, r := range m.all() {
 		if p, leads := r.measure(); leads {
+			p.Bytes, p.Unmoved = r.weigh()
 			all.Partitions = append(all.Partitions, p)
 		}
 	}
@@ -86,10 +89,28 @@ func (m *Manager) Size(id stream.Partition) (bytes int64, here bool) {
 	if r == nil {
 		return 0, false
 	}
+	return r.size(), true
+}
+
+func (r *replica) size() (bytes int64) {
 	for _, segment := range r.log.Outlines() {
 		bytes += segment.Bytes
 	}
-	return bytes, true
+	return bytes
+}
+
+// weigh gives the replica's size, and how much it has yet to send to those that a move adds.
+func (r *replica) weigh() (size, unmoved int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if size = r.size(); r.leader != nil {
+		for _, f := range r.leader.feeds {
+			if f.fillingLocked() && slices.Contains(r.copy.Goal(), f.follower) {
+				unmoved += min(r.log.BytesFrom(f.next), size)
+			}
+		}
+	}
+	return size, unmoved
 }
 
 // Unfinished counts the leaders that have not yet acknowledged all that they had as the broker began to leave.

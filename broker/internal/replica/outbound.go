@@ -22,8 +22,9 @@ var pingMessage = link.Message{Kind: link.Receipt}
 // by class, and take turns within each.
 type outbound struct {
 	*pump
-	// throttle is nil on a link to a follower.
-	throttle *throttle
+	// throttle holds back the classes from throttled on: all catch-up to a standby, and moves to a follower.
+	throttle  *throttle
+	throttled class
 	// origin is the zero of the window's and the throttle's clock.
 	origin time.Time
 
@@ -48,8 +49,10 @@ func (m *Manager) newOutbound(p *pump, toStandby bool) *outbound {
 	// This keeps the monotonic reading, which Truncate drops.
 	origin := m.started.Add(m.started.Truncate(lullEvery).Sub(m.started))
 	o := &outbound{pump: p, origin: origin, window: new(followerWindow)}
-	if toStandby {
-		o.window, o.throttle = newWANWindow(m.cfg.Topology.Policy.Standby.Timeout/4), &m.throttle
+	if !toStandby {
+		o.throttle, o.throttled = m.pace.towards(p.conn.Peer.Broker), classMoving
+	} else {
+		o.window, o.throttle, o.throttled = newWANWindow(m.cfg.Topology.Policy.Standby.Timeout/4), &m.throttle, classCatchUp
 		// The first ping finds the queue at its shortest, before any of this link's frames.
 		if o.window.held(classAwaited, o.now()) {
 			o.enqueue(note(pingMessage))
@@ -111,13 +114,13 @@ func (o *outbound) next(c class) (head place, room int, ping bool) {
 	defer o.lineMu.Unlock()
 	head, now := o.lines[c][0], o.now()
 	if room = o.window.room(c, now-head.since, now); o.throttles(c) {
-		room = min(room, o.throttle.room(int(c-classCatchUp), now))
+		room = min(room, o.throttle.room(int(c-o.throttled), now))
 	}
 	if room > 0 {
 		o.lines[c][0], o.lines[c] = place{}, o.lines[c][1:]
 		return head, room, false
 	}
-	if o.throttle != nil && !o.retrying {
+	if toStandby := o.throttled == classCatchUp; (toStandby || o.throttles(c)) && !o.retrying {
 		o.retrying = true
 		time.AfterFunc(retryEvery, func() {
 			o.lineMu.Lock()
@@ -129,7 +132,7 @@ func (o *outbound) next(c class) (head place, room int, ping bool) {
 	return place{}, 0, o.window.held(c, now)
 }
 
-func (o *outbound) throttles(c class) bool { return o.throttle != nil && c >= classCatchUp }
+func (o *outbound) throttles(c class) bool { return c >= o.throttled }
 
 // sent books a frame, and reports whether a ping is to go in front of it.
 func (o *outbound) sent(c class, bytes int) (ping bool) {
@@ -137,7 +140,7 @@ func (o *outbound) sent(c class, bytes int) (ping bool) {
 	defer o.lineMu.Unlock()
 	now := o.now()
 	if o.throttles(c) {
-		o.throttle.sent(int(c-classCatchUp), bytes, now)
+		o.throttle.sent(int(c-o.throttled), bytes, now)
 	}
 	return o.window.sent(c, bytes, now)
 }

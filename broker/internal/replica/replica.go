@@ -25,7 +25,7 @@ type replica struct {
 	copy decide.Copy
 	// cleaning is that of copy.Topic.
 	cleaning decide.Cleaning
-	// retired is set once the topic is deleted or the broker stops.
+	// retired is set once the replica has moved, the topic is deleted or the broker stops.
 	retired bool
 	// copying is set while a large tail is copied aside, and copyErr is how that failed.
 	copying bool
@@ -58,7 +58,7 @@ func (r *replica) observeLocked() bool {
 	c, ours := r.m.copyIn(v, r.id)
 	if !ours {
 		r.retireLocked()
-		r.m.delete(r.id)
+		r.m.evict(r.id)
 		return true
 	}
 	if r.view != nil && v.Seat(c) != r.view.Seat(r.copy) {
@@ -86,6 +86,7 @@ func (r *replica) observeLocked() bool {
 		r.wakeWatchersLocked() // It may have left the ISR.
 		return true
 	}
+	r.leader.feedFollowersLocked()
 	r.leader.routeLocked()
 	return true
 }

@@ -17,7 +17,7 @@ const (
 )
 
 // throttle holds a broker's catch-up towards the standby, over all its links, to its share of
-// standby.catch_up_rate. It has no clock, and its zero value holds nothing back.
+// standby.catch_up_rate, or its moves to one broker to theirs. It has no clock, and its zero value holds nothing back.
 type throttle struct {
 	mu sync.Mutex
 	// rate is in bytes a second.

@@ -30,6 +30,9 @@ const (
 	classes
 )
 
+// classMoving is for the followers that a move adds. Within a cluster, no priority takes its place.
+const classMoving = classCatchUp + 1
+
 // window says how much each class may put on one link. It has no clock, lock or I/O.
 type window interface {
 	// room is how many bytes the feed at the head of a class may send, having waited so long. If there

@@ -230,6 +230,11 @@ var table = []row{
 			Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: "retention.ms", Value: new("99999999")}},
 		}}}
 	}},
+	{key: kmsg.AlterPartitionAssignments, needs: []need{whole(altering)}, outcome: kerr.NoReassignmentInProgress, request: func(s *scene) kmsg.Request {
+		return &kmsg.AlterPartitionAssignmentsRequest{TimeoutMillis: 30_000, Topics: []kmsg.AlterPartitionAssignmentsRequestTopic{
+			{Topic: s.topic, Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Partition: 0}}},
+		}}
+	}},
 	{key: kmsg.ListPartitionReassignments, needs: []need{whole(describe)}, request: func(*scene) kmsg.Request {
 		return &kmsg.ListPartitionReassignmentsRequest{TimeoutMillis: 30_000}
 	}},

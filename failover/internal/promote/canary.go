@@ -13,8 +13,10 @@ import (
 func (c *Controller) tendCanary(ctx context.Context, v *metadata.View) error {
 	switch topic, wanted := v.Topic(metadata.CanaryTopic), c.Topology.HasCanary(); {
 	case topic == nil && wanted:
-		return c.createInternal(ctx, v, metadata.CanarySpec(c.Topology))
-	case topic != nil && (!wanted || !metadata.CanaryFits(c.Topology, topic)):
+		spec := metadata.CanarySpec(c.Topology)
+		spec.View = v
+		return c.createInternal(ctx, v, spec)
+	case topic != nil && (!wanted || !v.CanaryFits(c.Topology, topic)):
 		return c.Store.Apply(ctx, decide.DeleteTopic(v.View, topic))
 	}
 	return nil
@@ -25,7 +27,7 @@ func (c *Controller) tendCanary(ctx context.Context, v *metadata.View) error {
 func (c *Controller) calm(v *metadata.View) bool {
 	_, operating := v.Operation()
 	for _, b := range c.Topology.Brokers() {
-		if v.Belongs(b.Region) && !v.Live(stream.BrokerID(b.ID)) {
+		if id := stream.BrokerID(b.ID); v.Belongs(b.Region) && !v.Live(id) && !v.Posting(id).Drained {
 			return false
 		}
 	}

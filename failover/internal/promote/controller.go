@@ -37,6 +37,7 @@ type Controller struct {
 	Logger   *slog.Logger
 
 	planner     decide.Controller
+	absences    absences
 	electedLast time.Time
 	// outdated is closed once the reports of the present step have changed, and wrote is set once that has written.
 	outdated <-chan struct{}
@@ -90,6 +91,7 @@ func clustersOf(t *regions.Topology, _ []decide.Cluster) (clusters []decide.Clus
 func (c *Controller) step(ctx context.Context, v *metadata.View, reports decide.Reports) time.Duration {
 	c.planner.Watch(v.View, reports)
 	c.noteReturns(v)
+	c.absences.watch(v, c.Topology, time.Now())
 	if len(c.Topology.Controllers()) > 1 && reports.Isolated(c.Name) {
 		return healthyPause
 	}
@@ -118,11 +120,14 @@ func (c *Controller) step(ctx context.Context, v *metadata.View, reports decide.
 		return metadata.RetryAfter
 	}
 
-	c.planner.Place = metadata.Placement{Live: v.Live}.Placer(c.Topology)
+	c.planner.Place = metadata.Placement{View: v}.Placer(c.Topology)
 	writes, stuck := c.planner.Plan(v.View, reports, time.Now())
 	if len(writes) == 0 {
 		if stuck == nil && c.calm(v) {
 			stuck = c.tendCanary(ctx, v)
+		}
+		if stuck == nil {
+			stuck = c.rebuild(ctx, v, time.Now())
 		}
 		c.note(ctx, stuck)
 		if _, operating := v.Operation(); operating {

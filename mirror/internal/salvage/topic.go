@@ -52,7 +52,7 @@ func (g Group) salvagedTopic(ctx context.Context, original *metadata.Topic) (*me
 		}
 		t, err := metadata.NewTopic(g.Topology, metadata.TopicSpec{
 			Name: free, Partitions: original.Partitions(), MinInSync: original.MinInSync,
-			ReplicationFactor: original.ReplicationFactor(),
+			ReplicationFactor: original.ReplicationFactor(), Placement: metadata.Placement{View: g.Store.View()},
 			Configs: map[string]string{
 				// The copies keep their timestamps, and may be past any retention as they are written.
 				"retention.ms":                   "-1",
@@ -77,7 +77,7 @@ func (g Group) widened(ctx context.Context, salvaged, original *metadata.Topic) 
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	_, err := g.Store.AddPartitions(ctx, salvaged.Name, false, original.Partitions(), metadata.Placement{})
+	_, err := g.Store.AddPartitions(ctx, salvaged.Name, false, original.Partitions(), metadata.Placement{View: g.Store.View()})
 	if now := g.Store.View().TopicByID(salvaged.ID); now != nil && now.Partitions() >= original.Partitions() {
 		return now, nil // Another worker may have been first.
 	}

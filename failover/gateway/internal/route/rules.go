@@ -36,6 +36,7 @@ var rules = map[kmsg.Key]rule{
 	kmsg.AlterConfigs:              homeChange,
 	kmsg.IncrementalAlterConfigs:   homeChange,
 	kmsg.ElectLeaders:              homeChange,
+	kmsg.AlterPartitionAssignments: homeChange,
 	kmsg.CreateACLs:                homeChange,
 	kmsg.DeleteACLs:                homeChange,
 	kmsg.AlterClientQuotas:         homeChange,

@@ -1,0 +1,191 @@
+package failover
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/measure"
+	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/regions"
+)
+
+// weighLimit is how long the leaders have to give their sizes.
+const weighLimit = 5 * time.Second
+
+// RebalancePlan is what a [Rebalance] does. It includes the moves that are under way already.
+type RebalancePlan struct {
+	// Idle is set if the request changes nothing.
+	Idle bool `json:"idle"`
+	// Replicas is how many are to be copied to another broker, and Bytes their size.
+	Replicas int   `json:"replicas"`
+	Bytes    int64 `json:"bytes"`
+	// Unmeasured counts the partitions whose leader gave no size, and that are taken for empty.
+	Unmeasured int `json:"unmeasured"`
+
+	Brokers []BrokerShare `json:"brokers"`
+	Moves   []ReplicaMove `json:"moves"`
+
+	asked []metadata.Reassignment
+}
+
+// BrokerShare is what one broker holds without a plan's moves, and with them.
+type BrokerShare struct {
+	ID      int32  `json:"id"`
+	Name    string `json:"name"`
+	Region  string `json:"region"`
+	Zone    string `json:"zone"`
+	Down    bool   `json:"down"`
+	Drained bool   `json:"drained"`
+	Before  Share  `json:"before"`
+	After   Share  `json:"after"`
+}
+
+// Share counts a broker's replicas, those of them that are preferred as leader, and their size.
+type Share struct {
+	Replicas  int   `json:"replicas"`
+	Preferred int   `json:"preferred"`
+	Bytes     int64 `json:"bytes"`
+}
+
+func (s *Share) add(replicas []stream.BrokerID, id int32, bytes int64) {
+	if at := slices.Index(replicas, stream.BrokerID(id)); at >= 0 {
+		s.Replicas, s.Preferred, s.Bytes = s.Replicas+1, s.Preferred+one(at == 0), s.Bytes+bytes
+	}
+}
+
+// ReplicaMove is one cluster's change of a partition's replicas. The preferred leader comes first.
+type ReplicaMove struct {
+	Region    string            `json:"region"`
+	Topic     string            `json:"topic"`
+	Partition int32             `json:"partition"`
+	From      []stream.BrokerID `json:"from"`
+	To        []stream.BrokerID `json:"to"`
+	// Bytes is what it copies in all.
+	Bytes int64 `json:"bytes"`
+}
+
+func moveOf(c decide.Copy, to []stream.BrokerID, size int64) (m ReplicaMove, added int) {
+	added = len(decide.Without(to, c.Home()))
+	return ReplicaMove{Region: c.Region, Topic: c.Topic.Name, Partition: c.ID.Index, From: c.Home(), To: to, Bytes: size * int64(added)}, added
+}
+
+func (c *Client) weigh(ctx context.Context, v *metadata.View, cluster regions.Region) map[stream.Partition]measure.Partition {
+	ctx, cancel := context.WithTimeout(ctx, weighLimit)
+	defer cancel()
+	var addresses []string
+	for _, b := range cluster.Brokers {
+		if v.Live(stream.BrokerID(b.ID)) {
+			addresses = append(addresses, b.HTTP)
+		}
+	}
+	return measure.Cluster(ctx, c.topology.Identity(), addresses)
+}
+
+func (c *Client) planRebalance(ctx context.Context, v *metadata.View, q Rebalance) (RebalancePlan, error) {
+	plan := RebalancePlan{Moves: []ReplicaMove{}}
+	for _, cluster := range q.clusters(c.topology, v) {
+		if err := plan.add(v, q, cluster, c.weigh(ctx, v, cluster)); err != nil {
+			return RebalancePlan{}, err
+		}
+	}
+	plan.Idle = len(plan.asked) == 0 && !slices.ContainsFunc(plan.Brokers, func(b BrokerShare) bool {
+		return b.Drained != v.Posting(stream.BrokerID(b.ID)).Drained
+	})
+	return plan, nil
+}
+
+func (plan *RebalancePlan) add(v *metadata.View, q Rebalance, cluster regions.Region, sizes map[stream.Partition]measure.Partition) error {
+	layout := v.Layout(cluster, func(id stream.BrokerID) bool { return q.drained(v, id) })
+	for i, c := range layout.Copies {
+		size, measured := sizes[c.ID]
+		layout.Holdings[i].Bytes, plan.Unmeasured = size.Bytes, plan.Unmeasured+one(!measured)
+	}
+	var shares []BrokerShare
+	for _, b := range cluster.Brokers {
+		id := stream.BrokerID(b.ID)
+		shares = append(shares, BrokerShare{ID: b.ID, Name: b.Name, Region: b.Region, Zone: b.Zone, Down: !v.Live(id), Drained: q.drained(v, id)})
+	}
+	for i, placed := range regions.Rebalance(layout.Holders, layout.Holdings) {
+		c, size, to := layout.Copies[i], layout.Holdings[i].Bytes, metadata.BrokerIDs(placed)
+		if at := slices.IndexFunc(placed, func(id int32) bool { return slices.Contains(q.Drain, id) }); at >= 0 {
+			return fmt.Errorf("broker %d cannot be drained: partition %d of %s has %d replicas, and %s has no other running broker for one; add or start a broker first",
+				placed[at], c.ID.Index, c.Topic.Name, len(placed), cluster.Name)
+		}
+		asked := metadata.Reassignment{Region: c.Region, Partition: c.ID, To: to, Rate: int64(q.Throttle)}
+		if q.Cancel {
+			to, asked.To = c.Home(), nil
+		}
+		if !slices.Equal(to, c.Goal()) || (c.Move != nil && q.Throttle != 0 && c.Move.Rate != asked.Rate) {
+			plan.asked = append(plan.asked, asked)
+		}
+		if move, added := moveOf(c, to, size); c.Move != nil || !slices.Equal(to, c.Home()) {
+			plan.Moves, plan.Replicas, plan.Bytes = append(plan.Moves, move), plan.Replicas+added, plan.Bytes+move.Bytes
+		}
+		for k := range shares {
+			shares[k].Before.add(c.Home(), shares[k].ID, size)
+			shares[k].After.add(to, shares[k].ID, size)
+		}
+	}
+	plan.Brokers = append(plan.Brokers, shares...)
+	return nil
+}
+
+// Moves is the progress of the moves that are under way, whoever began them.
+type Moves struct {
+	BytesLeft int64          `json:"bytes_left"`
+	Moves     []MoveProgress `json:"moves"`
+	// Undrained has the drained brokers that no move is going to empty, with how many replicas they keep.
+	Undrained map[stream.BrokerID]int `json:"undrained,omitempty"`
+}
+
+// MoveProgress is that of one move.
+type MoveProgress struct {
+	ReplicaMove
+	BytesLeft int64        `json:"bytes_left"`
+	Throttle  regions.Rate `json:"throttle_bytes_per_second,omitempty"`
+	// Stuck says why it cannot end as things are.
+	Stuck string `json:"stuck,omitempty"`
+}
+
+// Moves looks at one cluster, or with no region at all of them.
+func (c *Client) Moves(ctx context.Context, region string) (Moves, error) {
+	q, all := Rebalance{Region: region}, Moves{Moves: []MoveProgress{}, Undrained: make(map[stream.BrokerID]int)}
+	v, err := c.current(ctx)
+	if err == nil {
+		err = q.check(c.topology, v)
+	}
+	if err != nil {
+		return all, err
+	}
+	for _, cluster := range q.clusters(c.topology, v) {
+		sizes := c.weigh(ctx, v, cluster)
+		for p := range v.Copies(cluster.Name) {
+			for _, id := range p.Goal() {
+				if v.Posting(id).Drained {
+					all.Undrained[id]++
+				}
+			}
+			if p.Move != nil {
+				move, _ := moveOf(p, p.Goal(), sizes[p.ID].Bytes)
+				progress := MoveProgress{ReplicaMove: move, BytesLeft: sizes[p.ID].Unmoved, Throttle: regions.Rate(p.Move.Rate), Stuck: stuckMove(v, p)}
+				all.Moves, all.BytesLeft = append(all.Moves, progress), all.BytesLeft+progress.BytesLeft
+			}
+		}
+	}
+	return all, nil
+}
+
+func stuckMove(v *metadata.View, c decide.Copy) string {
+	if !v.Led(c, v.Live) {
+		return "it has no leader"
+	}
+	down := slices.DeleteFunc(slices.Clone(c.Goal()), v.Live)
+	if len(decide.Without(down, c.Home())) > 0 || len(c.Goal())-len(down) < c.Topic.MinInSync {
+		return fmt.Sprintf("it waits for brokers %v, which are down", down)
+	}
+	return ""
+}

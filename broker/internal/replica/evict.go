@@ -120,7 +120,7 @@ func (m *Manager) discard(p stream.Partition) (done bool, err error) {
 
 // setAsideFrom begins with the batch that holds an offset.
 func setAsideFrom(own *log.Log, from stream.Offset, tail stream.Tail) error {
-	if from > own.Start() {
+	if from > max(own.Start(), own.Origin()) {
 		first, err := own.Read(from, own.End(), 1)
 		if err != nil {
 			return fmt.Errorf("find where its tail begins: %w", err)

@@ -55,6 +55,26 @@ func (p *Process) LogBytes() (bytes int64, err error) {
 	return bytes, err
 }
 
+// ReplicatedBytes is what a cluster would hold if every partition had the policy's replicas, each as large as its largest.
+func (d *Deployment) ReplicatedBytes(region string) (bytes int64, _ error) {
+	largest := make(map[string]int64)
+	for _, p := range d.Processes.InRegion(region).With(Broker) {
+		all, err := p.segments()
+		if err != nil {
+			return 0, err
+		}
+		sizes := make(map[string]int64)
+		for _, s := range all {
+			sizes[s.partition] += s.size
+			largest[s.partition] = max(largest[s.partition], sizes[s.partition])
+		}
+	}
+	for _, size := range largest {
+		bytes += size * int64(d.policy.Topics.ReplicationFactor)
+	}
+	return bytes, nil
+}
+
 // batches calls each with every batch in turn, and stops at the first that is not whole and sound.
 // The bytes are valid only during the call.
 func (s segment) batches(each func(h batch.Header, b []byte)) error {

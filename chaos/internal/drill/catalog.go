@@ -165,6 +165,10 @@ var plans = []plan{
 		Name: "cold-storage", DefaultDuration: 5_000, Options: []Option{OptionHistory, OptionDuration, OptionSeaweedFS},
 		Description: "Read a tiered topic back through the loss of its store, of a disk and of the active zone",
 	}},
+	{script: elastic, rate: steadyRate / 5, Info: Info{
+		Name: "elastic", Options: []Option{OptionHistory},
+		Description: "Grow both clusters from three brokers to five and back, and count what moves",
+	}},
 	{script: random, wan: true, policy: restless, Info: Info{
 		Name: "random", DefaultRTT: wanRTT, DefaultDuration: 60_000, Options: []Option{OptionDuration},
 		Description: "Overlap faults of every kind, chosen by the seed",

@@ -188,6 +188,26 @@ func drainBrokers(t *testing.T, g *testgroup.Group, client *failover.Client) {
 	}
 }
 
+func TestAMoveCopiesOnlyWhatIsNotOffloaded(t *testing.T) {
+	g := startCleaning(t, testgroup.Options{Regions: 1, Brokers: 2, Tiered: true})
+	c, s := newTiered(t, g, "moved", "min.insync.replicas=1"), dial(t, g.Bootstrap()[0])
+	c.fill(21)
+	c.awaitOffloaded()
+	for _, step := range [][2]int32{{1, 2}, {2, 1}, {1, 2}} {
+		wantCode(t, "move", s.reassign(c.topic, step[0]), nil)
+		s.awaitReplicas(c.topic, step[0])
+		eventually(t, "the old replica to go", func() bool { return len(c.segments(g.Topology.Brokers()[step[1]-1])) == 0 })
+		c.wantReplay(0)
+	}
+	c.fill(1)
+	c.wantReplay(0)
+	for _, b := range g.Topology.Brokers() {
+		if sent := g.Scrape(b.Name).Value("holdfast_broker_moved_bytes_total"); sent == 0 || sent > 21*400/2 {
+			t.Errorf("%s sent %v bytes", b.Name, sent)
+		}
+	}
+}
+
 // The broker is gone for long enough to be replaced, and then returns with the only copy of some acks.
 func TestAReplicaThatWasRebuiltElsewhereKeepsItsStrandedRecords(t *testing.T) {
 	t.Parallel()

@@ -90,6 +90,9 @@ func (l *Leader) feedFollowersLocked() {
 	for _, id := range l.state.Followers() {
 		if !slices.ContainsFunc(l.feeds, func(f *feed) bool { return f.standby == "" && f.follower == id }) {
 			l.feeds = append(l.feeds, &feed{leader: l, follower: id, zone: l.r.m.otherZone(id)})
+			if l.r.copy.Filling(id) {
+				l.r.m.pace.towards(id).hold()
+			}
 		}
 	}
 	if l.r.copy.Move != nil {

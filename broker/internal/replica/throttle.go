@@ -26,12 +26,21 @@ type throttle struct {
 	balance float64
 	asOf    time.Duration
 	served  [priorities]time.Duration
+	// held is set while the rate is being worked out.
+	held bool
 }
 
 func (t *throttle) setRate(rate float64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.rate = rate
+	t.rate, t.held = rate, false
+}
+
+// hold lets nothing go until the next setRate.
+func (t *throttle) hold() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.held = true
 }
 
 // room is how many bytes a priority may send. A lower one needs a higher balance, which builds up
@@ -39,6 +48,9 @@ func (t *throttle) setRate(rate float64) {
 func (t *throttle) room(priority int, now time.Duration) int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.held {
+		return 0
+	}
 	if t.rate == 0 {
 		return linkWindow
 	}

@@ -80,6 +80,7 @@ func TestKafkasTools(t *testing.T) {
 	group := connect(t, d.Entrances().Addresses()...)
 	for name, test := range map[string]func(console){
 		"topics": topicsTool, "configs": configsTool, "consumer-groups": groupsTool, "offsets": offsetTools, "transactions": transactionsTool,
+		"reassign-partitions": reassignTool,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -100,6 +101,26 @@ func topicsTool(c console) {
 	c.check("topics --describe --topic made --under-replicated-partitions --under-min-isr-partitions --unavailable-partitions", `^$`)
 	c.check("topics --delete --topic made", `^$`)
 	c.refused("topics --describe --topic made", "does not exist")
+}
+
+func reassignTool(c console) {
+	if testgroup.GatewaysAsked() > 0 {
+		c.Skip("a gateway hides the brokers")
+	}
+	c.check("topics --create --topic moved --replica-assignment 1:2")
+	producer := c.open(c)
+	for range 3 { // The first batch goes whatever the throttle.
+		writeBatch(c.T, producer, "moved", 0, strings.Repeat("a", 100))
+	}
+	file := filepath.Join(c.TempDir(), "moves.json")
+	must(c, os.WriteFile(file, []byte(`{"version": 1, "partitions": [{"topic": "moved", "partition": 0, "replicas": [3, 2]}]}`), 0o600))
+	tool := "reassign-partitions --reassignment-json-file " + file
+	c.check(tool+" --execute --throttle 1", "Successfully started partition reassignment for moved-0")
+	c.check("reassign-partitions --list", `moved-0: replicas: \S+ adding: 3\. removing: 1\.`)
+	c.check(tool+" --cancel", "Successfully cancelled partition reassignment for: moved-0")
+	c.check(tool+" --execute --throttle 1000000", "Successfully started")
+	c.check("topics --describe --topic moved", "Leader: 3 Replicas: 3,2 Isr: 2,3")
+	c.check(tool+" --verify", "moved-0 is completed", "Clearing broker-level throttles", "Clearing topic-level throttles on topic moved")
 }
 
 func configsTool(c console) {

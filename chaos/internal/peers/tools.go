@@ -9,14 +9,15 @@ import (
 
 // tools has the main class behind each of the scripts kafka-NAME.sh.
 var tools = map[string]string{
-	"topics":          "org.apache.kafka.tools.TopicCommand",
-	"configs":         "kafka.admin.ConfigCommand",
-	"consumer-groups": "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand",
-	"get-offsets":     "org.apache.kafka.tools.GetOffsetShell",
-	"delete-records":  "org.apache.kafka.tools.DeleteRecordsCommand",
-	"transactions":    "org.apache.kafka.tools.TransactionsCommand",
-	"acls":            "org.apache.kafka.tools.AclCommand",
-	"storage":         "kafka.tools.StorageTool",
+	"topics":              "org.apache.kafka.tools.TopicCommand",
+	"configs":             "kafka.admin.ConfigCommand",
+	"consumer-groups":     "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand",
+	"get-offsets":         "org.apache.kafka.tools.GetOffsetShell",
+	"delete-records":      "org.apache.kafka.tools.DeleteRecordsCommand",
+	"transactions":        "org.apache.kafka.tools.TransactionsCommand",
+	"acls":                "org.apache.kafka.tools.AclCommand",
+	"reassign-partitions": "org.apache.kafka.tools.reassign.ReassignPartitionsCommand",
+	"storage":             "kafka.tools.StorageTool",
 }
 
 // Tool runs what kafka-NAME.sh runs, and returns its standard output. If the tool fails, the error

@@ -68,6 +68,7 @@ var access = func() map[string]map[string]trust.Role {
 			"GET /v1/offsets/translate":        trust.Reader,
 			"POST /v1/switchover":              trust.Operator,
 			"POST /v1/failover":                trust.Operator,
+			"POST /v1/standby":                 trust.Operator,
 			"POST /v1/pause":                   trust.Operator,
 			"POST /v1/resume":                  trust.Operator,
 			"POST /v1/rebalance":               trust.Operator,

@@ -39,6 +39,9 @@ func (c *Client) onCallRoutes() serve.Routes {
 		"POST " + switchoverPath: move(false),
 		"POST " + failoverPath:   move(true),
 		"POST " + rebalancePath:  c.rebalanceRoute(),
+		"POST " + standbyPath: metadata.OnCall(c.topology, func(ctx context.Context, who string, q StandbyChange) (any, error) {
+			return c.ChangeStandby(ctx, who, q)
+		}),
 		"POST " + pausePath: metadata.OnCall(c.topology, func(ctx context.Context, who string, q pauseRequest) (any, error) {
 			if q.Reason == "" {
 				return nil, serve.Refuse(http.StatusBadRequest, "give a reason, for whoever finds the pause")

@@ -80,7 +80,7 @@ Exit status: 0 done or healthy; 1 failed, refused or unhealthy; 2 bad usage or c
 	group("On this machine", upCommand(), downCommand(), drillCommand(), versionCommand())
 	group("On your own hosts", planCommand(), initCommand(), certificateCommand(), doctorCommand(), monitoringCommand())
 	group("With a deployment", statusCommand(), topicCommand(), produceCommand(), consumeCommand(), verifyCommand(), benchCommand(), rebalanceCommand())
-	group("Moving the active region", switchoverCommand(), failoverCommand(), pauseCommand(), resumeCommand(), historyCommand())
+	group("Moving the active region", switchoverCommand(), failoverCommand(), standbyCommand(), pauseCommand(), resumeCommand(), historyCommand())
 	group("When something is wrong", runbookCommand(), recoverCommand(), salvageCommand())
 	group("For consumers", lagCommand(), offsetsCommand())
 	group("For applications", userCommand(), aclCommand(), quotaCommand())

@@ -37,4 +37,16 @@ func (u user) checkMoves() {
 	if u.expect(exitOK, "history", "--last", "2", "-o", "json").decode(&entries); len(entries) != 2 || entries[0].Action != "resume" {
 		u.Errorf("the last two entries are %+v", entries)
 	}
+
+	u.expect(exitUsage, "standby", "add", "north").mentions("east or west")
+	u.expect(exitFailed, "standby", "remove", "east", "--yes").mentions("is active")
+	u.expect(exitOK, "standby", "remove", "west", "--dry-run").mentions("Plan: remove west", "delete their logs", "nothing fails over")
+	u.expect(exitOK, "standby", "add", "west").mentions("already belongs")
+	var changed standbyReport
+	if u.expect(exitOK, "standby", "set", "west", "--mode", "async", "--yes", "-o", "json").decode(&changed); !changed.Plan.Changed {
+		u.Errorf("the plan is %+v", changed.Plan)
+	}
+	u.expect(exitOK, "standby", "set", "west", "--mode", "sync", "--yes").mentions("Done")
+	u.expect(exitOK, "history").mentions("west was made async", "west was made sync")
+	protected()
 }

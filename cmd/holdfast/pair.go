@@ -16,7 +16,7 @@ import (
 const pairFlag = "pair"
 
 // withoutPairFlags are the commands that cannot work on two Kafka clusters.
-var withoutPairFlags = []string{"up", "down", "drill", "bench", "plan", "runbook", "recover", "rebalance", "import", "broker", "controller", "etcd", "wan"}
+var withoutPairFlags = []string{"up", "down", "drill", "bench", "plan", "runbook", "recover", "rebalance", "standby", "import", "broker", "controller", "etcd", "wan"}
 
 // addPairFlags lets the commands take --from and --to in place of a file, unless they have their own.
 func addPairFlags(cmd *cobra.Command) {

@@ -25,8 +25,12 @@ const (
 	ActionStandby = "standby"
 )
 
-// ErrUnchanged says that the group already is as it was asked to be.
-var ErrUnchanged = errors.New("nothing is to be changed")
+var (
+	// ErrUnchanged says that the group already is as it was asked to be.
+	ErrUnchanged = errors.New("nothing is to be changed")
+	// ErrNotYet is a refusal that may pass by itself.
+	ErrNotYet = errors.New("the region cannot be added yet")
+)
 
 // AddStandby returns the write that takes a cluster into the group, under a blanket.
 func AddStandby(v View, cluster Cluster, async bool) (Write, error) {
@@ -44,14 +48,14 @@ func AddStandby(v View, cluster Cluster, async bool) (Write, error) {
 	}
 	for _, id := range cluster.Brokers {
 		if !v.Live(id) {
-			return Write{}, fmt.Errorf("broker %d of %s is not running; start it, or take it out of the configuration", id, region.Name)
+			return Write{}, fmt.Errorf("%w: broker %d of %s is not running; start it, or take it out of the configuration", ErrNotYet, id, region.Name)
 		} else if v.Outdated(region.Name, id) {
-			return Write{}, fmt.Errorf("broker %d is still emptying the logs that it had before %s was removed; try again in a moment", id, region.Name)
+			return Write{}, fmt.Errorf("%w: broker %d is still emptying the logs that it had before %s was removed", ErrNotYet, id, region.Name)
 		}
 	}
 	for _, t := range v.Topics() {
 		if t.Replicas[region.Name] != nil {
-			return Write{}, fmt.Errorf("the controller is still taking %s out of topic %s; try again in a moment", region.Name, t.Name)
+			return Write{}, fmt.Errorf("%w: the controller is still taking %s out of topic %s", ErrNotYet, region.Name, t.Name)
 		} else if t.ReplicationFactor() > len(cluster.Brokers) {
 			return Write{}, fmt.Errorf("topic %s has %d replicas, and %s has %d brokers; add brokers to it first", t.Name, t.ReplicationFactor(), region.Name, len(cluster.Brokers))
 		}
@@ -121,6 +125,12 @@ func changeRegion(v View, region Region) (w Write, err error) {
 	w.guard(v.Same(ReignKey), Guard{Key: OperationKey}, Guard{Key: DrainKey})
 	w.put(ReignKey, v.Reign().with(region))
 	return w, err
+}
+
+// Remembers reports whether a region belongs to the group, or once did.
+func (v View) Remembers(name string) bool {
+	region, belongs := v.Reign().Region(name)
+	return belongs || region.Removed
 }
 
 // Placer places all of a topic's partitions in a region.

@@ -163,7 +163,7 @@ func (c *Controller) rebalance(v View, now time.Time) (writes []Write) {
 	c.displaced = make(map[displacement]time.Time)
 	for _, region := range v.Regions() {
 		for p := range v.Copies(region) {
-			if p.Revision == 0 || p.Yield || p.Leader.Broker == p.Replicas[0] {
+			if p.Revision == 0 || len(p.Replicas) == 0 || p.Yield || p.Leader.Broker == p.Replicas[0] {
 				continue
 			}
 			d := displacement{p.key(), v.Seat(p), Member{p.Replicas[0], v.Broker(p.Replicas[0]).Session}}

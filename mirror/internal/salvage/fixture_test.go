@@ -28,7 +28,7 @@ var (
 	westMirrors = []string{"west-mirror-1", "west-mirror-2"}
 )
 
-// story is two regions. Every topic has two partitions, and uses only the second.
+// story is two regions, or three. Every topic has two partitions, and uses only the second.
 type story struct {
 	*testing.T
 	*testgroup.Group
@@ -38,10 +38,13 @@ type story struct {
 const index = 1
 
 func begin(t *testing.T, brokers int, standbyTimeout, resendWait time.Duration) *story {
-	t.Parallel()
-	o := testgroup.Options{Regions: 2, Brokers: brokers, StandbyTimeout: standbyTimeout, CleanEvery: 100 * time.Millisecond, Adjust: func(t *regions.Topology) {
+	return beginWith(t, testgroup.Options{Regions: 2, Brokers: brokers, StandbyTimeout: standbyTimeout, CleanEvery: 100 * time.Millisecond, Adjust: func(t *regions.Topology) {
 		t.Policy.Salvage.ResendWait = resendWait
-	}}
+	}})
+}
+
+func beginWith(t *testing.T, o testgroup.Options) *story {
+	t.Parallel()
 	s := &story{T: t, Group: testgroup.Start(t, o)}
 	store, err := metadata.Open(s.Topology, slog.New(slog.DiscardHandler))
 	s.must(err)

@@ -284,3 +284,13 @@ func TestAPlanForASyncStandbyDoesNotPromoteAnAsyncOne(t *testing.T) {
 	_ = d.settle()
 	d.ended(decide.Abandoned, "east", "made async")
 }
+
+func TestAnAsyncStandbyThatIsForcedLeavesAGapInSyncTopics(t *testing.T) {
+	d := newThreeRegions(t)
+	d.change(decide.SetStandby(d.view(), "west", true, false))
+	w, err := decide.Promote(d.view(), decide.Promotion{Target: "west", Loss: decide.LossOutOfSync}, d.view().Live)
+	d.lands(d.wanted(w, err == nil))
+	if got := decide.Open(d.view(), d.copy("west"), logOf(4)); got.GapTo < 104 {
+		t.Fatalf("west opens with %+v, and east may have acknowledged 100 records more", got)
+	}
+}

@@ -256,7 +256,7 @@ func (b *broker) serve(ctx context.Context, registered *atomic.Pointer[replica.M
 	parts.Go(func() error {
 		cleaner.Run(ctx, cleaner.Config{
 			Name: b.Name, Policy: b.Topology.Policy.Storage, Replicas: replicas.Cleanables, Logs: b.logs, Metadata: b.metadata, Logger: b.Logger,
-			Tier: offloaded, Tiered: replicas.Tiered, Sweeps: b.sweepsObjects,
+			Tier: offloaded, Tiered: replicas.Tiered, Sweeps: b.sweepsObjects, SetPressed: replicas.SetPressed,
 		})
 		return nil
 	})

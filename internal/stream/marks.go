@@ -15,8 +15,8 @@ type Marks struct {
 	// Visible is what a follower may show to consumers. Only the active leader gives it, and only to
 	// followers in other zones.
 	Visible Offset
-	// Offloaded is how far the cluster's object store has the log. Each cluster's leader gives it to its own
-	// followers, which may delete their files below it.
+	// Offloaded, from a leader to its followers, is how far their object store has the log: they may delete their files
+	// below it. From a standby's leader it is 0, or what that must upload before it has room for more offloaded records.
 	Offloaded Offset
 }
 

@@ -43,6 +43,8 @@ type Config struct {
 	Tier   *tier.Tier
 	Tiered iter.Seq[*replica.Leader]
 	Sweeps func(*metadata.View) bool
+	// SetPressed, with a Tier, is told each round whether the disk is short of space.
+	SetPressed func(bool)
 }
 
 // Run cleans until ctx ends. The logs must stay open until it returns.

@@ -37,6 +37,9 @@ func (r *retainer) measureDisk() {
 	if r.limit.unmeasured = err != nil; err == nil {
 		r.limit.pressed = 100*free < float64(r.Policy.KeepFreePercent)
 	}
+	if r.Tier != nil {
+		r.SetPressed(r.limit.pressed)
+	}
 }
 
 func (r *retainer) warnOutrun(c replica.Cleanable, o replica.Outrun) {

@@ -153,7 +153,7 @@ func (f *feed) awaitedLocked() bool {
 }
 
 func (f *feed) dueLocked() bool {
-	return f.open && f.next < f.limitLocked() && f.inBytes < feedWindow && f.resumeAt <= f.leader.r.downloads
+	return f.open && f.next < f.limitLocked() && f.inBytes < feedWindow && f.resumeAt <= f.leader.r.downloads && !f.outrunsUploadsLocked()
 }
 
 func (f *feed) scheduleLocked() {

@@ -145,7 +145,7 @@ func (in *intake) newsLocked() (at stream.Offset, marks stream.Marks, due bool) 
 	if l := r.leader; l != nil {
 		at, due = l.state.Committed(), due && l.state.Confirmable()
 	}
-	marks = stream.Marks{Start: r.startedLocked(), Clean: r.cleanLocked()}
+	marks = stream.Marks{Start: r.startedLocked(), Clean: r.cleanLocked(), Offloaded: r.owedLocked()}
 	return at, marks, due && (at > in.acked || marks != in.told)
 }
 

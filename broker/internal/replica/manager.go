@@ -64,6 +64,8 @@ type Manager struct {
 	pace      pace
 	proposals proposals
 	streams   atomic.Int64
+	// pressed is set while the disk is short of space.
+	pressed atomic.Bool
 	// background copies tails, one at a time.
 	background sync.WaitGroup
 	copySlot   chan struct{}

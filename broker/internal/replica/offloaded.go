@@ -101,6 +101,31 @@ func (f *feed) readBelowOrigin(from, limit stream.Offset, maxBytes int) (batches
 	return log.Range{}, seed, end, err
 }
 
+// SetPressed says whether the disk is short of space.
+func (m *Manager) SetPressed(pressed bool) { m.pressed.Store(pressed) }
+
+// owedLocked is 0, or the end of a segment that a standby's leader must upload to make room on its disk. It counts
+// only what an upload can take now, so more records are never needed to end the wait.
+func (r *replica) owedLocked() stream.Offset {
+	l := r.leader
+	if l == nil || !r.m.pressed.Load() || !r.cleaning.Tiered || r.cleaning.CopyDisabled {
+		return 0
+	}
+	uploaded, stable := max(l.offloaded, r.log.Start(), r.log.Origin()), r.log.Stable(l.state.Committed())
+	for _, o := range r.log.Outlines() {
+		if o.Sealed && uploaded < o.End && o.End <= stable {
+			return o.End
+		}
+	}
+	return 0
+}
+
+// outrunsUploadsLocked holds back offloaded records from a standby that has no room for them, for a log may be far
+// larger than any disk. What the leader has on its own disk is never held back, so no ack waits for a store.
+func (f *feed) outrunsUploadsLocked() bool {
+	return f.standby != "" && f.has.Offloaded > 0 && !f.awaitedLocked() && f.next < f.leader.r.log.Origin()
+}
+
 // searchBoth repeats a search of the offloaded records and the files until none has passed from one to the other meanwhile.
 func (l *Leader) searchBoth(search func(s *tier.Shelf, offloaded log.Span, limit stream.Offset) error) error {
 	for {

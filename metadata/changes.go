@@ -4,7 +4,6 @@ import (
 	"context"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/decide"
@@ -16,7 +15,7 @@ const (
 	// Whoever is further behind looks at everything, which by then costs little more.
 	trailSteps = 256
 	trailKeys  = 16_384
-	// restPerPartition is about ten times what it takes to look at one.
+	// restPerPartition is many times what it takes to look at one.
 	restPerPartition = 50 * time.Microsecond
 )
 
@@ -84,8 +83,8 @@ func (v *View) Since(old *View) (c Changes) {
 	}
 	for _, s := range trail[first:] {
 		for _, key := range s.keys {
-			if p, ok := partitionOf(key); ok {
-				c.Partitions = append(c.Partitions, p)
+			if at, ok := spotOf(key); ok {
+				c.Partitions = append(c.Partitions, at.partition())
 			} else if key.Under(decide.TopicsPrefix) {
 				c.Topics = true
 				c.addTopic(old.Get(key))
@@ -106,20 +105,6 @@ func (c *Changes) addTopic(r decide.Record) {
 			c.Partitions = append(c.Partitions, stream.Partition{Topic: t.ID, Index: i})
 		}
 	}
-}
-
-// ofOnePartition is false for a blanket exception, whose name has no index.
-func ofOnePartition(key decide.Key) bool {
-	return key.Under(decide.PartitionsPrefix) ||
-		key.Under(decide.ExceptionsPrefix) && strings.LastIndexByte(string(key), '-') > strings.LastIndexByte(string(key), '/')
-}
-
-func partitionOf(key decide.Key) (stream.Partition, bool) {
-	if !ofOnePartition(key) {
-		return stream.Partition{}, false
-	}
-	p, err := stream.ParsePartition(string(key[strings.LastIndexByte(string(key), '/')+1:]))
-	return p, err == nil
 }
 
 // AwaitChange waits for a view later than v, for wake, or for ctx to end. It is for a loop that has looked at all of

@@ -118,10 +118,12 @@ type snapshot struct {
 	revision stream.Revision
 	changed  stream.Revision
 	trail    []step
+	// A partition's record is only on the shelves. Its exception is in the tree too, which finds a standby's first.
+	shelves shelves
 	// lately has Get's answers, each in the place that its key hashes to, and lateTopics has TopicByID's. Every
 	// request looks up its topic, and a search of the tree costs as much as the append.
 	lately     [256]atomic.Pointer[row]
-	lateTopics [32]atomic.Pointer[Topic]
+	lateTopics [256]atomic.Pointer[Topic]
 }
 
 var latelySeed = maphash.MakeSeed()
@@ -137,36 +139,42 @@ func emptySnapshot(era decide.Era) *snapshot {
 
 // with returns a copy that has the records. One with no value is a deletion.
 func (s *snapshot) with(revision stream.Revision, records []decide.Record) *snapshot {
-	db := s.db.Snapshot()
-	txn := db.Txn(true)
-	changed := s.changed
+	next := &snapshot{era: s.era, db: s.db.Snapshot(), revision: revision, changed: s.changed, trail: s.trailTo(records), shelves: s.shelves}
+	txn := next.db.Txn(true)
+	var own [len(shelves{})]bool
 	for _, r := range records {
-		changed = max(changed, r.Revision)
-		if r.Value == nil {
+		next.changed = max(next.changed, r.Revision)
+		var kept *row
+		if r.Value != nil {
+			kept = newRow(r)
+		}
+		at, shelved := spotOf(r.Key)
+		if shelved {
+			next.shelves.put(&s.shelves, &own, at, kept)
+		}
+		switch {
+		case shelved && at.prefix == decide.PartitionsPrefix:
+		case kept == nil:
 			must(txn.DeleteAll(table, byKey, string(r.Key)))
-		} else {
-			must(0, txn.Insert(table, newRow(r)))
+		default:
+			must(0, txn.Insert(table, kept))
 		}
 	}
 	txn.Commit()
-	return &snapshot{era: s.era, db: db, revision: revision, changed: changed, trail: s.trailTo(records)}
+	return next
 }
 
 func (s *snapshot) Revision() stream.Revision { return s.revision }
 
 func (s *snapshot) Get(key decide.Key) decide.Record {
-	// These would only push out the few keys that every partition asks for.
-	if ofOnePartition(key) {
-		if found := s.search(key); found != nil {
-			return found.record
-		}
-		return decide.Record{}
+	if at, shelved := spotOf(key); shelved {
+		return s.shelves.get(at)
 	}
 	place := &s.lately[maphash.String(latelySeed, string(key))%uint64(len(s.lately))]
 	if known := place.Load(); known != nil && known.Key == string(key) {
 		return known.record
 	}
-	found := s.search(key)
+	found, _ := must(s.db.Txn(false).First(table, byKey, string(key))).(*row)
 	if found == nil {
 		found = &row{Key: string(key)}
 	}
@@ -174,16 +182,25 @@ func (s *snapshot) Get(key decide.Key) decide.Record {
 	return found.record
 }
 
-func (s *snapshot) search(key decide.Key) *row {
-	found, _ := must(s.db.Txn(false).First(table, byKey, string(key))).(*row)
-	return found
+// OfPartition implements [decide.Numbered].
+func (s *snapshot) OfPartition(prefix decide.Key, region string, p stream.Partition) decide.Record {
+	return s.shelves.get(spotFor(prefix, region, p))
 }
 
 func (s *snapshot) Under(prefix decide.Key) iter.Seq[decide.Record] {
 	return func(yield func(decide.Record) bool) {
 		rows := must(s.db.Txn(false).Get(table, byKey+"_prefix", string(prefix)))
-		for next := rows.Next(); next != nil && yield(next.(*row).record); {
-			next = rows.Next()
+		shelved := s.shelves.partitionsUnder(prefix)
+		for next, _ := rows.Next().(*row); next != nil || len(shelved) > 0; {
+			first := next
+			if len(shelved) > 0 && (next == nil || shelved[0].Key < next.Key) {
+				first, shelved = shelved[0], shelved[1:]
+			} else {
+				next, _ = rows.Next().(*row)
+			}
+			if !yield(first.record) {
+				return
+			}
 		}
 	}
 }

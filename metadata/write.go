@@ -83,8 +83,9 @@ func (s *Store) try(ctx context.Context, writes []decide.Write) (landed int, err
 		if err != nil {
 			return landed, err
 		}
+		all := response.Responses[0].GetResponseTxn()
 		for i, w := range batch {
-			if !response.Responses[i].GetResponseTxn().Succeeded {
+			if !all.Succeeded || !all.Responses[i].GetResponseTxn().Succeeded {
 				continue
 			}
 			landed++
@@ -114,14 +115,20 @@ func (s *Store) send(ctx context.Context, era decide.Era, batch []decide.Write) 
 	if err != nil {
 		return nil, err
 	}
+	// etcd reads a key's whole value for each comparison, and a topic's may be 200 KB. It makes all the
+	// comparisons before any change, so those that the writes share need be made only once.
+	shared := slices.DeleteFunc(slices.Clone(batch[0].Guards), func(g decide.Guard) bool {
+		return slices.ContainsFunc(batch, func(w decide.Write) bool { return !slices.Contains(w.Guards, g) })
+	})
 	ops := make([]clientv3.Op, len(batch))
 	for i, w := range batch {
+		w.Guards = slices.DeleteFunc(slices.Clone(w.Guards), func(g decide.Guard) bool { return slices.Contains(shared, g) })
 		if ops[i], err = transaction(s.root(era), w); err != nil {
 			return nil, err
 		}
 	}
 	return hedged(ctx, s.etcd, func(ctx context.Context, member *endpoint) (*clientv3.TxnResponse, error) {
-		response, err := member.Txn(ctx).If(ours...).Then(ops...).Commit()
+		response, err := member.Txn(ctx).If(ours...).Then(clientv3.OpTxn(comparisons(s.root(era), shared), ops, nil)).Commit()
 		if err == nil && !response.Succeeded {
 			err = errForeign
 		}
@@ -129,9 +136,9 @@ func (s *Store) send(ctx context.Context, era decide.Era, batch []decide.Write) 
 	})
 }
 
-func transaction(root string, w decide.Write) (clientv3.Op, error) {
-	compares := make([]clientv3.Cmp, len(w.Guards))
-	for i, g := range w.Guards {
+func comparisons(root string, guards []decide.Guard) []clientv3.Cmp {
+	compares := make([]clientv3.Cmp, len(guards))
+	for i, g := range guards {
 		key := root + string(g.Key)
 		switch g.Test {
 		case decide.Is:
@@ -142,6 +149,10 @@ func transaction(root string, w decide.Write) (clientv3.Op, error) {
 			compares[i] = clientv3.Compare(clientv3.ModRevision(key), "<", int64(g.Revision)+1).WithPrefix()
 		}
 	}
+	return compares
+}
+
+func transaction(root string, w decide.Write) (clientv3.Op, error) {
 	ops := make([]clientv3.Op, len(w.Changes))
 	for i, c := range w.Changes {
 		key := root + string(c.Key)
@@ -158,5 +169,5 @@ func transaction(root string, w decide.Write) (clientv3.Op, error) {
 			ops[i] = clientv3.OpPut(key, value)
 		}
 	}
-	return clientv3.OpTxn(compares, ops, nil), nil
+	return clientv3.OpTxn(comparisons(root, w.Guards), ops, nil), nil
 }

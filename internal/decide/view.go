@@ -22,8 +22,20 @@ type Records interface {
 	Under(prefix Key) iter.Seq[Record]
 }
 
+// Numbered is Records that find a partition's record or exception faster than by its key.
+type Numbered interface {
+	OfPartition(prefix Key, region string, p stream.Partition) Record
+}
+
 // View reads Records by their meaning.
 type View struct{ Records }
+
+func (v View) ofPartition(prefix Key, region string, p stream.Partition) Record {
+	if numbered, ok := v.Records.(Numbered); ok {
+		return numbered.OfPartition(prefix, region, p)
+	}
+	return v.Get(keyOf(prefix, region, p))
+}
 
 func get[T any](v View, key Key) T {
 	value, _ := v.Get(key).Value.(T)
@@ -63,7 +75,7 @@ func (v View) Blanketed(region string) bool { return v.Get(BlanketKey(region)).R
 // OutOfSync reports whether an exception covers the standby's copy of p. Those of the active cluster
 // stay as its promotion found them, and say only which partitions began the term with a gap.
 func (v View) OutOfSync(region string, p stream.Partition) bool {
-	return v.underBlanket(region, p.Topic) || v.Get(ExceptionKey(region, p)).Revision != 0
+	return v.underBlanket(region, p.Topic) || v.ofPartition(ExceptionsPrefix, region, p).Revision != 0
 }
 
 func (v View) underBlanket(region string, topic stream.TopicID) bool {
@@ -88,7 +100,7 @@ func (v View) Copy(region string, t *Topic, index int32) Copy {
 	if partitions := t.Replicas[region]; partitions != nil {
 		c.Replicas = partitions[index]
 	}
-	record := v.Get(c.key())
+	record := v.ofPartition(PartitionsPrefix, region, c.ID)
 	c.Partition, _ = record.Value.(Partition)
 	c.Revision = record.Revision
 	if c.Placed != nil {

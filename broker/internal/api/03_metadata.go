@@ -9,6 +9,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -53,7 +54,7 @@ func (c *call) describeTopics(view *metadata.View, req *kmsg.MetadataRequest, re
 	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
 		for _, topic := range view.Topics() {
 			if c.has(kmsg.ACLOperationDescribe, acl.Topic(topic.Name)) {
-				answers = append(answers, describeTopic(view, topic))
+				answers = append(answers, c.conn.server.described(view, topic))
 			}
 		}
 		return answers
@@ -81,7 +82,7 @@ func (c *call) describeTopics(view *metadata.View, req *kmsg.MetadataRequest, re
 			err = cmp.Or(c.need(kmsg.ACLOperationDescribe, acl.Topic(ref.name)), refused[ref.name], metadata.CheckName(ref.name), err)
 		}
 		if err == nil {
-			answers = append(answers, describeTopic(view, topic))
+			answers = append(answers, c.conn.server.described(view, topic))
 			continue
 		}
 		answer := kmsg.NewMetadataResponseTopic()
@@ -103,6 +104,23 @@ func findTopic(view *metadata.View, name *string, id stream.TopicID) (*metadata.
 		return topic, nil
 	}
 	return nil, kerr.UnknownTopicOrPartition
+}
+
+// descriptions has the topics that have been asked for in one view. After a failover every client asks at once.
+type descriptions struct {
+	view   *metadata.View
+	topics sync.Map // of *metadata.Topic to a func that gives its answer
+}
+
+// described returns an answer whose partitions are shared, and must not be changed.
+func (s *Server) described(view *metadata.View, topic *metadata.Topic) kmsg.MetadataResponseTopic {
+	d := s.descriptions.Load()
+	if d == nil || d.view != view {
+		d = &descriptions{view: view}
+		s.descriptions.Store(d)
+	}
+	answer, _ := d.topics.LoadOrStore(topic, sync.OnceValue(func() kmsg.MetadataResponseTopic { return describeTopic(view, topic) }))
+	return answer.(func() kmsg.MetadataResponseTopic)()
 }
 
 func describeTopic(view *metadata.View, topic *metadata.Topic) kmsg.MetadataResponseTopic {

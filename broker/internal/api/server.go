@@ -42,6 +42,8 @@ type Server struct {
 	inlets    inlets
 	acls      aclCache
 	census    atomic.Pointer[census]
+
+	descriptions atomic.Pointer[descriptions]
 }
 
 // New makes a server. It starts nothing.

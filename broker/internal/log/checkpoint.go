@@ -135,8 +135,10 @@ func (s *Store) checkpoint() error {
 	}
 	c := checkpoint{s.id, s.journal.salt, frame, map[stream.Partition]standing{}}
 	var mu sync.Mutex
-	err := inParallel(s.allLogs(), func(l *Log) error {
-		st, err := l.checkpoint()
+	logs := s.allLogs()
+	summaryBytes := s.options.SummaryBytes * sharingLogs / int64(max(len(logs), sharingLogs))
+	err := inParallel(logs, func(l *Log) error {
+		st, err := l.checkpoint(summaryBytes)
 		if st.end > 0 || st.damaged {
 			mu.Lock()
 			defer mu.Unlock()
@@ -154,10 +156,10 @@ func (s *Store) checkpoint() error {
 	return nil
 }
 
-func (l *Log) checkpoint() (standing, error) {
+func (l *Log) checkpoint(summaryBytes int64) (standing, error) {
 	l.syncMu.Lock()
 	defer l.syncMu.Unlock()
-	summaries := l.takeSummariesLocked()
+	summaries := l.takeSummariesLocked(summaryBytes)
 	end, err := l.syncLocked()
 	if err != nil {
 		return standing{}, err

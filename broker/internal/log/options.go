@@ -26,7 +26,7 @@ type Options struct {
 	// CheckpointBytes of large appends cause a checkpoint (128 MiB).
 	CheckpointBytes int64
 	// SummaryBytes is how far an unsealed segment must have grown for a checkpoint to summarise it
-	// (1 MiB). Open rereads what no summary covers.
+	// (1 MiB), or less if there are over 64 logs. Open rereads what no summary covers.
 	SummaryBytes int64
 	// IndexBytes is the distance between index entries (32 KiB).
 	IndexBytes int64

@@ -226,3 +226,26 @@ func TestRestartRereadsOnlyTheTail(t *testing.T) {
 	mem.SetHook(nil)
 	wantContents(t, s.Log(partition(0)), want)
 }
+
+func TestRestartRereadsNoMoreOfManySmallLogs(t *testing.T) {
+	mem := vfs.NewMem()
+	s := open(t, mem, tiny())
+	// Each is under SummaryBytes, and together they are well over what they may share.
+	want := make([][]byte, 3*sharingLogs)
+	for i := range want {
+		want[i] = fill(t, s.Log(partition(i)), 1, 1, large)
+	}
+	must(t, s.checkpoint())
+	mem = mem.Kill()
+	mem.SetHook(func(op vfs.Op, path string) error {
+		if op == vfs.OpRead && filepath.Ext(path) == segmentSuffix {
+			t.Errorf("%s was reread", path)
+		}
+		return nil
+	})
+	s = open(t, mem, tiny())
+	mem.SetHook(nil)
+	for i := range want {
+		wantContents(t, s.Log(partition(i)), want[i])
+	}
+}

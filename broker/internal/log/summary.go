@@ -25,6 +25,14 @@ import (
 //	| offsets kept 8 |, only in a tiered log
 const summaryMagic = "HFSM"
 
+const (
+	// sharingLogs is how many logs may each have Options.SummaryBytes that no summary covers. More share as much
+	// between them, or a restart would reread all of ten thousand small ones.
+	sharingLogs = 64
+	// bytesPerIndexEntry is a few times what one takes in a summary.
+	bytesPerIndexEntry = 128
+)
+
 // summary is one that is waiting to be written.
 type summary struct {
 	segment *segment
@@ -113,7 +121,7 @@ func decodeAnySummary(data []byte) (extent, state, error) {
 
 // takeSummariesLocked returns the summaries that are due. The caller holds syncMu, and syncs the
 // log before it writes them.
-func (l *Log) takeSummariesLocked() []summary {
+func (l *Log) takeSummariesLocked(dueBytes int64) []summary {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	due := l.sealed
@@ -124,7 +132,9 @@ func (l *Log) takeSummariesLocked() []summary {
 	}
 	// Open cuts a log at a corrupt batch that no summary covers, and this may be the only copy.
 	grown := last.end.position - last.summarised
-	if grown >= l.store.options.SummaryBytes || grown > 0 && last.file.corrupt.Load() {
+	// A summary has the whole index, so a large segment must grow by more than that.
+	dueBytes = min(max(dueBytes, int64(len(last.index))*bytesPerIndexEntry), l.store.options.SummaryBytes)
+	if grown >= dueBytes || grown > 0 && last.file.corrupt.Load() {
 		due = append(due, l.summariseLocked(last))
 	}
 	return due

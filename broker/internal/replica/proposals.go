@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,9 +42,11 @@ func (p *proposals) add(l *Leader) {
 
 func (p *proposals) take() []*Leader {
 	p.mu.Lock()
-	defer p.mu.Unlock()
 	leaders := p.leaders
 	p.leaders = nil
+	p.mu.Unlock()
+	// The writes of one topic share their guards, which etcd then tests once a batch.
+	slices.SortFunc(leaders, func(a, b *Leader) int { return a.r.id.Compare(b.r.id) })
 	return leaders
 }
 

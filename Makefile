@@ -47,7 +47,7 @@ WEED ?= $(or $(shell command -v weed),$(CURDIR)/bin/seaweedfs/bin/weed)
 COLD ?= --history-mb 5120 --duration 1m
 COMPAT_FILES = grep -rl --include='*_test.go' '^//go:build compat'
 
-.PHONY: build dist packages macos deploy-test install-test test drill drills soak simulate fuzz compat kafka-test alerts-test ui-test s3-test crowd gateway-bench metrics-cost bench lint
+.PHONY: build dist packages macos deploy-test install-test test drill drills soak simulate fuzz compat kafka-test alerts-test ui-test s3-test crowd gateway-bench growth-bench metrics-cost bench lint
 
 build:
 	CGO_ENABLED=0 $(BUILD) -ldflags '$(LDFLAGS)' -o $(BIN)/holdfast ./cmd/holdfast
@@ -144,6 +144,11 @@ crowd:
 # target is missed. It wants the machine to itself.
 gateway-bench:
 	@run='$(value RUN)'; $(GO) test ./chaos/internal/detour -v -timeout 30m -run '^$$' -bench "$${run:-.}" -benchtime 1x
+
+# Runs a deployment with 1,000 and 10,000 partitions (RUN=Partitions), and with 1 GB and 10 GB of log (RUN=Log), and
+# fails where a target is missed. It wants the machine to itself, and 11 GB of disk.
+growth-bench:
+	@run='$(value RUN)'; $(GO) test ./chaos/internal/growth -v -timeout 60m -run '^$$' -bench "$${run:-.}" -benchtime 1x
 
 # Measures what a broker's metrics take from its throughput, and fails at 3%. It wants the machine to itself.
 metrics-cost:

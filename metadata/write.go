@@ -118,7 +118,7 @@ func (s *Store) send(ctx context.Context, era decide.Era, batch []decide.Write) 
 	// etcd reads a key's whole value for each comparison, and a topic's may be 200 KB. It makes all the
 	// comparisons before any change, so those that the writes share need be made only once.
 	shared := slices.DeleteFunc(slices.Clone(batch[0].Guards), func(g decide.Guard) bool {
-		return slices.ContainsFunc(batch, func(w decide.Write) bool { return !slices.Contains(w.Guards, g) })
+		return len(batch) == 1 || slices.ContainsFunc(batch, func(w decide.Write) bool { return !slices.Contains(w.Guards, g) })
 	})
 	ops := make([]clientv3.Op, len(batch))
 	for i, w := range batch {

@@ -121,8 +121,8 @@ func (c *Controller) Plan(v View, s Reports, now time.Time) ([]Write, error) {
 		if w, ok := c.drop(v, s, region, now); ok {
 			return []Write{w}, nil
 		}
-		if next := Itemize(v, region); len(next) > 0 && !Lost(v, region, c.Norm, s.Surely(v)) {
-			writes = append(writes, next...)
+		if _, out := v.AnyException(region); out && !Lost(v, region, c.Norm, s.Surely(v)) {
+			writes = append(writes, Itemize(v, region)...)
 		}
 	}
 	if len(writes) > 0 {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -27,6 +26,13 @@ type group struct {
 // retryPause is the least of kgo's consumers.
 const retryPause = 250 * time.Millisecond
 
+var errOffset = errors.New("the group's offset has changed")
+
+// passing is true of any failure to reach a broker, and of the answers that Kafka calls retriable.
+func passing(err error) bool {
+	return kerr.IsRetriable(err) || err != nil && !errors.As(err, new(*kerr.Error)) && !errors.Is(err, errOffset)
+}
+
 // each takes all the groups through the steps at once. Like a consumer, it repeats one that found no coordinator.
 func each(ctx context.Context, groups []*group, steps ...func(*group, context.Context) error) error {
 	running, ctx := errgroup.WithContext(ctx)
@@ -34,7 +40,7 @@ func each(ctx context.Context, groups []*group, steps ...func(*group, context.Co
 		running.Go(func() error {
 			for _, step := range steps {
 				err := step(g, ctx)
-				for ; (kerr.IsRetriable(err) || errors.As(err, new(net.Error))) && ctx.Err() == nil; err = step(g, ctx) {
+				for ; passing(err) && ctx.Err() == nil; err = step(g, ctx) {
 					time.Sleep(retryPause)
 				}
 				if err != nil {
@@ -87,7 +93,7 @@ func (g *group) fetch(ctx context.Context) error {
 		return err
 	}
 	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 || response.Topics[0].Partitions[0].Offset != g.offset {
-		return fmt.Errorf("it had committed %d, and finds %+v", g.offset, response.Topics)
+		return fmt.Errorf("%w: it had committed %d, and finds %+v", errOffset, g.offset, response.Topics)
 	}
 	return nil
 }

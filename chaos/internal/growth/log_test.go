@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
+	"github.com/holdfast/holdfast/internal/vfs"
 )
 
 var logMB = flag.Int("log-mb", 10_000, "how much the larger run writes")
@@ -73,6 +75,7 @@ func (s *stage) fill(bytes int64) {
 	reread.shown = true
 	s.note(reread)
 
+	s.evict(broker[0].DataDir)
 	consumer := s.client(kgo.ConsumeTopics(logTopic))
 	defer consumer.Close()
 	step("reading it all", func(ctx context.Context) error {
@@ -86,6 +89,19 @@ func (s *stage) fill(bytes int64) {
 		return nil
 	})
 	s.note(megabytes("peak memory since the restart", since.peak, memoryTarget))
+}
+
+// evict has both runs read from the disk. The page cache would hold all of the smaller log, and part of the larger.
+func (s *stage) evict(dataDir string) {
+	segments, err := filepath.Glob(filepath.Join(dataDir, "log", "*", "*.log"))
+	must(s.b, err)
+	for _, path := range segments {
+		f, err := vfs.OS().Open(path)
+		must(s.b, err)
+		size, err := f.Size()
+		f.Evict(size)
+		must(s.b, errors.Join(err, f.Close()))
+	}
 }
 
 func createOn(ctx context.Context, client *kgo.Client, broker int32) error {

@@ -174,6 +174,19 @@ func TestAnOperatorWritesThroughTheControllers(t *testing.T) {
 	s.post("/v1/switchover", `{"to": "west", "agreed": {"term": 7}}`, http.StatusConflict, "the plan was for term 7")
 	s.wantLastEntry(decide.ActionResume, "admin")
 
+	change := failover.StandbyChange{Action: failover.SetStandby, Region: "west", Mode: regions.Async}
+	_, err = viewer.ChangeStandby(ctx, "viewer", change)
+	s.refused(err, "lacks the role operate")
+	if done, err := admin.ChangeStandby(ctx, "someone else", change); err != nil || !done.Changed || len(done.Warnings) != 1 {
+		t.Fatalf("the change of mode gives %+v, %v", done, err)
+	}
+	s.wantLastEntry(decide.ActionStandby, "admin")
+	s.post("/v1/standby", `{"action": "remove", "region": "west", "since": 0}`, http.StatusConflict, "since the plan")
+	s.post("/v1/standby", `{"action": "remove", "region": "east"}`, http.StatusConflict, "is active")
+	s.post("/v1/standby", `{"action": "add", "region": "north"}`, http.StatusBadRequest, "east or west")
+	s.post("/v1/standby", `{"action": "set", "region": "west"}`, http.StatusBadRequest, "sync or async")
+	s.post("/v1/standby", `{"action": "set", "region": "west", "mode": "sync"}`, http.StatusOK, `"changed":true`)
+
 	// A switchover, which sets aside a topic that is not mirrored.
 	kafka, err := kgo.NewClient(g.As("admin").KafkaOptions(kgo.SeedBrokers(g.Bootstrap()...))...)
 	s.must(err)

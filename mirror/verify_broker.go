@@ -15,8 +15,12 @@ import (
 	"github.com/holdfast/holdfast/regions"
 )
 
-// busyPause is the wait for a broker that is busy with someone else's checksums.
-const busyPause = 20 * time.Millisecond
+const (
+	// busyPause is the wait for a broker that is busy with someone else's checksums.
+	busyPause = 20 * time.Millisecond
+	// tieredSumLimit outlasts a broker's own patience with its object store, for each block of one sum.
+	tieredSumLimit = 2 * time.Minute
+)
 
 // summer is a broker, with this verifier's calls to it.
 type summer struct {
@@ -25,6 +29,8 @@ type summer struct {
 	calls chan struct{}
 	// silent is set once a call of this round has timed out. Each partition would otherwise wait in turn.
 	silent atomic.Bool
+	// tiered is set once it has described a log whose sums may wait for the object store.
+	tiered atomic.Bool
 }
 
 func newSummer(b regions.Broker, as *trust.Identity) *summer {
@@ -37,7 +43,11 @@ func (s *summer) ask(ctx context.Context, q checksum.Question) (answer checksum.
 	if s.silent.Load() {
 		return answer, fmt.Errorf("%s has stopped answering", s.Name)
 	}
-	ctx, cancel := context.WithTimeout(ctx, verifyAskLimit)
+	limit := verifyAskLimit
+	if q.From < q.To && s.tiered.Load() {
+		limit = tieredSumLimit
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	for {
 		err = serve.Ask(ctx, s.as, s.HTTP, checksum.Path, q, &answer)
@@ -58,6 +68,8 @@ func (s *summer) ask(ctx context.Context, q checksum.Question) (answer checksum.
 		return answer, errChanged
 	case q.From == q.To && answer.Log == nil, q.From < q.To && (answer.Sum == "" || answer.End <= q.From):
 		return answer, fmt.Errorf("%s gave no checksum; run the same release everywhere", s.Name)
+	case answer.Log != nil && answer.Log.Tiered:
+		s.tiered.Store(true)
 	}
 	return answer, nil
 }

@@ -62,4 +62,6 @@ type Log struct {
 	Committed stream.Offset  `json:"committed"`
 	History   stream.History `json:"history"`
 	Gaps      stream.Gaps    `json:"gaps,omitempty"`
+	// Tiered says that a sum may have to wait for the object store.
+	Tiered bool `json:"tiered,omitempty"`
 }

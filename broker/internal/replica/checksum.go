@@ -65,7 +65,7 @@ func (r *replica) describe(seat decide.Seat) (*Leader, checksum.Log, error) {
 		return nil, checksum.Log{}, errOtherLeader
 	}
 	l := r.leader
-	described := checksum.Log{Start: r.log.Start(), Committed: l.state.Committed(), History: r.log.History(), Gaps: r.log.Gaps()}
+	described := checksum.Log{Start: r.log.Start(), Committed: l.state.Committed(), History: r.log.History(), Gaps: r.log.Gaps(), Tiered: r.cleaning.Tiered}
 	described.Stable = r.log.Stable(described.Committed)
 	// Until then its log would pass for a shorter one, and so for one that has been compared in full.
 	if _, inherited := described.History.EndOf(l.epoch - 1); l.active && described.Committed < inherited {

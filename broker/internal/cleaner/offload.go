@@ -19,6 +19,8 @@ const (
 	// sweepEvery is how soon the objects of a deleted topic go if no broker that sweeps saw the deletion,
 	// or if they landed after it.
 	sweepEvery = 15 * time.Minute
+	// sweepAgainAfter lets the uploads land that were under way as a topic was deleted.
+	sweepAgainAfter = 30 * time.Second
 	// confirmPatience bounds how long a sweep waits for etcd.
 	confirmPatience = 10 * time.Second
 )
@@ -75,7 +77,9 @@ func (s *sweeper) round(ctx context.Context, now clock) bool {
 		}
 	}
 	if (s.due || now()-s.sweptAt >= sweepEvery.Milliseconds()) && s.Sweeps(s.view) && s.sweep(ctx) == nil {
-		s.due, s.sweptAt = false, now()
+		if s.sweptAt = now(); s.due {
+			s.due, s.sweptAt = false, s.sweptAt-(sweepEvery-sweepAgainAfter).Milliseconds()
+		}
 	}
 	return false
 }

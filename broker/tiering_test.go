@@ -100,7 +100,7 @@ func TestTiering(t *testing.T) {
 		run  func(*testing.T, *tiered)
 	}{
 		{"replay", replayOffloaded}, {"settings", refuseTieringSettings}, {"transactions", replayOffloadedTransactions},
-		{"retention", expireOffloaded}, {"damage", refuseDamagedObjects}, {"outage", outlastTheStore},
+		{"later", tierLater}, {"retention", expireOffloaded}, {"damage", refuseDamagedObjects}, {"outage", outlastTheStore},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(t, newTiered(t, g, test.name)) })
 	}
@@ -136,6 +136,22 @@ func refuseTieringSettings(t *testing.T, c *tiered) {
 			t.Errorf("%s: got %+v, want %q", change, got, want)
 		}
 	}
+}
+
+// tierLater goes by time, so even the last segment is offloaded.
+func tierLater(t *testing.T, c *tiered) {
+	c = &tiered{cleaned: newCleaned(t, c.Group, "untiered", "segment.bytes=1024", keepForever)}
+	c.fill(5)
+	b, s := c.leader()
+	wantCode(t, "alter", s.alter(alterRequest(c.topic, "remote.storage.enable=true", "local.retention.ms=1")).ErrorCode, nil)
+	eventually(t, "every segment to go", func() bool { return len(c.segments(b)) == 0 })
+
+	wantCode(t, "alter", s.alter(alterRequest(c.topic, "remote.log.copy.disable=true")).ErrorCode, nil)
+	c.fill(5)
+	c.awaitRounds(b)
+	c.wantListed(-4, 5)
+	c.wantListed(-5, 4)
+	c.wantReplay(0)
 }
 
 func replayOffloadedTransactions(t *testing.T, c *tiered) {
@@ -261,7 +277,13 @@ func outlastTheStore(t *testing.T, c *tiered) {
 }
 
 func TestTieringThroughLosses(t *testing.T) {
-	g := startCleaning(t, testgroup.Options{Regions: 2, Brokers: 3, Tiered: true, StandbyTimeout: time.Hour})
+	g := startCleaning(t, testgroup.Options{Regions: 2, Brokers: 3, Tiered: true, StandbyTimeout: time.Hour, Adjust: func(t *regions.Topology) {
+		for _, r := range t.Regions {
+			for i := range r.Brokers {
+				r.Brokers[i].Zone = string(rune('a' + i))
+			}
+		}
+	}})
 	c := newTiered(t, g, "tiered")
 	east, west := g.Topology.Regions[0].Brokers, g.Topology.Regions[1].Brokers
 	names := func(brokers []regions.Broker) (all []string) {
@@ -287,22 +309,38 @@ func TestTieringThroughLosses(t *testing.T) {
 		t.Fatalf("the new follower has %v", got)
 	}
 	g.RunStore("east")
+	near, fromZone := dial(t, first.Address), fetchRequest(c.topic, 0)
+	fromZone.Rack = first.Zone
+	eventually(t, "it to serve its zone from the store", func() bool {
+		return values(t, near.fetch(fromZone)[0].RecordBatches) == strings.Join(c.values[:2], " ")
+	})
 
-	// A standby that has lost its disks and its store is sent all from the start on.
+	// A standby that has lost its disks and its store is sent all from the start on. While that waits for
+	// east's store, the link goes on with other topics.
+	plain := newCleaned(t, g, "plain", keepForever)
+	plain.write(keyedBatch("k=v"))
+	c.fill(8)
+	c.awaitOffloaded()
 	_, s := c.leader()
 	s.wantTrimmed(trimRequest(c.topic, 3), nil, 3)
 	g.Wipe(names(west)...)
 	for _, path := range c.objects("west") {
 		check(t, os.Remove(path))
 	}
+	g.StopStore("east")
 	g.Run(names(west)...)
+	plain.awaitDisks("k=v")
+	if g.Await("a status", func(s failover.Status) bool { return s.Term > 0 }).Protected {
+		t.Fatal("a standby that lacks offloaded records counts as protection")
+	}
+	g.RunStore("east")
 	g.AwaitHealth()
 	c.awaitOffloaded()
 	verifier, err := mirror.NewVerifier(g.Topology)
 	check(t, err)
 	defer verifier.Close()
 	found, err := verifier.Verify(t.Context(), mirror.VerifyOptions{Topics: []string{c.topic}, Wait: patience})
-	if err != nil || found.Partitions[0].Verdict != mirror.Same || found.Bytes < 12*400 {
+	if err != nil || found.Partitions[0].Verdict != mirror.Same || found.Bytes < 20*400 {
 		t.Fatalf("verify finds %+v, %v", found, err)
 	}
 

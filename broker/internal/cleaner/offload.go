@@ -48,7 +48,7 @@ func (cfg Config) offload(ctx context.Context, _ clock) bool {
 // dropOffloaded applies local retention to the segments that the store has. A disk that is short of space keeps none of them.
 func (r *retainer) dropOffloaded(c replica.Cleanable, outlines []log.Outline, now int64) error {
 	to := c.Marks.Offloaded
-	if !r.limit.pressed {
+	if to > 0 && !r.limit.pressed {
 		to = min(to, expired(c.Cleaning.Local(), outlines, now))
 	}
 	return c.Log.Offload(to, c.Cuts)

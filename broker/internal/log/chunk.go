@@ -2,8 +2,9 @@ package log
 
 import (
 	"bytes"
+	"errors"
 	"io"
-	"slices"
+	"sync/atomic"
 
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/vfs"
@@ -23,11 +24,12 @@ func (c *Contents) Load(block int, data []byte) (*Chunk, error) {
 		return nil, err
 	}
 	chunk := &Chunk{
-		extent: emptyExtent(b.Base), data: memory{bytes: data},
+		extent:  emptyExtent(b.Base),
 		history: stream.History{Epochs: []stream.EpochStart{{Epoch: c.epoch, Start: b.Base}}, End: b.End},
 	}
+	chunk.data.bytes.Store(&data)
 	chunk.aborted = overlapping(c.aborted, b.Span)
-	return chunk, scan(chunk.data, chunk.end, b.Bytes, func(s *scanner) (bool, error) {
+	return chunk, scan(&chunk.data, chunk.end, b.Bytes, func(s *scanner) (bool, error) {
 		chunk.add(s.header, scanBytes)
 		return true, nil
 	})
@@ -39,11 +41,11 @@ func overlapping(aborted []Aborted, s Span) (found []Aborted) {
 			found = append(found, a)
 		}
 	}
-	return slices.Clip(found)
+	return found
 }
 
 func (c *Chunk) view(done func()) view {
-	return view{extent: c.extent, pin: &pin{file: newSegmentFile("an object"), open: c.data, chunk: c, done: done}, history: c.history}
+	return view{extent: c.extent, pin: &pin{file: newSegmentFile("an object"), open: &c.data, chunk: c, done: done}, history: c.history}
 }
 
 // Read is like a log's. It calls done once nothing refers to the chunk on its behalf.
@@ -64,17 +66,28 @@ func (c *Chunk) Records(within Span, timestamp int64, each func(Found) (more boo
 	})
 }
 
+// Drop frees the bytes at once. Reading a Range of them then fails.
+func (c *Chunk) Drop() { c.data.bytes.Store(nil) }
+
+var errDropped = errors.New("the offloaded records were not taken in time, and have left the cache")
+
 // memory is as much of a file as reading takes.
 type memory struct {
 	vfs.File
-	bytes []byte
+	bytes atomic.Pointer[[]byte]
 }
 
-func (m memory) ReadAt(b []byte, at int64) (int, error) {
-	return bytes.NewReader(m.bytes).ReadAt(b, at)
+func (m *memory) ReadAt(b []byte, at int64) (int, error) {
+	data := m.bytes.Load()
+	if data == nil {
+		return 0, errDropped
+	}
+	return bytes.NewReader(*data).ReadAt(b, at)
 }
 
-func (m memory) Send(w io.Writer, at, n int64) (int64, error) {
-	sent, err := w.Write(m.bytes[at : at+n])
-	return int64(sent), err
+// Send goes by way of a buffer, so that a peer that has stalled does not keep the bytes from being freed.
+func (m *memory) Send(w io.Writer, at, n int64) (int64, error) {
+	buf := scanBuffers.Get().(*[scanBytes]byte)
+	defer scanBuffers.Put(buf)
+	return io.CopyBuffer(struct{ io.Writer }{w}, io.NewSectionReader(m, at, n), buf[:])
 }

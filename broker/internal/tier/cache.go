@@ -4,12 +4,16 @@ import (
 	"container/list"
 	"sync"
 	"time"
+
+	"github.com/holdfast/holdfast/broker/internal/log"
 )
 
 const (
 	// grace is how long an entry is kept for a reader that has yet to finish with it. Without that, more
 	// readers than the cache has room for would evict each other's downloads, and none would get on.
 	grace = 5 * time.Second
+	// maxPinned is how long a client that does not read its answer may keep others out of the cache.
+	maxPinned = 30 * time.Second
 	// entryBytes is charged for each entry, beside its data.
 	entryBytes = 4 << 10
 	// retryAfter is how long a failure is the answer.
@@ -23,8 +27,8 @@ type cache struct {
 
 	mu      sync.Mutex
 	entries map[string]*entry
-	// An entry that is neither loading nor pinned is in one of these, least recently used first.
-	wanted, spare list.List
+	// An entry that has a value is in one of these, least recently used first.
+	pinned, wanted, spare list.List
 	// used is the size of all entries, and spareBytes that of those that may be evicted.
 	used, spareBytes int64
 }
@@ -67,8 +71,8 @@ func (c *cache) pin(key string, size int64, s *Shelf) (e *entry, fresh bool, err
 		e.waiting[s] = struct{}{}
 		return e, fresh, ErrPending
 	}
-	c.moveLocked(e, nil)
-	e.pins++
+	c.moveLocked(e, &c.pinned)
+	e.pins, e.usedAt = e.pins+1, time.Now()
 	return e, false, nil
 }
 
@@ -88,8 +92,15 @@ func (c *cache) reserveLocked(key string, size, share int64) *entry {
 	for c.wanted.Len() > 0 && time.Since(oldest(&c.wanted).usedAt) >= grace {
 		c.moveLocked(oldest(&c.wanted), &c.spare)
 	}
-	if size += entryBytes; c.used-c.spareBytes+size > share {
-		return nil
+	for size += entryBytes; c.used-c.spareBytes+size > share; {
+		if share < c.limit || c.pinned.Len() == 0 || time.Since(oldest(&c.pinned).usedAt) < maxPinned {
+			return nil
+		}
+		stuck := oldest(&c.pinned)
+		if chunk, ok := stuck.value.(*log.Chunk); ok {
+			chunk.Drop()
+		}
+		c.removeLocked(stuck)
 	}
 	for c.used+size > c.limit {
 		c.removeLocked(oldest(&c.spare))
@@ -126,11 +137,12 @@ func (c *cache) fill(e *entry, value any, err error) {
 func (c *cache) unpin(e *entry, finished bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch e.pins, e.usedAt = e.pins-1, time.Now(); {
-	case e.pins > 0:
-	case finished:
+	if e.pins--; e.pins > 0 || e.in == nil {
+		return
+	}
+	if e.usedAt = time.Now(); finished {
 		c.moveLocked(e, &c.spare)
-	default:
+	} else {
 		c.moveLocked(e, &c.wanted)
 	}
 }
@@ -141,7 +153,7 @@ func (c *cache) removeLocked(e *entry) {
 	c.used -= e.size
 }
 
-// moveLocked takes nil for neither list.
+// moveLocked takes nil for no list.
 func (c *cache) moveLocked(e *entry, to *list.List) {
 	if e.in == &c.spare {
 		c.spareBytes -= e.size

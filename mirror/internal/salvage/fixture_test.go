@@ -38,7 +38,7 @@ type story struct {
 const index = 1
 
 func begin(t *testing.T, brokers int, standbyTimeout, resendWait time.Duration) *story {
-	return beginWith(t, testgroup.Options{Regions: 2, Brokers: brokers, StandbyTimeout: standbyTimeout, CleanEvery: 100 * time.Millisecond, Adjust: func(t *regions.Topology) {
+	return beginWith(t, testgroup.Options{Regions: 2, Brokers: brokers, StandbyTimeout: standbyTimeout, Tiered: true, CleanEvery: 100 * time.Millisecond, Adjust: func(t *regions.Topology) {
 		t.Policy.Salvage.ResendWait = resendWait
 	}})
 }

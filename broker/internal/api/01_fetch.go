@@ -26,6 +26,10 @@ import (
 // maxFetchBytes bounds the records of one response. It is the default of clients' fetch.max.bytes.
 const maxFetchBytes = 50 << 20
 
+// downloadWait is how long a fetch that has no records waits for offloaded ones, even if it asks for a shorter
+// wait. It is the default of Kafka's remote.fetch.max.wait.ms.
+const downloadWait = 500 * time.Millisecond
+
 // These are the highest versions of two clients that mistake an answer with no record but an empty
 // batch, as at a gap. kafka-go goes back to offset 1, so it gets nothing. kafkajs asks again at once,
 // so the batch does not end its wait.
@@ -123,29 +127,40 @@ var errRegionReturned = refuse(kerr.NotLeaderForPartition, "a region has returne
 
 // awaitRecords gathers until there is enough to send, or the deadline passes.
 func (s *Server) awaitRecords(ctx context.Context, deadline time.Time, req *kmsg.FetchRequest, sources []source) {
-	if s.gather(req, sources) || !time.Now().Before(deadline) {
+	began := time.Now()
+	// left gathers, and says how much longer to wait.
+	left := func() time.Duration {
+		switch enough, downloading := s.gather(req, sources); {
+		case downloading:
+			return max(time.Until(deadline), downloadWait-time.Since(began))
+		case enough:
+			return 0
+		}
+		return time.Until(deadline)
+	}
+	if left() <= 0 {
 		return
 	}
-	ctx, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
 	wake := make(chan struct{}, 1)
 	// Every source has a replica, since the lack of one would have ended the fetch.
 	for i := range sources {
 		defer sources[i].replica.Watch(wake)()
 	}
-	for !s.gather(req, sources) && ctx.Err() == nil {
+	for wait := left(); wait > 0 && ctx.Err() == nil; wait = left() {
 		for i := range sources {
 			sources[i].release() // A wait holds no file open.
 		}
 		select {
 		case <-wake:
+		case <-time.After(wait):
 		case <-ctx.Done():
 		}
 	}
 }
 
-// gather answers each source with what there is now, and reports whether that is worth sending at once.
-func (s *Server) gather(req *kmsg.FetchRequest, sources []source) (enough bool) {
+// gather answers each source with what there is now, and reports whether that is worth sending at once,
+// or else whether all that it has to offer is on its way from the object store.
+func (s *Server) gather(req *kmsg.FetchRequest, sources []source) (enough, downloading bool) {
 	limit, total := min(int(req.MaxBytes), maxFetchBytes), 0
 	checked := 0
 	for i := range sources {
@@ -164,7 +179,7 @@ func (s *Server) gather(req *kmsg.FetchRequest, sources []source) (enough bool) 
 		}
 		switch {
 		case errors.Is(err, tier.ErrPending):
-			err = nil // The records come with this answer if they arrive in time, and else with a later one.
+			err, downloading = nil, true // The records come with this answer if they arrive in time, and else with a later one.
 		case errors.Is(err, tier.ErrFailed): // An answer at once would have the client spin, or back off from the other partitions too.
 		default:
 			// If a limit or a file's end cut the read short, waiting would add nothing to it.
@@ -172,5 +187,5 @@ func (s *Server) gather(req *kmsg.FetchRequest, sources []source) (enough bool) 
 		}
 		s.answer(src, bounds, err)
 	}
-	return enough || total >= int(req.MinBytes) || len(sources) == 0
+	return enough || total >= int(req.MinBytes) || len(sources) == 0, downloading && !enough && total == 0
 }

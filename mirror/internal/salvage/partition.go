@@ -123,7 +123,10 @@ func (p *partition) fetch(ctx context.Context, from *stream.Offset) ([]byte, str
 			err = errNoAnswer
 			for _, t := range resp.(*kmsg.FetchResponse).Topics {
 				for _, answer := range t.Partitions {
-					if err = kerr.ErrorForCode(answer.ErrorCode); err == nil {
+					err = kerr.ErrorForCode(answer.ErrorCode)
+					if err == nil && len(answer.RecordBatches) == 0 && int64(*from) < answer.HighWatermark {
+						err = fmt.Errorf("it gives nothing at offset %d, though it ends at %d", *from, answer.HighWatermark) // Its object store is slow.
+					} else if err == nil {
 						return answer.RecordBatches, stream.Offset(answer.HighWatermark), nil
 					}
 				}
@@ -190,7 +193,7 @@ func (p *partition) scan(ctx context.Context, next *stream.Offset, each func(bat
 			end = visible
 		}
 		if len(batches) == 0 && *next < end {
-			return fmt.Errorf("%s gives nothing at offset %d, though it ends at %d", p, *next, end)
+			return fmt.Errorf("%s ends at offset %d, though it had reached %d", p, visible, end)
 		}
 		for len(batches) > 0 {
 			h, err := batch.Check(batches)

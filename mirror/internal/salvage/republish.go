@@ -13,7 +13,10 @@ import (
 	"github.com/holdfast/holdfast/metadata"
 )
 
-var errWaiting = errors.New("waiting")
+var (
+	errWaiting = errors.New("waiting")
+	errResting = errors.New("the last attempt failed a moment ago")
+)
 
 // uncopied reports whether a range's copies have to be made, or looked at again: a promotion may have
 // stranded them before they were protected.

@@ -163,6 +163,13 @@ func (t kept) read(ctx context.Context, run stream.Run, each func(batch.Header, 
 	})
 }
 
+// offloaded reports whether some of a range is in an object store, and not on a broker's disk.
+func (s shelves) offloaded(p stream.Partition, run stream.Run) bool {
+	return slices.ContainsFunc(s.tails[p], func(t kept) bool {
+		return slices.ContainsFunc(t.Runs, func(r stream.TailRun) bool { return r.Offloaded && r.Overlaps(run) })
+	})
+}
+
 func errMissing(offsets int64) error {
 	return fmt.Errorf("%d offsets are in no tail of a broker that answers; start the broker that has them, or see holdfast runbook salvage", offsets)
 }

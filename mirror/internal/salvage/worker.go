@@ -194,8 +194,10 @@ func (w *worker) copyRanges(ctx context.Context, v *metadata.View, found shelves
 	for _, queue := range queues {
 		copying.Go(func() error {
 			for _, s := range queue {
-				// Copies keep their order, unless a range is stuck.
-				if errors.Is(w.copyRange(ctx, v, found, s, attempts[s.Key()]), errWaiting) {
+				// Copies keep their order, unless a range is stuck. One that is offloaded may only lack its store for now.
+				a := attempts[s.Key()]
+				err := w.copyRange(ctx, v, found, s, a)
+				if errors.Is(err, errWaiting) || err != nil && found.offloaded(s.Partition(), s.Run) {
 					break
 				}
 			}
@@ -207,7 +209,7 @@ func (w *worker) copyRanges(ctx context.Context, v *metadata.View, found shelves
 
 func (w *worker) copyRange(ctx context.Context, v *metadata.View, found shelves, s decide.Stranded, a *attempt) error {
 	if time.Now().Before(a.retryAt) {
-		return nil
+		return errResting
 	}
 	err := w.republish(ctx, v, found, s, a)
 	if err == nil || ctx.Err() != nil || errors.Is(err, errPromoted) {

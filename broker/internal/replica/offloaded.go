@@ -218,13 +218,15 @@ func (r *replica) bytesFromLocked(offset stream.Offset) int64 {
 	return bytes
 }
 
-// Tiered yields the leaderships, active or not, of the tiered partitions that have records.
+// Tiered yields the leaderships, active or not, of the tiered partitions that may have objects. An empty log
+// has some if all of it was stranded.
 func (m *Manager) Tiered(yield func(*Leader) bool) {
+	v := m.cfg.Metadata.View()
 	for _, r := range m.all() {
 		r.mu.Lock()
 		l, tiered := r.leader, r.cleaning.Tiered
 		r.mu.Unlock()
-		if l != nil && tiered && r.log.End() > 0 && !yield(l) {
+		if l != nil && tiered && (r.log.End() > 0 || len(v.Stranded(r.id)) > 0) && !yield(l) {
 			return
 		}
 	}
@@ -256,7 +258,7 @@ func (l *Leader) duty() (*tier.Shelf, tier.Duty, bool) {
 	if err != nil || l.ended || r.copying || l.state.Opening() {
 		return nil, tier.Duty{}, false
 	}
-	view := r.view
+	view := r.m.cfg.Metadata.View()
 	d := tier.Duty{
 		Log: r.log, History: r.log.History(), Expired: r.startedLocked(),
 		Salvaged: func(run stream.Run) bool { return salvaged(view.Stranded(r.id), run) },

@@ -127,6 +127,12 @@ func Reassign(v View, c Copy, to []stream.BrokerID, rate int64) (Write, error) {
 	return w, nil
 }
 
+// Rebuildable reports whether there is a log to copy to a new replica: the copy's leader's, or the active one's.
+// Without either, a standby's move would reset it, and the broker that is away would delete what may be the last copy.
+func Rebuildable(v View, c Copy) bool {
+	return c.Revision == 0 || v.Led(c, v.Live) || v.Led(v.Copy(v.Reign().Active, c.Topic, c.ID.Index), v.Live)
+}
+
 // Without lists the brokers that are not among the others.
 func Without(brokers, others []stream.BrokerID) []stream.BrokerID {
 	return slices.DeleteFunc(slices.Clone(brokers), func(id stream.BrokerID) bool { return slices.Contains(others, id) })

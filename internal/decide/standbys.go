@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -30,6 +31,8 @@ var (
 	ErrUnchanged = errors.New("nothing is to be changed")
 	// ErrNotYet is a refusal that may pass by itself.
 	ErrNotYet = errors.New("the region cannot be added yet")
+	// ErrLastCopy refuses a removal, which deletes the standby's logs, while the active cluster may have lost its own.
+	ErrLastCopy = errors.New("the standby may have the last copy")
 )
 
 // AddStandby returns the write that takes a cluster into the group, under a blanket.
@@ -81,10 +84,21 @@ func RemoveStandby(v View, name string, block bool) (Write, error) {
 	}
 	region.Removed, region.LeftAt = true, get[Sessions](v, SessionsKey).Last
 	w, err := changeRegion(v, region)
-	w.guard(v.Same(SessionsKey))
+	w.guard(v.Same(SessionsKey), Guard{Key: BrokersPrefix, Test: NoPutSince, Revision: v.Revision()})
 	w.put(BlanketKey(name), Exception{Reason: ReasonRemoved})
 	w.tell("standby removed", "standby", name)
-	return w, err
+	return w, cmp.Or(err, lastCopy(v, name))
+}
+
+// lastCopy returns ErrLastCopy if a standby has some partition that the active cluster cannot show it has.
+func lastCopy(v View, standby string) error {
+	for c := range v.Copies(v.Reign().Active) {
+		if c.Topic.Guarded() && c.Revision != 0 && len(v.Intact(c, v.Live)) == 0 && len(v.Intact(v.Copy(standby, c.Topic, c.ID.Index), everyone)) > 0 {
+			return fmt.Errorf("%w of partition %d of %s, for %s has no running replica that is intact; first start its brokers, fail over, or delete the topic",
+				ErrLastCopy, c.ID.Index, c.Topic.Name, c.Region)
+		}
+	}
+	return nil
 }
 
 // SetStandby returns the write that changes a region's mode. For the active one, that is the mode that it
@@ -193,7 +207,8 @@ func Parting(v View, c Copy, self stream.BrokerID, own stream.History) (stream.O
 		return 0, false
 	}
 	var from stream.Offset
-	if latest := lastInheritance(v, c); c.ProtectionAsOf(v.Reign().Term) != None && latest.InheritedIn > own.Last().Term() {
+	// What an earlier term inherited, the present one may have stranded.
+	if latest, term := lastInheritance(v, c), v.Reign().Term; c.ProtectionAsOf(term) != None && latest.InheritedIn == term {
 		from = own.Shared(latest.Inherited)
 	}
 	return from, from < own.End

@@ -91,8 +91,7 @@ func planRebuild(v *metadata.View, cluster regions.Region, overdue decide.Alive)
 	}
 	for i, placed := range regions.Evacuate(layout.Holders, layout.Holdings) {
 		c, to := layout.Copies[i], metadata.BrokerIDs(placed)
-		// An active partition with no leader has nothing to copy from, and waits for its broker.
-		if !slices.Contains(decide.Without(c.Goal(), to), down[0]) || (c.Region == v.Active() && c.Revision != 0 && !v.Led(c, v.Live)) {
+		if !slices.Contains(decide.Without(c.Goal(), to), down[0]) || !decide.Rebuildable(v.View, c) {
 			continue
 		}
 		var rate int64

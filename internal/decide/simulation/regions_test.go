@@ -3,6 +3,7 @@ package simulation
 import (
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/holdfast/holdfast/internal/decide"
@@ -251,6 +252,96 @@ func TestNothingThatARemovedRegionHeldCounts(t *testing.T) {
 	d.change(decide.AddStandby(d.view(), south, false))
 	if _, known := decide.Bound(d.view(), d.copy("south"), "east", 0); known || decide.InSync(d.view(), "south", d.view().Live) == nil {
 		t.Fatalf("south is taken for in sync, or its bound for known (%t)", known)
+	}
+}
+
+func TestAStandbyThatMayHaveTheLastCopyIsNotRemoved(t *testing.T) {
+	for name, lose := range map[string]func(*desk){"down": (*desk).loseEast, "wiped": func(d *desk) { d.register(0, 2) }} {
+		t.Run(name, func(t *testing.T) {
+			d := newDesk(t)
+			d.pause()
+			planned, err := decide.RemoveStandby(d.view(), "west", false)
+			d.wanted(planned, err == nil)
+			lose(d)
+			if _, err := decide.RemoveStandby(d.view(), "west", false); !errors.Is(err, decide.ErrLastCopy) {
+				t.Errorf("the removal: %v", err)
+			}
+			d.shutOut("a removal that was planned before", planned)
+			d.register(1, 2) // Now west has nothing to lose either.
+			d.change(decide.RemoveStandby(d.view(), "west", false))
+		})
+	}
+}
+
+func TestARemovedRegionKeepsWhatTheLatestPromotionMayHaveStranded(t *testing.T) {
+	d := newThreeRegions(t)
+	force := func(target string) {
+		w, err := decide.Promote(d.view(), decide.Promotion{Target: target, Loss: decide.LossOutOfSync}, d.view().Live)
+		d.lands(d.wanted(w, err == nil))
+	}
+	inherit := func(region string, end stream.Offset) {
+		d.lands(d.wanted(decide.NewLeader(d.view(), d.copy(region), logOf(end), decide.StandbyPolicy{Timeout: standbyTimeout}, 0).Propose(0)))
+	}
+	force("west")
+	inherit("west", 10)
+	force("south")
+	if from, kept := decide.Parting(d.view(), d.copy("east"), 0, logOf(10).History); !kept || from != 0 {
+		t.Fatalf("east keeps from %d (%t), and south has yet to say what it has", from, kept)
+	}
+	south := d.copy("south")
+	south.Inherited, south.InheritedIn = logOf(4).History, 3
+	d.lands(decide.Write{Changes: []decide.Change{{Key: decide.PartitionKey("south", south.ID), Value: south.Partition}}})
+	if from, kept := decide.Parting(d.view(), d.copy("east"), 0, logOf(10).History); !kept || from != 4 {
+		t.Fatalf("east keeps from %d (%t), and south has 4 records", from, kept)
+	}
+}
+
+func TestAStandbyIsNotRebuiltFromNothing(t *testing.T) {
+	d := newDesk(t)
+	d.pause()
+	d.down[1] = true
+	if _ = d.settle(); !decide.Rebuildable(d.view(), d.copy("west")) {
+		t.Error("west is not rebuilt from east")
+	}
+	if d.loseEast(); decide.Rebuildable(d.view(), d.copy("west")) || decide.Rebuildable(d.view(), d.copy("east")) {
+		t.Error("a replica is given up while no region has a leader")
+	}
+}
+
+func TestWhoMustFearAPromotionAmongThreeRegions(t *testing.T) {
+	dropSouth := func(d *desk) { d.lands(decide.Blanket(d.view(), "south")) }
+	asyncSouth := func(d *desk) { d.change(decide.SetStandby(d.view(), "south", true, false)) }
+	remove := func(regions ...string) func(*desk) {
+		return func(d *desk) {
+			for _, region := range regions {
+				d.change(decide.RemoveStandby(d.view(), region, false))
+			}
+		}
+	}
+	for name, c := range map[string]struct {
+		step        func(*desk)
+		self, hears string
+		want        bool
+	}{
+		"the active hears both":          {self: "east", hears: "west south"},
+		"it misses one that is in sync":  {self: "east", hears: "west", want: true},
+		"it misses one that was dropped": {step: dropSouth, self: "east", hears: "west"},
+		"it misses an async one":         {step: asyncSouth, self: "east", hears: "west"},
+		"it misses one that was removed": {step: remove("south"), self: "east", hears: "west"},
+		"it has no standby":              {step: remove("south", "west"), self: "east"},
+		"a standby hears the other":      {self: "west", hears: "south"},
+		"it hears nobody":                {self: "west", want: true},
+		"it hears one that was removed":  {step: remove("south"), self: "west", hears: "south", want: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			d := newThreeRegions(t)
+			if c.step != nil {
+				c.step(d)
+			}
+			if got := decide.Unbridged(d.view(), c.self, func(region string) bool { return strings.Contains(c.hears, region) }); got != c.want {
+				t.Errorf("got %t", got)
+			}
+		})
 	}
 }
 

@@ -134,6 +134,9 @@ func (v *View) Layout(cluster regions.Region, emptied func(stream.BrokerID) bool
 		}
 	}
 	for c := range v.Copies(cluster.Name) {
+		if c.Topic.Replicas[cluster.Name] == nil {
+			continue // The region is out of the group, or the controller has yet to place the topic there.
+		}
 		// The canary is made anew when a broker lacks a partition of it to lead.
 		h := regions.Holding{Pinned: c.Topic.Name == CanaryTopic}
 		for _, id := range c.Goal() {

@@ -86,6 +86,58 @@ func TestRecoveryFindsReplicasThatHaveMoved(t *testing.T) {
 	}
 }
 
+func TestRecoveryAmongThreeRegions(t *testing.T) {
+	type ids = []stream.BrokerID
+	clusters := append(slices.Clone(recoveredClusters), Cluster{"south", ids{21}}, Cluster{"north", ids{31}})
+	topic := &Topic{
+		Name: "t", MinInSync: 1, Mirroring: Mirroring{Protection: Sync, MaxStranded: 1},
+		Replicas: map[string][][]stream.BrokerID{"east": {{1}}, "west": {{11}}, "south": {{21}}},
+	}
+	// South was added late, and missed term 2, which began with 4 of its 9 records.
+	first := stream.Term(1).Epoch(1)
+	logOf := func(end stream.Offset) stream.History {
+		return stream.History{Epochs: []stream.EpochStart{{Epoch: first}}, End: end}
+	}
+	answer := func(log HeldLog) Holdings {
+		h := holding(log)
+		h.Backup.Topics, h.Backup.Reign.Regions = []*Topic{topic}, append(slices.Clone(eastAndWest), Region{Name: "north", Removed: true}, Region{Name: "south", Entry: 2})
+		h.Backup.Partitions = map[string]PartitionBackup{stream.Partition{}.String(): {OutOfSync: []string{"south"}, Inherited: logOf(4), InheritedIn: 2}}
+		return h
+	}
+	answers := map[stream.BrokerID]Holdings{
+		11: answer(HeldLog{Last: stream.Term(2).Epoch(1), End: 5000}), 21: answer(HeldLog{Last: first, End: 9}), 31: answer(HeldLog{}),
+	}
+	if _, err := PlanRecovery("north", clusters, answers); !errors.Is(err, ErrNoStandby) {
+		t.Errorf("a recovery to a region that was removed: %v", err)
+	}
+	r, err := PlanRecovery("south", clusters, answers)
+	if err != nil || !r.Copies[0].Behind || !r.Copies[0].OutOfSync {
+		t.Fatalf("got %+v, %v", r, err)
+	}
+	a := &aftermath{T: t, records: make(map[Key]Record)}
+	for _, w := range r.Records(Era{Term: 102}) {
+		a.apply(w)
+	}
+	a.apply(r.Crown(a.view(), Entry{}))
+	v := a.view()
+	if !slices.Equal(v.Standbys(), []string{"east", "west"}) || !v.Blanketed("east") || !v.Blanketed("west") || v.Blanketed("south") {
+		t.Errorf("the records are %+v", a.records)
+	}
+	w, _ := Register(v, 21, 1, nil)
+	a.apply(w)
+	w, elected := Elect(v, v.Copy("south", topic, 0))
+	if !elected || !a.apply(w) || v.Copy("south", topic, 0).Incarnation != 0 {
+		t.Fatalf("south's election is %+v", w)
+	}
+	c := v.Copy("south", topic, 0)
+	if got := Open(v, c, Log{History: logOf(9)}); got.Cut != (Cut{To: 4, SetAside: true}) {
+		t.Errorf("with what term 2 contested, south opens with %+v", got)
+	}
+	if got := Open(v, c, Log{History: logOf(4)}); got.GapTo < 5000+2*UnknownGap {
+		t.Errorf("south opens with %+v, and west has 5000 records", got)
+	}
+}
+
 func TestRecoveryKeepsLineagesApart(t *testing.T) {
 	one, other := Era{Term: 101, ID: "a"}, Era{Term: 101, ID: "b"}
 	r, err := PlanRecovery("west", recoveredClusters, map[stream.BrokerID]Holdings{

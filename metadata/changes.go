@@ -4,6 +4,7 @@ import (
 	"context"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/decide"
@@ -33,6 +34,8 @@ type Changes struct {
 type step struct {
 	after stream.Revision
 	keys  []decide.Key
+	// flipped is set if a standby has got its first exception, or lost its last.
+	flipped bool
 }
 
 // noPartitions lists the keys that bear on no partition's leader, replicas or standbys. Any key that
@@ -42,13 +45,20 @@ var noPartitions = []decide.Key{
 	decide.UsersPrefix, decide.ACLsPrefix, decide.ACLTallyKey, decide.QuotasPrefix,
 }
 
-// trailTo is the trail of the snapshot that has the records too.
-func (s *snapshot) trailTo(records []decide.Record) []step {
+// trailTo is the trail of next, which has the records too.
+func (s *snapshot) trailTo(next *snapshot, records []decide.Record) []step {
 	if s.revision == 0 || len(records) > trailKeys {
 		return nil
 	}
 	last := step{after: s.revision, keys: make([]decide.Key, 0, len(records))}
+	var compared []string
 	for _, r := range records {
+		if rest, ok := strings.CutPrefix(string(r.Key), string(decide.ExceptionsPrefix)); ok {
+			if standby, _, _ := strings.Cut(rest, "/"); !slices.Contains(compared, standby) {
+				compared = append(compared, standby)
+				last.flipped = last.flipped || s.excepts(standby) != next.excepts(standby)
+			}
+		}
 		// Many writes put the reign again as it is, to land only once.
 		if r.Key != decide.ReignKey || !reflect.DeepEqual(r.Value, s.Get(r.Key).Value) {
 			last.keys = append(last.keys, r.Key)
@@ -63,7 +73,15 @@ func (s *snapshot) trailTo(records []decide.Record) []step {
 	return slices.Concat(s.trail[first:], []step{last})
 }
 
-// Since says what has changed since an earlier view of the same store, which may be nil.
+func (s *snapshot) excepts(standby string) bool {
+	for range s.Under(decide.ExceptionsPrefix + decide.Key(standby) + "/") {
+		return true
+	}
+	return false
+}
+
+// Since says what has changed since an earlier view of the same store, which may be nil. That includes what has
+// changed back, for a partition may have acted on a view in between.
 func (v *View) Since(old *View) (c Changes) {
 	if old == v {
 		return c
@@ -74,19 +92,19 @@ func (v *View) Since(old *View) (c Changes) {
 		return Changes{All: true}
 	}
 	// With two standbys, whether one has any exception decides if acks may leave out the other.
-	if standbys := v.Standbys(); len(standbys) > 1 && slices.ContainsFunc(standbys, func(standby string) bool {
-		_, before := old.AnyException(standby)
-		_, now := v.AnyException(standby)
-		return before != now
-	}) {
+	if len(v.Standbys()) > 1 && slices.ContainsFunc(trail[first:], func(s step) bool { return s.flipped }) {
 		return Changes{All: true}
 	}
+	topics := map[decide.Key]stream.Revision{}
 	for _, s := range trail[first:] {
 		for _, key := range s.keys {
 			if at, ok := spotOf(key); ok {
 				c.Partitions = append(c.Partitions, at.partition())
 			} else if key.Under(decide.TopicsPrefix) {
-				c.Topics = true
+				if earlier, again := topics[key]; again && earlier != s.after {
+					return Changes{All: true} // In between, the name may have been that of a topic which neither view has.
+				}
+				c.Topics, topics[key] = true, s.after
 				c.addTopic(old.Get(key))
 				c.addTopic(v.Get(key))
 			} else if !slices.ContainsFunc(noPartitions, key.Under) {

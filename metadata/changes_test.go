@@ -62,6 +62,22 @@ func TestSinceNamesThePartitionsThatChanged(t *testing.T) {
 	}
 }
 
+func TestSinceSeesWhatHasChangedBack(t *testing.T) {
+	reign := decide.Reign{Term: 1, Active: "us-east", Regions: []decide.Region{{Name: "us-east"}, {Name: "us-west"}, {Name: "us-south"}}}
+	base := after(newView(emptySnapshot(decide.Era{})), decide.Record{Key: decide.ReignKey, Value: reign}, topicRecord("a", 2))
+	dropped := func(index int32) decide.Record {
+		return decide.Record{Key: decide.ExceptionKey("us-west", stream.Partition{Topic: stream.TopicID{'a'}, Index: index}), Value: decide.Exception{}}
+	}
+	for name, r := range map[string]decide.Record{"a standby's only exception": dropped(0), "a topic": topicRecord("b", 1)} {
+		if got := after(after(base, r), decide.Record{Key: r.Key}).Since(base); !got.All {
+			t.Errorf("%s came and went: got %+v", name, got)
+		}
+	}
+	if one := after(base, dropped(0)); !one.Since(base).All || after(one, dropped(1)).Since(one).All {
+		t.Error("a standby's first exception bears on all partitions, and its second does not")
+	}
+}
+
 func TestOnlyChangesToSinglePartitionsWaitForTheRest(t *testing.T) {
 	elected := decide.Record{Key: decide.PartitionKey("us-east", stream.Partition{}), Value: decide.Partition{}}
 	for name, c := range map[string]struct {

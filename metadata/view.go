@@ -139,7 +139,7 @@ func emptySnapshot(era decide.Era) *snapshot {
 
 // with returns a copy that has the records. One with no value is a deletion.
 func (s *snapshot) with(revision stream.Revision, records []decide.Record) *snapshot {
-	next := &snapshot{era: s.era, db: s.db.Snapshot(), revision: revision, changed: s.changed, trail: s.trailTo(records), shelves: s.shelves}
+	next := &snapshot{era: s.era, db: s.db.Snapshot(), revision: revision, changed: s.changed, shelves: s.shelves}
 	txn := next.db.Txn(true)
 	var own [len(shelves{})]bool
 	for _, r := range records {
@@ -161,6 +161,7 @@ func (s *snapshot) with(revision stream.Revision, records []decide.Record) *snap
 		}
 	}
 	txn.Commit()
+	next.trail = s.trailTo(next, records)
 	return next
 }
 

@@ -250,6 +250,30 @@ func TestATopicThatARecoveryDidNotKnowKeepsItsObjects(t *testing.T) {
 	r.wantObjects()
 }
 
+// hurried has time to list only one object.
+type hurried struct{ objects.Store }
+
+func (h hurried) List(ctx context.Context, prefix string) ([]objects.Object, error) {
+	if listed, err := h.Store.List(ctx, prefix); len(listed) <= 1 {
+		return listed, err
+	}
+	return nil, objects.ErrUnavailable
+}
+
+func TestATopicTooLargeForOneListingIsDeleted(t *testing.T) {
+	store := newStore(t)
+	r := newReplica(t, hurried{store}, 1, 1<<20)
+	for index, term := range []stream.Term{1, 2, 1} {
+		o := log.Object{Span: log.Span{End: 1}, Epoch: term.Epoch(0), Bytes: 1}
+		key := r.t.prefix(stream.Partition{Topic: partition.Topic, Index: int32(index)}) + o.Name()
+		check(t, store.Put(t.Context(), key, bytes.NewReader(make([]byte, 100)), 100))
+	}
+	check(t, r.t.DeleteTopic(t.Context(), partition.Topic, 2))
+	if left, err := store.List(t.Context(), ""); len(left) > 0 || err != nil {
+		t.Fatalf("it leaves %v, %v", left, err)
+	}
+}
+
 // TestReadsOfManyBlocks has twelve blocks, in objects of four, and a cache for three.
 func TestReadsOfManyBlocks(t *testing.T) {
 	const batches, cacheBytes = 24, 3 << 20

@@ -3,11 +3,9 @@ package tier
 import (
 	"context"
 	"path"
-	"slices"
 
 	"github.com/holdfast/holdfast/broker/internal/log"
 	"github.com/holdfast/holdfast/broker/internal/metrics"
-	"github.com/holdfast/holdfast/internal/objects"
 	"github.com/holdfast/holdfast/internal/stream"
 )
 
@@ -23,24 +21,53 @@ func (t *Tier) Topics(ctx context.Context) (ids []stream.TopicID, err error) {
 	return ids, t.note(metrics.StoreList, err)
 }
 
-// DeleteTopic deletes all objects of a topic, unless all are of terms before the given one.
+// DeleteTopic deletes all objects of a topic, unless all are of terms before the given one. It lists one partition
+// at a time, for a large topic has more objects than a listing has time for.
 func (t *Tier) DeleteTopic(ctx context.Context, id stream.TopicID, since stream.Term) error {
-	listed, err := t.list(ctx, t.topicPrefix(id))
-	recent := func(l objects.Object) bool {
-		o, ok := log.ParseObject(path.Base(l.Key), l.Size)
-		return ok && o.Epoch.Term() >= since
+	partitions, err := t.cfg.Store.Folders(ctx, t.topicPrefix(id))
+	if err != nil {
+		return t.note(metrics.StoreList, err)
 	}
-	proof := slices.IndexFunc(listed, recent)
-	if proof < 0 {
+	proof, err := t.findSince(ctx, id, partitions, since)
+	if proof == "" {
 		return err
 	}
-	// It goes last, so that a pass that is interrupted can be repeated.
-	listed[proof], listed[len(listed)-1] = listed[len(listed)-1], listed[proof]
-	for _, l := range listed {
-		if err := t.delete(ctx, l.Key); err != nil {
+	deleted := 1
+	for _, partition := range partitions {
+		listed, err := t.list(ctx, t.topicPrefix(id)+partition+"/")
+		if err != nil {
 			return err
 		}
+		for _, l := range listed {
+			if l.Key == proof {
+				continue
+			}
+			if err := t.delete(ctx, l.Key); err != nil {
+				return err
+			}
+			deleted++
+		}
 	}
-	t.cfg.Logger.Info("deleted the objects of a deleted topic", "topic_id", id, "objects", len(listed))
+	// It goes last, so that a pass that is interrupted can be repeated.
+	if err := t.delete(ctx, proof); err != nil {
+		return err
+	}
+	t.cfg.Logger.Info("deleted the objects of a deleted topic", "topic_id", id, "objects", deleted)
 	return nil
+}
+
+// findSince returns the key of an object that is of a term or a later one, if there is any.
+func (t *Tier) findSince(ctx context.Context, id stream.TopicID, partitions []string, since stream.Term) (string, error) {
+	for _, partition := range partitions {
+		listed, err := t.list(ctx, t.topicPrefix(id)+partition+"/")
+		if err != nil {
+			return "", err
+		}
+		for _, l := range listed {
+			if o, ok := log.ParseObject(path.Base(l.Key), l.Size); ok && o.Epoch.Term() >= since {
+				return l.Key, nil
+			}
+		}
+	}
+	return "", nil
 }

@@ -37,17 +37,20 @@ func newSummer(b regions.Broker, as *trust.Identity) *summer {
 	return &summer{Broker: b, as: as, calls: make(chan struct{}, checksum.MaxCalls)}
 }
 
+func (s *summer) limit(q checksum.Question) time.Duration {
+	if q.From < q.To && s.tiered.Load() {
+		return tieredSumLimit
+	}
+	return verifyAskLimit
+}
+
 func (s *summer) ask(ctx context.Context, q checksum.Question) (answer checksum.Answer, err error) {
 	s.calls <- struct{}{}
 	defer func() { <-s.calls }()
 	if s.silent.Load() {
 		return answer, fmt.Errorf("%s has stopped answering", s.Name)
 	}
-	limit := verifyAskLimit
-	if q.From < q.To && s.tiered.Load() {
-		limit = tieredSumLimit
-	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	ctx, cancel := context.WithTimeout(ctx, s.limit(q))
 	defer cancel()
 	for {
 		err = serve.Ask(ctx, s.as, s.HTTP, checksum.Path, q, &answer)

@@ -276,6 +276,24 @@ func outlastTheStore(t *testing.T, c *tiered) {
 	c.wantReplay(0)
 }
 
+// To a follower, a store that has lost an object is like one that the leader alone reaches.
+func TestFollowersKeepWhatTheirStoreLacks(t *testing.T) {
+	g := startCleaning(t, testgroup.Options{Regions: 1, Brokers: 3, Tiered: true})
+	c := &tiered{cleaned: newCleaned(t, g, "tiered", "remote.storage.enable=true", "segment.bytes=1024", keepForever)}
+	first, s := c.leader()
+	c.fill(9)
+	eventually(t, "the uploads", func() bool { return s.listOffset(11, c.topic, 0, -5).Offset == 7 })
+	check(t, os.Remove(c.objects("east")[1]))
+	wantCode(t, "alter", s.alter(alterRequest(c.topic, "local.retention.bytes=0")).ErrorCode, nil)
+	for _, b := range g.Topology.Brokers() {
+		eventually(t, b.Name+" to offload", func() bool { return len(c.segments(b)) < 5 })
+	}
+	g.Stop(first.Name)
+	g.Await("an election", func(s failover.Status) bool { return s.Serving && !s.Healthy })
+	c.awaitOffloaded()
+	c.wantReplay(0)
+}
+
 func TestTieringThroughLosses(t *testing.T) {
 	g := startCleaning(t, testgroup.Options{Regions: 2, Brokers: 3, Tiered: true, StandbyTimeout: time.Hour, Adjust: func(t *regions.Topology) {
 		for _, r := range t.Regions {

@@ -2,6 +2,7 @@ package cleaner
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -51,7 +52,12 @@ func (r *retainer) dropOffloaded(c replica.Cleanable, outlines []log.Outline, no
 	if to > 0 && !r.limit.pressed {
 		to = min(to, expired(c.Cleaning.Local(), outlines, now))
 	}
-	return c.Log.Offload(to, c.Cuts)
+	for _, o := range slices.Backward(outlines) {
+		if c.Log.Start() < o.End && o.End <= to {
+			return c.Log.Offload(c.Confirm(o.End), c.Cuts)
+		}
+	}
+	return nil
 }
 
 // sweeper deletes the objects of deleted topics, which have no leader to do so.

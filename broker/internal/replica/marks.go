@@ -28,6 +28,8 @@ type Cleanable struct {
 	Cuts  log.Cuts
 	// Leader is nil unless this broker leads the partition in the active cluster.
 	Leader *Leader
+
+	r *replica
 }
 
 // Cleanables yields the replicas that have records. On its way it brings each one's marks up to date,
@@ -49,7 +51,7 @@ func (r *replica) cleanable() (Cleanable, bool) {
 	if r.observeLocked(); r.retired || r.copying || r.leader != nil && r.leader.state.Opening() {
 		return Cleanable{}, false
 	}
-	c := Cleanable{Partition: r.id, Topic: r.copy.Topic, Cleaning: r.cleaning, Log: r.log}
+	c := Cleanable{Partition: r.id, Topic: r.copy.Topic, Cleaning: r.cleaning, Log: r.log, r: r}
 	_, c.Cuts = r.log.Cleaning()
 	if l := r.leader; l != nil && l.active {
 		l.reviewMarksLocked()

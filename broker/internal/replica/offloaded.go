@@ -101,6 +101,15 @@ func (f *feed) readBelowOrigin(from, limit stream.Offset, maxBytes int) (batches
 	return log.Range{}, seed, end, err
 }
 
+// Confirm is how far, up to an offset, this broker has seen that the store has the records of its files.
+func (c Cleanable) Confirm(to stream.Offset) stream.Offset {
+	s, err := c.r.shelf()
+	if err != nil {
+		return 0
+	}
+	return s.Confirm(c.Log.History(), log.Span{Base: max(c.Log.Start(), c.Log.Origin()), End: to})
+}
+
 // SetPressed says whether the disk is short of space.
 func (m *Manager) SetPressed(pressed bool) { m.pressed.Store(pressed) }
 

@@ -34,6 +34,10 @@ type Shelf struct {
 	change   chan struct{}
 	waking   bool
 	standing Standing
+	// confirming is set during a listing for Confirm, and the next waits for confirmAt.
+	confirming   bool
+	confirmAt    time.Time
+	confirmPause time.Duration
 }
 
 // Shelf makes no request. wake is called, under no lock, when a read that gave nothing is worth repeating.

@@ -63,10 +63,10 @@ func delayed(b *testing.B, node *peers.Server, rtt time.Duration) string {
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error)
 	go func() {
-		ended <- wan.Run(ctx, wan.Config{
+		ended <- wan.Run(ctx, wan.Plan{Config: wan.Config{
 			Version: wan.Version, HTTP: fmt.Sprint("127.0.0.1:", port), RTT: rtt, Sites: []string{"east", "west"},
 			Routes: []wan.Route{{Listen: node.Address(peers.Proxied), Target: node.Behind(), From: "west", To: "east"}},
-		}, wan.Keys{})
+		}}, nil)
 	}()
 	b.Cleanup(func() {
 		cancel()

@@ -37,6 +37,9 @@ func (p Placement) extended(t *regions.Topology, topic *Topic, count, replicas i
 		if cluster.Name != assignedIn {
 			// The id picks the first leader, so that small topics do not all land on one broker.
 			placed, err := p.usable(cluster, replicas, topic.MinInSync).Place(count, replicas, int(topic.ID[0])<<8|int(topic.ID[1]))
+			if err != nil && p.outside(cluster.Name) {
+				continue
+			}
 			if err != nil {
 				return nil, refusal{kerr.InvalidReplicationFactor, err.Error()}
 			}
@@ -55,12 +58,17 @@ func (p Placement) extended(t *regions.Topology, topic *Topic, count, replicas i
 	return all, nil
 }
 
+// outside reports whether a cluster of the configuration is known not to belong to the group. Its size then limits no topic.
+func (p Placement) outside(region string) bool {
+	return p.View != nil && p.View.Term() != 0 && !p.View.Belongs(region)
+}
+
 // Placer places whole topics in a region that has joined the group.
 func (p Placement) Placer(t *regions.Topology) decide.Placer {
 	return func(region string, topic *Topic) ([][]stream.BrokerID, error) {
 		all, err := p.extended(t, &Topic{ID: topic.ID, MinInSync: topic.MinInSync}, topic.Partitions(), max(topic.ReplicationFactor(), topic.MinInSync))
 		if err == nil && all[region] == nil {
-			err = errors.New("this controller's configuration has no brokers there; bring it up to date")
+			err = errors.New("this controller's configuration has too few brokers there; bring it up to date")
 		}
 		return all[region], err
 	}

@@ -68,9 +68,10 @@ func (s *shelves) put(old *shelves, own *[len(shelves{})]bool, at spot, r *row) 
 		maps.Copy(s[rack], old[rack])
 	}
 	target := s[rack][at.shelfName]
-	if target == nil {
+	switch target {
+	case nil:
 		target = new(shelf)
-	} else if target == old[rack][at.shelfName] {
+	case old[rack][at.shelfName]:
 		target = new(*target)
 	}
 	if target[at.index], s[rack][at.shelfName] = r, target; *target == (shelf{}) {

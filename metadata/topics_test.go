@@ -10,6 +10,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/regions"
 )
 
 func TestAddedPartitionsCountAgainstTheGroupsLimit(t *testing.T) {
@@ -32,6 +33,25 @@ func TestAddedPartitionsCountAgainstTheGroupsLimit(t *testing.T) {
 	f.check(grow("small", 2))
 	if err := store.CreateTopic(f.ctx, f.topic("last")); !errors.Is(err, metadata.ErrTooManyPartitions) {
 		t.Errorf("another topic gave %v", err)
+	}
+}
+
+func TestOnlyTheGroupsRegionsLimitTheReplicationFactor(t *testing.T) {
+	f := newFixture(t)
+	store, _ := f.open()
+	f.check(store.Apply(f.ctx, decide.Found("cluster", decide.Region{Name: "east"})))
+	f.await(store, func(v *metadata.View) bool { return v.Term() == 1 })
+	topology := &regions.Topology{Policy: f.group.Topology.Policy, Regions: []regions.Region{
+		{Name: "east", Brokers: []regions.Broker{{ID: 1}, {ID: 2}}}, {Name: "west", Brokers: []regions.Broker{{ID: 3}}},
+	}}
+	spec := metadata.TopicSpec{Name: "t", ReplicationFactor: 2, Placement: metadata.Placement{View: store.View()}}
+	topic, err := metadata.NewTopic(topology, spec)
+	if f.check(err); len(topic.Replicas) != 1 || topic.ReplicationFactor() != 2 {
+		t.Errorf("it was placed on %v", topic.Replicas)
+	}
+	spec.ReplicationFactor = 3
+	if _, err := metadata.NewTopic(topology, spec); !errors.Is(err, kerr.InvalidReplicationFactor) {
+		t.Errorf("more replicas than east has brokers gave %v", err)
 	}
 }
 

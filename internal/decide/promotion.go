@@ -86,9 +86,10 @@ func Promote(v View, p Promotion, alive Alive) (Write, error) {
 		return Write{}, ErrLastTerm
 	}
 	check, exceptions := Protects, Guard{Key: exceptionsOf(p.Target), Test: Empty}
-	if p.Loss == LossNone {
+	switch p.Loss {
+	case LossNone:
 		check = InSync // The drain has made up for any mode.
-	} else if p.Loss == LossOutOfSync {
+	case LossOutOfSync:
 		check, exceptions.Test, exceptions.Revision = CanServe, NoPutSince, v.Revision()
 	}
 	if err := check(v, p.Target, alive); err != nil {

@@ -80,12 +80,15 @@ func (t *Topic) Partitions() int {
 	return 0
 }
 
-// ReplicationFactor is the number of replicas that a new partition gets in each cluster.
-func (t *Topic) ReplicationFactor() int {
+// ReplicationFactor is the number of replicas that a new partition gets in each cluster. It takes the
+// least, for a recovery keeps what a reassignment made of one cluster's.
+func (t *Topic) ReplicationFactor() (factor int) {
 	for _, partitions := range t.Replicas {
-		return len(partitions[0])
+		if n := len(partitions[0]); factor == 0 || n < factor {
+			factor = n
+		}
 	}
-	return 0
+	return factor
 }
 
 // Member is a broker as it was in one session. Naming the session makes a late or stale record

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -29,15 +30,25 @@ func readFile(t *testing.T, path ...string) []byte {
 	return data
 }
 
-// pack archives each server's data folder under its name. Files that lost reports are left empty.
+// objectStore is the role that folders gives to a region's object store.
+const objectStore = "objects"
+
+// folders lists the servers that keep data, and the object stores as if they were servers.
+func folders(topology *regions.Topology) []regions.Server {
+	all := slices.DeleteFunc(slices.Clone(topology.Servers()), func(s regions.Server) bool { return s.DataDir == "" })
+	for _, cluster := range topology.Clusters() {
+		node := &regions.Node{Name: cluster.Name + "-" + objectStore}
+		all = append(all, regions.Server{Node: node, Role: objectStore, DataDir: cluster.ObjectStore.Folder})
+	}
+	return all
+}
+
+// pack archives each folder under its name. Files that lost reports are left empty.
 func pack(t *testing.T, topology *regions.Topology, lost func(name string) bool) []byte {
 	var packed bytes.Buffer
 	zipped, _ := gzip.NewWriterLevel(&packed, gzip.BestCompression)
 	archive := tar.NewWriter(zipped)
-	for _, s := range topology.Servers() {
-		if s.DataDir == "" {
-			continue
-		}
+	for _, s := range folders(topology) {
 		check(t, fs.WalkDir(os.DirFS(s.DataDir), ".", func(name string, entry fs.DirEntry, err error) error {
 			switch {
 			case name == "tls":
@@ -70,7 +81,7 @@ func unpack(t *testing.T, release string, topology *regions.Topology, wanted fun
 			return
 		}
 		check(t, err)
-		for _, s := range topology.Servers() {
+		for _, s := range folders(topology) {
 			if name, ok := strings.CutPrefix(header.Name, s.Name+"/"); ok && wanted(s) {
 				path := filepath.Join(s.DataDir, name)
 				check(t, os.MkdirAll(filepath.Dir(path), 0o700))

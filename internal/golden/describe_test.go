@@ -37,7 +37,7 @@ type group struct {
 }
 
 func options(adjust func(*regions.Topology)) testgroup.Options {
-	return testgroup.Options{Regions: 2, Brokers: 1, Mirrors: 1, Secure: true, StandbyTimeout: time.Hour, Adjust: adjust}
+	return testgroup.Options{Regions: 2, Brokers: 1, Mirrors: 1, Secure: true, Tiered: true, StandbyTimeout: time.Hour, Adjust: adjust}
 }
 
 func start(t *testing.T, o testgroup.Options) *group {

@@ -66,7 +66,7 @@ func testGroup(t *testing.T, release string) {
 // testRecovery reads the brokers' copies of the metadata.
 func testRecovery(t *testing.T, release string) {
 	o := options(func(topology *regions.Topology) {
-		unpack(t, release, topology, func(s regions.Server) bool { return s.Role == "broker" })
+		unpack(t, release, topology, func(s regions.Server) bool { return s.Role == "broker" || s.Role == objectStore })
 	})
 	o.OnlyEtcd = true
 	g := start(t, o)

@@ -38,6 +38,7 @@ func TestWrite(t *testing.T) {
 	g := start(t, o)
 	g.writePlain()
 	g.writeCleaned()
+	g.writeTiered()
 	g.writeTransactions()
 	g.writeAccess()
 	g.writeStranded()
@@ -136,6 +137,20 @@ func (g *group) writeCleaned() {
 	check(g.t, errors.Join(err, deleted.Error()))
 	g.awaitFile("trimmed", "origin")
 	g.awaitFile("trimmed", "*.summary")
+}
+
+// writeTiered leaves records that only the object stores have, and a broker with a throttle.
+func (g *group) writeTiered() {
+	g.create("tiered", 1, "remote.storage.enable", "true", "local.retention.bytes", "0", "segment.bytes", "1024")
+	plain := g.NewClient(kgo.ProducerBatchCompression(kgo.NoCompression()))
+	for _, r := range records("tiered", "0="+strings.Repeat("0", 700), "1="+strings.Repeat("1", 700), "2="+strings.Repeat("2", 700)) {
+		check(g.t, plain.ProduceSync(g.t.Context(), r).FirstErr())
+	}
+	g.awaitFile("tiered", "origin")
+
+	throttled, err := g.Admin.AlterBrokerConfigs(g.t.Context(), []kadm.AlterConfig{{Name: "leader.replication.throttled.rate", Value: new("50000000")}}, g.Topology.Brokers()[0].ID)
+	check(g.t, err)
+	check(g.t, throttled[0].Err)
 }
 
 func (g *group) writeTransactions() {

@@ -90,7 +90,7 @@ func (r *run) pour(b *bulk, rate int) (stop func() (bytes int)) {
 	}
 }
 
-// expectVerified requires that verify finds every partition the same in both regions.
+// expectVerified requires that verify finds every partition the same in all regions.
 func (r *run) expectVerified() {
 	verifier, err := mirror.NewVerifier(r.deployment.Operator())
 	r.must(err)
@@ -103,5 +103,5 @@ func (r *run) expectVerified() {
 			r.must(fmt.Errorf("verify says %s of partition %d of %s, at offset %d: %s", c.Verdict, c.Partition, c.Topic, c.Offset, c.Detail))
 		}
 	}
-	r.step("verify finds all %d partitions the same in both regions: %.1f MB in %.1f s", len(report.Partitions), float64(report.Bytes)/megabyte, time.Since(began).Seconds())
+	r.step("verify finds all %d partitions the same in all regions: %.1f MB in %.1f s", len(report.Partitions), float64(report.Bytes)/megabyte, time.Since(began).Seconds())
 }

@@ -42,6 +42,8 @@ type plan struct {
 	policy    regions.Policy
 	wan       bool
 	stretched bool
+	// regions is how many clusters there are at first, if not two.
+	regions int
 	// stores gives the regions object stores that the script can stop.
 	stores bool
 	// rate is the records a second of the usual clients, if not steadyRate.
@@ -168,6 +170,14 @@ var plans = []plan{
 	{script: elastic, rate: steadyRate / 5, Info: Info{
 		Name: "elastic", Options: []Option{OptionHistory},
 		Description: "Grow both clusters from three brokers to five and back, and count what moves",
+	}},
+	{script: twoZoneLosses, regions: 3, wan: true, Info: Info{
+		Name: "two-zone-losses", DefaultRTT: wanRTT, Options: []Option{OptionLeaders, OptionHistory},
+		Description: "Of three regions, destroy the active one, and then its successor",
+	}},
+	{script: standbyReplace, Info: Info{
+		Name: "standby-replace", Options: []Option{OptionHistory},
+		Description: "Add a standby to a running group, remove the old one, and destroy the active zone",
 	}},
 	{script: random, wan: true, policy: restless, Info: Info{
 		Name: "random", DefaultRTT: wanRTT, DefaultDuration: 60_000, Options: []Option{OptionDuration},

@@ -58,9 +58,15 @@ func (r *run) expectReign() {
 }
 
 // expectFailover requires service, from the other region and in the next term.
-func (r *run) expectFailover() {
+func (r *run) expectFailover() { r.expectFailoverAmong(otherRegion(r.reign.active)) }
+
+// expectFailoverAmong leaves the choice between standbys to the controller.
+func (r *run) expectFailoverAmong(standbys ...string) {
 	r.awaitRecovery()
-	r.reign = reign{otherRegion(r.reign.active), r.reign.term + 1}
+	r.reign = reign{standbys[0], r.reign.term + 1}
+	if s := r.awaitStatus(statusLimit, func(failover.Status) error { return nil }); slices.Contains(standbys, s.Active) {
+		r.reign.active = s.Active
+	}
 	r.expectReign()
 }
 
@@ -107,7 +113,7 @@ func (r *run) awaitEnded(ps deploy.Processes) {
 // expectEqualReplicas needs the clients stopped. Their last writes may still be on the way.
 func (r *run) expectEqualReplicas() {
 	r.await(statusLimit, func() error { return r.deployment.CompareReplicas(r.compacted...) })
-	r.step("every replica in both regions holds the same bytes or, if it is compacted, the same latest values")
+	r.step("every replica in every region holds the same bytes or, if it is compacted, the same latest values")
 	if r.bank != nil {
 		r.expectVerified()
 	}

@@ -121,7 +121,8 @@ func (r *run) play(dir string) error {
 	r.step("seed %d; starting a deployment in %s, on ports %d-%d, with %v between sites", r.config.Seed, dir, basePort, basePort+deploy.Ports-1, r.config.RTT)
 	o := deploy.Options{
 		Dir: dir, Executable: r.config.Executable, BasePort: basePort, Tied: true, Failpoints: !r.plan.bare,
-		RTT: r.config.RTT, WAN: r.plan.wan, Stretched: r.plan.stretched, Policy: r.plan.policy, Secure: r.config.Secure,
+		RTT: r.config.RTT, WAN: r.plan.wan, Stretched: r.plan.stretched, Regions: r.plan.regions,
+		Policy: r.plan.policy, Secure: r.config.Secure,
 	}
 	if r.config.Gateway {
 		o.Gateways = drillGateways

@@ -19,8 +19,8 @@ import (
 	"github.com/holdfast/holdfast/internal/stream"
 )
 
-// The sites of a drill's deployment. East is active at first.
-const east, west, witness = "east", "west", "witness"
+// The sites of a drill's deployment. East is active at first, and only some drills have south.
+const east, west, south, witness = "east", "west", "south", "witness"
 
 const (
 	// A wait looks again after a tenth of the time that it has taken so far, within these bounds.

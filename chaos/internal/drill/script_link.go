@@ -25,18 +25,13 @@ func failback(r *run) {
 		r.must(err)
 		return bytes
 	}
-	crossed := func() int64 {
-		bytes, err := r.deployment.LinkBytes(r.ctx)
-		r.must(err)
-		return bytes
-	}
 	r.kill(r.servers.In(east))
-	history, before := held(), crossed()
+	history, before := held(), r.linkBytes()
 	r.expectFailover()
 	r.fill(topic, fresh)
 	r.mend()
 	r.awaitReadmitted(east)
-	shipped := crossed() - before
+	shipped := r.linkBytes() - before
 	written := held() - history
 
 	r.figure("history_bytes", history)
@@ -54,6 +49,13 @@ func failback(r *run) {
 	r.count(faultSwitchover, began, "switching back to "+east)
 	r.moveTo("switchover")
 	r.latest = moment{began: began, done: r.load.Now()}
+}
+
+// linkBytes counts what has crossed the WAN on the brokers' links.
+func (r *run) linkBytes() int64 {
+	bytes, err := r.deployment.LinkBytes(r.ctx)
+	r.must(err)
+	return bytes
 }
 
 // starvedLink offers a link twice what it carries, and then has priority 0 alone want all of it.

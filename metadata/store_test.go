@@ -124,6 +124,23 @@ func TestEachWriteOfALargeBatchStandsAlone(t *testing.T) {
 	}
 }
 
+// Under the block policy, two leaders of one broker may drop different standbys in the same round.
+func TestOfTwoWritesThatExcludeEachOtherOneLands(t *testing.T) {
+	f := newFixture(t)
+	s, _ := f.open()
+	for name, untouched := range map[string]func(standby decide.Key) decide.Guard{
+		"empty":  func(standby decide.Key) decide.Guard { return decide.Guard{Key: standby, Test: decide.Empty} },
+		"no.put": func(standby decide.Key) decide.Guard { return decide.Guard{Key: standby, Test: decide.NoPutSince} },
+		"absent": func(standby decide.Key) decide.Guard { return decide.Guard{Key: standby + "all"} },
+	} {
+		west, south := decide.ExceptionsPrefix+decide.Key(name)+".west/", decide.ExceptionsPrefix+decide.Key(name)+".south/"
+		f.check(s.Apply(f.ctx, except(west+"all", untouched(south)), except(south+"all", untouched(west))))
+		if first, second := s.View().Get(west+"all").Revision != 0, s.View().Get(south+"all").Revision != 0; !first || second {
+			t.Errorf("%s: the first landed: %t; the second: %t", name, first, second)
+		}
+	}
+}
+
 func TestOfTwoCreatorsOneWins(t *testing.T) {
 	f := newFixture(t)
 	results := make(chan error)

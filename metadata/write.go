@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -78,7 +79,7 @@ func (s *Store) try(ctx context.Context, writes []decide.Write) (landed int, err
 			}
 		}
 	}()
-	for batch := range slices.Chunk(writes, writesPerRequest) {
+	for batch := range batches(writes) {
 		response, err := s.send(ctx, era, batch)
 		if err != nil {
 			return landed, err
@@ -105,6 +106,36 @@ func (s *Store) try(ctx context.Context, writes []decide.Write) (landed int, err
 		return landed, fmt.Errorf("%w: the watch is behind: %w", ErrUnavailable, err)
 	}
 	return landed, nil
+}
+
+// batches ends one before a write that compares what an earlier one changes. etcd makes all of a request's comparisons
+// before any of its changes, so two writes that exclude each other would both land.
+func batches(writes []decide.Write) iter.Seq[[]decide.Write] {
+	return func(yield func([]decide.Write) bool) {
+		for first := 0; first < len(writes); {
+			end := first + 1
+			for end < min(first+writesPerRequest, len(writes)) && !comparesAny(writes[end].Guards, writes[first:end]) {
+				end++
+			}
+			if !yield(writes[first:end]) {
+				return
+			}
+			first = end
+		}
+	}
+}
+
+func comparesAny(guards []decide.Guard, earlier []decide.Write) bool {
+	for _, w := range earlier {
+		for _, c := range w.Changes {
+			for _, g := range guards {
+				if g.Key == c.Key || g.Test != decide.Is && c.Key.Under(g.Key) || c.Prefix && g.Key.Under(c.Key) {
+					return true
+				}
+			}
+		}
+	}
+	return false
 }
 
 func (s *Store) send(ctx context.Context, era decide.Era, batch []decide.Write) (*clientv3.TxnResponse, error) {

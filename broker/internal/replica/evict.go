@@ -38,8 +38,12 @@ func (m *Manager) evictOrphans() {
 	defer m.mu.Unlock()
 	v := m.cfg.Metadata.View()
 	for _, p := range held {
-		// A replica that has been made already evicts itself.
-		if c, ours := m.copyIn(v, p); m.replicas[p] == nil && (v.TopicByID(p.Topic) == nil || (c.Topic != nil && !ours)) {
+		// A replica evicts itself. Each is made on this same view, or one that moved just after it would leave its log.
+		switch c, ours := m.copyIn(v, p); {
+		case m.replicas[p] != nil || m.evicted[p]:
+		case ours:
+			m.replicas[p] = &replica{m: m, id: p, log: m.cfg.Logs.Log(p)}
+		case v.TopicByID(p.Topic) == nil || c.Topic != nil:
 			m.evicted[p] = true
 			signal(m.evicting)
 		}

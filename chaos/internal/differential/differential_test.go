@@ -32,6 +32,7 @@ var aboutUsers = []kmsg.Key{
 
 var kinds = map[string]func(*sequence){
 	"topics":       playTopics,
+	"moves":        playMoves,
 	"records":      playRecords,
 	"groups":       playGroups,
 	"transactions": playTransactions,

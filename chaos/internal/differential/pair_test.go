@@ -17,6 +17,9 @@ import (
 // brokerID is that of Kafka's one node, and of the one broker of Holdfast's active region.
 const brokerID = 1
 
+// standbyID is that of the one broker of Holdfast's standby.
+const standbyID = 11
+
 // pair is the two brokers. Holdfast's has a standby, so that each answer takes its usual way.
 type pair struct {
 	kafka, holdfast *conn

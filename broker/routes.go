@@ -50,7 +50,7 @@ func (b *broker) routes() serve.Routes {
 
 		"GET " + measure.BriefPath: serve.For(trust.Reader, b.inSession(measureBriefly)),
 		"GET " + measure.OnePath:   serve.For(trust.Reader, b.inSession(measureOne)),
-		"GET " + measure.SeenPath:  serve.For(trust.Reader, serve.JSON(func(*http.Request) (any, error) { return b.metadata.Seen(b.Topology), nil })),
+		"GET " + measure.SeenPath:  serve.For(trust.Reader, serve.JSON(func(*http.Request) (any, error) { return b.metadata.Seen(), nil })),
 
 		"POST " + transaction.MarkPath:    serve.For(trust.Member, b.inSession(coordinating((*transaction.Coordinator).Mark))),
 		"POST " + transaction.ConfirmPath: serve.For(trust.Member, b.inSession(coordinating((*transaction.Coordinator).Confirm))),

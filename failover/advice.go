@@ -25,9 +25,6 @@ const watchCommand = "holdfast status --watch"
 // advise answers the gravest trouble.
 func (j *judge) advise() Advice {
 	s, target := j.s, j.s.Failover.Target
-	exception, excepted := j.v.AnyException(target)
-	returning := excepted && exception.Reason == decide.ReasonDemoted
-	lagging := slices.ContainsFunc(s.Mirror, func(lag MirrorLag) bool { return lag.Holding+lag.Unlinked > 0 })
 	switch {
 	case !slices.ContainsFunc(s.Nodes, func(n NodeStatus) bool { return n.Role == "controller" && n.Up }):
 		return j.restart("Nothing is elected or promoted without a controller.", "zone-loss", func(n NodeStatus) bool { return n.Role == "controller" })
@@ -37,22 +34,22 @@ func (j *judge) advise() Advice {
 		return Advice{"Let the failover finish:", watchCommand, "forced-failover"}
 	case !s.Serving:
 		return j.adviseOutage()
-	case target != "" && s.Failover.Verdict == VerdictImpossible:
-		runbook := "standby-loss"
-		if returning {
-			runbook = "failback"
+	}
+	// The target comes first, for the group's protection rests on it.
+	for _, standby := range append([]string{target}, j.v.Standbys()...) {
+		if advice, troubled := j.adviseStandby(standby); troubled {
+			return advice
 		}
-		return j.restart("Bring "+target+" back: until then there is no standby.", runbook, in(target, "broker"))
-	case lagging && !slices.ContainsFunc(s.Nodes, func(n NodeStatus) bool { return in(target, "mirror")(n) && n.Up }):
-		return j.restart("No mirror worker of "+target+" runs.", "mirror-lag", in(target, "mirror"))
-	case returning:
-		return Advice{"Let " + target + " catch up:", watchCommand, "failback"}
-	case excepted || lagging:
-		return Advice{"Check the link to " + target + ", and that the lag falls:", watchCommand, "mirror-lag"}
+	}
+	outside := slices.IndexFunc(s.Regions, func(r RegionStatus) bool { return r.Role == "outside" })
+	switch {
 	case slices.ContainsFunc(s.Nodes, func(n NodeStatus) bool { return isGateway(n) && !n.Up }):
 		return j.restart("The group serves, but some clients have lost a gateway.", "gateway-loss", isGateway)
-	case slices.ContainsFunc(s.Nodes, func(n NodeStatus) bool { return !n.Up }):
-		return j.restart("Service goes on, with less to spare.", "zone-loss", func(NodeStatus) bool { return true })
+	case slices.ContainsFunc(s.Nodes, func(n NodeStatus) bool { return !n.Up && j.needed(n) }):
+		return j.restart("Service goes on, with less to spare.", "zone-loss", j.needed)
+	case outside >= 0 && slices.ContainsFunc(s.Nodes, func(n NodeStatus) bool { return !n.Up }):
+		name := s.Regions[outside].Name
+		return Advice{name + " is not in the group. Take its servers out of the configuration, or start them and add it:", "holdfast standby add " + name, "standby-loss"}
 	}
 	for _, m := range s.Etcd {
 		if !m.Healthy && len(j.topology.ExternalEtcd) == 0 {
@@ -68,11 +65,42 @@ func (j *judge) advise() Advice {
 		return Advice{"Automatic failover is paused. Once the reason has passed:", "holdfast resume", "zone-loss"}
 	case s.Salvage.Ranges > 0:
 		return Advice{"A promotion stranded records. See what has become of them:", "holdfast salvage list", "salvage"}
+	case outside >= 0:
+		name := s.Regions[outside].Name
+		return Advice{name + " runs, but is not in the group. To make it a standby:", "holdfast standby add " + name, ""}
 	case target == "":
 		return Advice{Text: "Nothing needs doing."}
 	}
 	return Advice{"Nothing needs doing. To see what a planned move would do:", "holdfast switchover --to " + target + " --dry-run", "switchover"}
 }
+
+func (j *judge) adviseStandby(standby string) (_ Advice, troubled bool) {
+	if standby == "" {
+		return Advice{}, false
+	}
+	s, lag := j.s, j.s.lagOf(standby)
+	exception, excepted := j.v.AnyException(standby)
+	returning, lagging := excepted && exception.Reason == decide.ReasonDemoted, lag.Holding+lag.Unlinked > 0
+	switch {
+	case decide.CanServe(j.v.View, standby, j.alive) != nil:
+		runbook, text := "standby-loss", "Bring "+standby+" back: until then there is no standby."
+		if returning {
+			runbook = "failback"
+		}
+		if standby != s.Failover.Target {
+			text = "Bring " + standby + " back, or remove it if it is lost for good: cleaning waits for it."
+		}
+		return j.restart(text, runbook, in(standby, "broker")), true
+	case lagging && !slices.ContainsFunc(s.Nodes, func(n NodeStatus) bool { return in(standby, "mirror")(n) && n.Up }):
+		return j.restart("No mirror worker of "+standby+" runs.", "mirror-lag", in(standby, "mirror")), true
+	case returning:
+		return Advice{"Let " + standby + " catch up:", watchCommand, "failback"}, true
+	}
+	return Advice{"Check the link to " + standby + ", and that the lag falls:", watchCommand, "mirror-lag"}, excepted || lagging
+}
+
+// needed is false for the servers of a cluster that is not in the group.
+func (j *judge) needed(n NodeStatus) bool { return j.s.region(n.Region).Role != "outside" }
 
 func (j *judge) adviseOutage() Advice {
 	s, policy := j.s, j.topology.Policy

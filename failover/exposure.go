@@ -47,9 +47,9 @@ func expose(v decide.View, standby string, found *findings) *Exposure {
 			continue
 		}
 		e.Partitions++
-		r, read := recall.Read(v, v.Copy(active, c.Topic, c.ID.Index), found.leaders[active][c.ID])
+		r, read := recall.Read(v, v.Copy(active, c.Topic, c.ID.Index), found.leaders[active][c.ID], standby)
 		if !read {
-			if r, read = found.recalled[c.ID]; read {
+			if r, read = found.recalled[recall.Key{Partition: c.ID, Standby: standby}]; read {
 				e.Recalled++
 				stalest = max(stalest, r.Age)
 			}

@@ -76,7 +76,7 @@ func TestTheLastMeasurementIsBroughtUpToDate(t *testing.T) {
 			if c.change != nil {
 				c.change(records, &r)
 			}
-			found := &findings{recalled: map[stream.Partition]recall.Reading{id: r}}
+			found := &findings{recalled: map[recall.Key]recall.Reading{{Partition: id, Standby: "west"}: r}}
 			if c.standbyEnd != noAnswer {
 				found.leaders = map[string]accounts{"west": {id: {Term: 2, End: c.standbyEnd}}}
 			}
@@ -93,7 +93,7 @@ func TestAnAsyncLagIsHealthyUntilItSlowsProducers(t *testing.T) {
 	v := decide.View{Records: written{decide.ReignKey: decide.Reign{Term: 1, Active: "east", Regions: eastAndWest}, decide.TopicKey("clicks"): topic}}
 	for _, slowing := range []bool{false, true} {
 		standby := measure.Standby{Region: "west", Known: true, Linked: true, Records: 900, Age: time.Hour, Slowing: slowing}
-		lag := lagOf(v, decide.Async, accounts{{}: {Term: 1, End: 900, Standbys: []measure.Standby{standby}}}, false)
+		lag := lagOf(v, "west", decide.Async, accounts{{}: {Term: 1, End: 900, Standbys: []measure.Standby{standby}}}, false)
 		if *lag.Records != 900 || *lag.Seconds != 3600 || lag.Unlinked != 0 || lag.Holding != one(slowing) {
 			t.Errorf("with slowing %t the lag is %+v", slowing, lag)
 		}

@@ -15,7 +15,7 @@ import (
 	"github.com/holdfast/holdfast/internal/testgroup"
 )
 
-// observed is a group of two regions, with the clients that look at it.
+// observed is a group of two regions or three, with the clients that look at it.
 type observed struct {
 	*testgroup.Group
 	t      *testing.T
@@ -25,7 +25,7 @@ type observed struct {
 
 func observe(t *testing.T, o testgroup.Options) *observed {
 	t.Parallel()
-	o.Regions, o.Brokers = 2, max(o.Brokers, 1)
+	o.Regions, o.Brokers = max(o.Regions, 2), max(o.Brokers, 1)
 	g := &observed{Group: testgroup.Start(t, o), t: t}
 	var err error
 	g.client, err = failover.NewClient(g.Topology)

@@ -44,10 +44,14 @@ func (j *judge) withView(v *metadata.View) {
 	}
 	for _, region := range j.topology.Regions {
 		r := RegionStatus{Name: region.Name, Role: "witness"}
-		if len(region.Brokers) > 0 {
+		if len(region.Brokers) > 0 && !v.Belongs(region.Name) {
+			r.Role = "outside"
+		} else if len(region.Brokers) > 0 {
 			stuck := j.count(&r, counts)
 			if r.Role = "standby"; region.Name == s.Active {
 				r.Role, s.Serving = "active", ready && stuck == 0
+			} else if r.Mode = regions.Sync; v.AsyncStandby(region.Name) {
+				r.Mode = regions.Async
 			}
 			if stuck > 0 {
 				s.problem("%s: %d of %d partitions cannot take writes", r.Name, stuck, r.Partitions)
@@ -109,7 +113,7 @@ func one(condition bool) int {
 
 func (j *judge) readiness(ready bool) {
 	s, f := j.s, &j.s.Failover
-	f.Target, f.Verdict = standbyOf(j.topology, s.Active), VerdictImpossible
+	f.Target, f.Verdict = decide.BestStandby(j.v.View, j.alive), VerdictImpossible
 	if f.Target == "" {
 		f.Reason = "the group has no standby"
 		return
@@ -118,23 +122,27 @@ func (j *judge) readiness(ready bool) {
 		f.Reason = "the group is still starting"
 		return
 	}
-	err := decide.Protects(j.v.View, f.Target, j.alive)
-	if s.Protected = err == nil; !s.Protected {
-		s.problem("%s cannot take over: %v", f.Target, err)
+	for _, standby := range j.v.Standbys() {
+		if err := decide.InSync(j.v.View, standby, j.alive); err != nil {
+			s.problem("%s cannot take over: %v", standby, err)
+		}
 	}
-	exception, _ := j.v.AnyException(f.Target)
+	s.Protected = decide.Protects(j.v.View, f.Target, j.alive) == nil
+	exception, excepted := j.v.AnyException(f.Target)
 	switch {
-	case s.Protected && len(j.v.AtRisk()) == 0:
+	case s.Protected && !slices.ContainsFunc(j.v.Topics(), func(t *decide.Topic) bool { return t.Protection == decide.Async }):
 		f.Verdict, f.Reason = VerdictSafe, f.Target+" has every acknowledged message"
 		if slices.ContainsFunc(j.v.Topics(), func(t *decide.Topic) bool { return t.Protection == decide.None }) {
 			f.Reason = f.Target + " has all of the mirrored topics; the others would be emptied"
 		}
 	case s.Protected:
 		f.Verdict, f.Reason = VerdictAsync, f.Target+" has all of the sync topics; async ones may lose their tail"
-	case decide.CanServe(j.v.View, f.Target, j.alive) == nil:
+	case decide.CanServe(j.v.View, f.Target, j.alive) != nil:
+		f.Reason = f.Target + " lacks leaders or in-sync replicas"
+	case excepted:
 		f.Verdict, f.Reason = VerdictOutOfSync, fmt.Sprintf("%s is out of sync (%s)", f.Target, exception.Reason)
 	default:
-		f.Reason = f.Target + " lacks leaders or in-sync replicas"
+		f.Verdict, f.Reason = VerdictOutOfSync, f.Target+" is an async standby, so any topic may lose its tail"
 	}
 }
 
@@ -194,7 +202,7 @@ func (j *judge) withoutView(err error) {
 	var age *float64
 	stale := j.found.stale
 	if stale != nil {
-		latest, source = measure.See(stale.View, j.topology.ClusterNames(), 0), j.found.staleFrom
+		latest, source = measure.See(stale.View, 0), j.found.staleFrom
 	}
 	for _, name := range slices.Sorted(maps.Keys(j.found.seen)) {
 		seen := j.found.seen[name]

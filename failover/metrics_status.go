@@ -14,7 +14,7 @@ var (
 	healthyMetric   = serve.Gauge("holdfast_healthy", "Whether holdfast status finds no problem.")
 	activeMetric    = serve.Gauge("holdfast_active", "Whether a region is the active one.", "region")
 	termMetric      = serve.Gauge("holdfast_term", "The term, which rises at every promotion.")
-	protectedMetric = serve.Gauge("holdfast_protected", "Whether the standby could take over now with every acknowledged message of the sync topics.")
+	protectedMetric = serve.Gauge("holdfast_protected", "Whether a standby could take over now with every acknowledged message of the sync topics.")
 	servingMetric   = serve.Gauge("holdfast_serving", "Whether every partition of the active cluster can take writes.")
 	stoppedMetric   = serve.Gauge("holdfast_acks_stopped", "Whether on_standby_loss: block holds back acks.")
 	pausedMetric    = serve.Gauge("holdfast_failover_paused", "Whether an operator has paused automatic failover.")
@@ -48,17 +48,12 @@ func (s scrape) group(t *regions.Topology, status *Status) {
 	s.servers(t, status.Nodes, status.Etcd)
 	s.flag(quorumMetric, status.Term > 0 || anyHealthy(status.Etcd))
 
-	active := status.Active
-	if status.LastSeen != nil {
-		active = status.LastSeen.Active // The leaders still measure their lag.
-	}
-	standby := standbyOf(t, active)
 	for _, lag := range status.Mirror {
-		setKnown(s, lagRecordsMetric, lag.Records, standby, lag.Protection)
-		setKnown(s, lagBytesMetric, lag.Bytes, standby, lag.Protection)
-		setKnown(s, lagSecondsMetric, lag.Seconds, standby, lag.Protection)
-		s.count(unmeasuredMetric, lag.Unmeasured, standby, lag.Protection)
-		s.count(holdingMetric, lag.Holding, standby, lag.Protection)
+		setKnown(s, lagRecordsMetric, lag.Records, lag.Standby, lag.Protection)
+		setKnown(s, lagBytesMetric, lag.Bytes, lag.Standby, lag.Protection)
+		setKnown(s, lagSecondsMetric, lag.Seconds, lag.Standby, lag.Protection)
+		s.count(unmeasuredMetric, lag.Unmeasured, lag.Standby, lag.Protection)
+		s.count(holdingMetric, lag.Holding, lag.Standby, lag.Protection)
 	}
 	if status.AcksStopped != nil {
 		s.flag(stoppedMetric, *status.AcksStopped)
@@ -68,11 +63,11 @@ func (s scrape) group(t *regions.Topology, status *Status) {
 	}
 
 	for _, region := range t.ClusterNames() {
-		s.flag(activeMetric, region == active, region)
+		s.flag(activeMetric, region == status.Active, region)
 	}
 	s.reign(status.Term, status.Serving, status.Pause, status.Operation, status.Salvage)
 	s.partitions(status.Regions)
-	if standby != "" {
+	if slices.ContainsFunc(status.Regions, func(r RegionStatus) bool { return r.Mode == regions.Sync }) {
 		s.flag(protectedMetric, status.Protected)
 	}
 	if e := status.WouldLose; e != nil {
@@ -126,7 +121,7 @@ func (s scrape) reign(term int, serving bool, pause *PauseStatus, operation *Ope
 
 func (s scrape) partitions(all []RegionStatus) {
 	for _, r := range all {
-		if r.Role != "witness" {
+		if r.InGroup() {
 			s.count(partitionsMetric, r.Partitions, r.Name)
 			s.count(leaderlessMetric, r.Leaderless, r.Name)
 			s.count(underReplicatedMetric, r.UnderReplicated, r.Name)

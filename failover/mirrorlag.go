@@ -13,9 +13,10 @@ import (
 // stalledAfter is how long a sync record may wait for the standby before that is a problem.
 const stalledAfter = 2 * time.Second
 
-// MirrorLag is how far the standby is behind what the active cluster has committed, over the
+// MirrorLag is how far one standby is behind what the active cluster has committed, over the
 // partitions of one protection.
 type MirrorLag struct {
+	Standby    string `json:"standby"`
 	Protection string `json:"protection"`
 	Partitions int    `json:"partitions"`
 	// Records, Bytes and Seconds are nil if any partition is Unmeasured. Seconds is the age of the
@@ -42,46 +43,76 @@ type PartitionName struct {
 	Partition int32  `json:"partition"`
 }
 
-// mirroring fills in the mirror's lag, and the problems that it shows. v may be stale.
+// mirroring fills in each standby's lag, and the problems that it shows. v may be stale.
 func (j *judge) mirroring(v *metadata.View) {
-	s, standby, block := j.s, standbyOf(j.topology, v.Active()), j.topology.Policy.OnStandbyLoss == regions.Block
+	s, block := j.s, j.topology.Policy.OnStandbyLoss == regions.Block
 	s.Mirror, s.AcksStopped = []MirrorLag{}, new(false)
-	if standby == "" {
-		return
-	}
-	var unlinked, silent, holding int
-	for _, protection := range []decide.Protection{decide.Sync, decide.Async} {
-		lag := lagOf(v.View, protection, j.found.leaders[v.Active()], block)
-		if lag.Partitions == 0 {
-			continue
+	// Of two sync standbys that both hold up acks, the block policy drops neither.
+	allHold := block
+	for _, standby := range v.Standbys() {
+		for _, protection := range []decide.Protection{decide.Sync, decide.Async} {
+			if lag := lagOf(v.View, standby, protection, j.found.leaders[v.Active()], block && v.Indispensable(standby)); lag.Partitions > 0 {
+				s.Mirror = append(s.Mirror, lag)
+			}
 		}
-		s.Mirror = append(s.Mirror, lag)
-		unlinked, silent, holding = unlinked+lag.Unlinked, silent+lag.Silent, holding+lag.Holding
+		allHold = allHold && (v.AsyncStandby(standby) || s.lagOf(standby).Holding > 0)
+	}
+	for _, standby := range v.Standbys() {
+		j.lagProblems(standby, v.AsyncStandby(standby), block && v.Indispensable(standby) || allHold && !v.AsyncStandby(standby))
+	}
+}
+
+// lagProblems is told whether acks wait for the standby however long it takes.
+func (j *judge) lagProblems(standby string, async, blocks bool) {
+	s, all := j.s, j.s.lagOf(standby)
+	for _, lag := range s.Mirror {
 		switch held := howMany(lag.Holding, lag.Protection+" partition"); {
-		case lag.Holding == 0:
-		case block:
+		case lag.Standby != standby || lag.Holding == 0:
+		case blocks:
 			s.problem("acks are stopped for %s until %s confirms (on_standby_loss: block)", held, standby)
-		case protection == decide.Sync:
+		case lag.Protection == string(decide.Sync) && !async:
 			s.problem("acks of %s must wait for %s, until it answers or is dropped", held, standby)
 		default:
 			s.problem("producers of %s are being slowed: %s is too far behind", held, standby)
 		}
 	}
-	if unlinked > 0 {
-		s.problem("%s is not linked for %s", standby, howMany(unlinked, "partition"))
+	if all.Unlinked > 0 {
+		s.problem("%s is not linked for %s", standby, howMany(all.Unlinked, "partition"))
 	}
-	if silent > 0 && s.Serving {
-		s.problem("no leader says how far %s is behind in %s", standby, howMany(silent, "partition"))
+	if all.Silent > 0 && s.Serving {
+		s.problem("no leader says how far %s is behind in %s", standby, howMany(all.Silent, "partition"))
 	}
-	if block && holding > 0 {
+	if j.topology.Policy.OnStandbyLoss != regions.Block {
+		return
+	}
+	if blocks && all.Holding > 0 {
 		s.AcksStopped = new(true)
-	} else if block && silent > 0 {
+	} else if all.Silent > 0 && s.AcksStopped != nil && !*s.AcksStopped {
 		s.AcksStopped = nil
 	}
 }
 
-func lagOf(v decide.View, protection decide.Protection, leaders accounts, block bool) MirrorLag {
-	lag := MirrorLag{Protection: string(protection)}
+// lagOf adds up a standby's counts, and the records that it is known to lack, over the protections.
+func (s *Status) lagOf(standby string) MirrorLag {
+	all := MirrorLag{Standby: standby, Records: new(int64(0))}
+	for _, lag := range s.Mirror {
+		if lag.Standby != standby {
+			continue
+		}
+		all.Partitions += lag.Partitions
+		all.Unmeasured += lag.Unmeasured
+		all.Silent += lag.Silent
+		all.Unlinked += lag.Unlinked
+		all.Holding += lag.Holding
+		if lag.Records != nil {
+			*all.Records += *lag.Records
+		}
+	}
+	return all
+}
+
+func lagOf(v decide.View, region string, protection decide.Protection, leaders accounts, blocks bool) MirrorLag {
+	lag := MirrorLag{Standby: region, Protection: string(protection)}
 	var records, bytes int64
 	var oldest time.Duration
 	for c := range v.Copies(v.Reign().Active) {
@@ -90,13 +121,13 @@ func lagOf(v decide.View, protection decide.Protection, leaders accounts, block 
 		}
 		lag.Partitions++
 		p := leaders[c.ID]
-		if !p.Current(v, c) || len(p.Standbys) == 0 {
+		standby, fed := p.Standby(region)
+		if !p.Current(v, c) || !fed {
 			lag.Silent++
 			lag.Unmeasured++
 			continue
 		}
-		standby := p.Standbys[0]
-		awaited := protection == decide.Sync && (block || !v.OutOfSync(standby.Region, c.ID))
+		awaited := protection == decide.Sync && (blocks || !v.AsyncStandby(region) && !v.OutOfSync(region, c.ID))
 		lag.Unlinked += one(!standby.Linked)
 		lag.Holding += one(standby.Slowing || (awaited && stalled(standby)))
 		switch {

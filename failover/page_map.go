@@ -76,7 +76,14 @@ func memberNode(m EtcdStatus, zone string) page.Node {
 }
 
 func regionNotes(r RegionStatus) []page.Remark {
-	return append([]page.Remark{say(page.Plain, "%s", counted(int64(r.Partitions), "partition"))}, troubles(r)...)
+	if r.Role == "outside" {
+		return []page.Remark{say(page.Plain, "not in the group")}
+	}
+	notes := []page.Remark{say(page.Plain, "%s", counted(int64(r.Partitions), "partition"))}
+	if r.Mode == regions.Async {
+		notes = append(notes, say(page.Plain, "async"))
+	}
+	return append(notes, troubles(r)...)
 }
 
 // troubles has the gravest first.
@@ -99,30 +106,22 @@ func linksOf(t *regions.Topology, s Status) (links []page.Link) {
 			links = append(links, page.Link{From: s.LastSeen.Active, To: region, State: say(page.Plain, "as last seen")})
 		}
 	}
-	var partitions, unlinked, unmeasured, holding int
-	var behind int64
-	for _, lag := range s.Mirror {
-		partitions, unlinked, unmeasured, holding = partitions+lag.Partitions, unlinked+lag.Unlinked, unmeasured+lag.Unmeasured, holding+lag.Holding
-		if lag.Records != nil {
-			behind += *lag.Records
-		}
-	}
 	for _, r := range s.Regions {
 		if r.Role != "standby" {
 			continue
 		}
-		state := say(page.Good, "in sync")
+		state, lag := say(page.Good, "in sync"), s.lagOf(r.Name)
 		switch {
-		case unlinked > 0 && unlinked == partitions:
+		case lag.Unlinked > 0 && lag.Unlinked == lag.Partitions:
 			state = say(page.Bad, "not linked")
-		case unlinked > 0:
-			state = say(page.Warning, "%d of %d not linked", unlinked, partitions)
-		case unmeasured > 0 || partitions == 0:
+		case lag.Unlinked > 0:
+			state = say(page.Warning, "%d of %d not linked", lag.Unlinked, lag.Partitions)
+		case lag.Unmeasured > 0 || lag.Partitions == 0:
 			state = say(page.Warning, "not measured")
-		case r.OutOfSync > 0 || holding > 0:
-			state = say(page.Warning, "catching up, %s behind", records(behind))
-		case s.Failover.Verdict == VerdictAsync:
-			state = say(page.Good, "%s behind", records(behind))
+		case r.OutOfSync > 0 || lag.Holding > 0:
+			state = say(page.Warning, "catching up, %s behind", records(*lag.Records))
+		case s.Failover.Verdict == VerdictAsync || r.Mode == regions.Async:
+			state = say(page.Good, "%s behind", records(*lag.Records))
 		}
 		links = append(links, page.Link{From: s.Active, To: r.Name, State: state})
 	}

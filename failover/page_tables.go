@@ -20,7 +20,7 @@ func (b *board) listTopics(ctx context.Context) (l page.Listing[page.Topic]) {
 	for _, t := range v.Topics() {
 		row := page.Topic{Name: t.Name, Protection: string(t.Protection), Partitions: t.Partitions(), State: say(page.Plain, "unknown")}
 		if known {
-			row.State = topicRemark(v, t, b.topology.ClusterNames())
+			row.State = topicRemark(v, t, v.Standbys())
 		}
 		l.Rows = append(l.Rows, row)
 	}
@@ -28,14 +28,14 @@ func (b *board) listTopics(ctx context.Context) (l page.Listing[page.Topic]) {
 	return l
 }
 
-func topicRemark(v *metadata.View, t *decide.Topic, clusters []string) page.Remark {
+func topicRemark(v *metadata.View, t *decide.Topic, standbys []string) page.Remark {
 	var r RegionStatus
 	for i := range int32(t.Partitions()) {
 		c := v.Copy(v.Active(), t, i)
 		r.Leaderless += one(!v.Led(c, v.Live))
 		r.UnderReplicated += one(len(v.Intact(c, v.Live)) < c.Factor())
 		r.OutOfSync += one(t.Protection != decide.None &&
-			slices.ContainsFunc(clusters, func(region string) bool { return region != v.Active() && v.OutOfSync(region, c.ID) }))
+			slices.ContainsFunc(standbys, func(region string) bool { return v.OutOfSync(region, c.ID) }))
 	}
 	return append(troubles(r), say(page.Good, "healthy"))[0]
 }

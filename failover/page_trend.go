@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/failover/internal/trend"
+	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/kafka"
 	"github.com/holdfast/holdfast/internal/measure"
 	"github.com/holdfast/holdfast/internal/serve"
@@ -39,7 +40,7 @@ func (b *board) watchLag(ctx context.Context) error {
 			partitions += t.Partitions()
 		}
 		pause = trend.Every * time.Duration(1+partitions/plottedPerSample)
-		standby := standbyOf(b.topology, v.Active())
+		standby := decide.BestStandby(v.View, v.Live)
 		switch {
 		case v.Term() == 0 || standby == "":
 			b.lag.Store(nil)

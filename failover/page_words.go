@@ -98,6 +98,8 @@ func headline(s Status, history []Entry) page.Remark {
 		return say(page.Good, "Protected: %s can take over with no loss of mirrored topics", target)
 	case s.Protected:
 		return say(page.Good, "Protected: %s can take over with no loss", target)
+	case s.Failover.Verdict == VerdictOutOfSync && s.region(target).Mode == regions.Async:
+		return say(page.Warning, "Not protected: %s is serving, but %s is an async standby", s.Active, target)
 	case slices.ContainsFunc(history, func(e Entry) bool {
 		return e.Stranding != nil && int(e.Term) == s.Term && e.Action != decide.ActionSwitchover && s.At.Sub(e.At) < newsLife
 	}):

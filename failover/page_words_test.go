@@ -39,3 +39,18 @@ func TestTheHeadlineIsGreenOnlyIfNothingNeedsDoing(t *testing.T) {
 		}
 	}
 }
+
+func TestEachStandbyHasItsOwnLink(t *testing.T) {
+	s := Status{
+		Active:  "east",
+		Regions: []RegionStatus{{Name: "east", Role: "active"}, {Name: "west", Role: "standby"}, {Name: "south", Role: "standby"}, {Name: "north", Role: "outside"}},
+		Mirror:  []MirrorLag{{Standby: "west", Partitions: 3, Unlinked: 3}, {Standby: "south", Partitions: 3}},
+	}
+	var got []string
+	for _, l := range linksOf(&regions.Topology{}, s) {
+		got = append(got, l.To+" "+l.State.Text)
+	}
+	if want := "west not linked, south in sync"; strings.Join(got, ", ") != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

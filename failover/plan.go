@@ -250,7 +250,11 @@ func (c *Client) addWarnings(p *Plan, v *metadata.View, proposal decide.Proposal
 		p.warn("%s still takes writes, so the bounds may rise until the promotion", p.From)
 	}
 	if c.topology.Policy.OnStandbyLoss == regions.Block {
-		p.warn("on_standby_loss is block, so %s acknowledges nothing until %s is its standby", p.To, p.From)
+		others := slices.DeleteFunc(v.Regions(), func(region string) bool { return region == p.To })
+		if sync := slices.DeleteFunc(slices.Clone(others), func(name string) bool { r, _ := v.Reign().Region(name); return r.Async }); len(sync) > 0 {
+			others = sync
+		}
+		p.warn("on_standby_loss is block, so %s acknowledges nothing until %s is its standby", p.To, strings.Join(others, " or "))
 	}
 	if pause, paused := v.Pause(); paused {
 		p.warn("automatic failover was paused by %s, and stays so", pause.Who)

@@ -35,7 +35,7 @@ func routes(ctx context.Context, t *regions.Topology, name string, store *metada
 		serve.ReadyPath: serve.Ready(store.Ready),
 
 		"GET " + recall.Path:      serve.For(trust.Reader, serve.JSON(func(*http.Request) (any, error) { return memory.Readings(), nil })),
-		"GET " + measure.SeenPath: serve.For(trust.Reader, serve.JSON(func(*http.Request) (any, error) { return store.Seen(t), nil })),
+		"GET " + measure.SeenPath: serve.For(trust.Reader, serve.JSON(func(*http.Request) (any, error) { return store.Seen(), nil })),
 
 		"GET /v1/status": serve.For(trust.Reader, serve.JSON(func(r *http.Request) (any, error) {
 			if pair != nil {

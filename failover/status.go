@@ -87,7 +87,7 @@ const (
 
 // Readiness says whether it is safe to fail over now.
 type Readiness struct {
-	// Target is the standby. It is empty if there is none, or none is known.
+	// Target is the standby that is best placed to take over. It is empty if there is none, or none is known.
 	Target  string  `json:"target"`
 	Verdict Verdict `json:"verdict"`
 	Reason  string  `json:"reason"`
@@ -116,13 +116,25 @@ type OperationStatus struct {
 // RegionStatus counts a region's partitions, and those of them that are in trouble.
 type RegionStatus struct {
 	Name string `json:"name"`
-	// Role is "active", "standby" or "witness".
-	Role            string `json:"role"`
+	// Role is "active", "standby", "witness", or "outside" for a cluster that is listed but is not in the group.
+	Role string `json:"role"`
+	// Mode is "sync" or "async" for a standby.
+	Mode            string `json:"mode,omitempty"`
 	Partitions      int    `json:"partitions"`
 	Leaderless      int    `json:"leaderless"`
 	UnderReplicated int    `json:"under_replicated"`
 	// OutOfSync counts a standby's mirrored partitions that have an exception.
 	OutOfSync int `json:"out_of_sync"`
+}
+
+// InGroup reports whether the region is the active one or a standby, which alone have partitions.
+func (r RegionStatus) InGroup() bool { return r.Role == "active" || r.Role == "standby" }
+
+func (s *Status) region(name string) RegionStatus {
+	if i := slices.IndexFunc(s.Regions, func(r RegionStatus) bool { return r.Name == name }); i >= 0 {
+		return s.Regions[i]
+	}
+	return RegionStatus{Name: name}
 }
 
 // NodeStatus says whether one server answers.

@@ -25,7 +25,7 @@ type findings struct {
 	// leaders has the accounts of each cluster that was asked, by region.
 	leaders map[string]accounts
 	// recalled is filled only if some partition at risk could not be measured.
-	recalled map[stream.Partition]recall.Reading
+	recalled map[recall.Key]recall.Reading
 
 	// These are filled only if etcd could not be read. staleFrom names the member that had stale.
 	seen      map[string]measure.Seen
@@ -82,9 +82,9 @@ func (c *Client) memberName(endpoint string) string {
 	return endpoint
 }
 
-// measureLag asks the active leaders and, where they fail, the controllers' memory and the standby.
+// measureLag asks the active leaders and, where they fail, the controllers' memory and the standbys.
 func (c *Client) measureLag(ctx context.Context, v *metadata.View, found *findings) {
-	var active, standby accounts
+	var active accounts
 	var asking sync.WaitGroup
 	sufficed := make(chan bool, 1)
 	asking.Go(func() {
@@ -97,42 +97,41 @@ func (c *Client) measureLag(ctx context.Context, v *metadata.View, found *findin
 	case <-time.After(recallAfter):
 		enough = len(v.AtRisk()) == 0
 	}
-	target := standbyOf(c.topology, v.Active())
+	standbys := v.Standbys()
+	theirs := make([]accounts, len(standbys))
 	if !enough {
 		asking.Go(func() { found.recalled = recall.Ask(ctx, c.topology, v.Term()) })
-		asking.Go(func() {
-			standby = measure.Briefly(ctx, c.topology.Identity(), c.topology.BrokersHTTP(target), measure.AtRisk)
-		})
+		for i, standby := range standbys {
+			asking.Go(func() {
+				theirs[i] = measure.Briefly(ctx, c.topology.Identity(), c.topology.BrokersHTTP(standby), measure.AtRisk)
+			})
+		}
 	}
 	asking.Wait()
-	found.leaders[v.Active()], found.leaders[target] = active, standby
+	found.leaders[v.Active()] = active
+	for i, standby := range standbys {
+		found.leaders[standby] = theirs[i]
+	}
 }
 
-// coversRisk reports whether the active leaders say where the standby is in every partition at risk.
+// coversRisk reports whether the active leaders say where each standby is in every partition at risk.
 func coversRisk(v *metadata.View, active accounts) bool {
+	standbys := v.Standbys()
 	for _, t := range v.AtRisk() {
 		for i := range int32(t.Partitions()) {
 			c := v.Copy(v.Active(), t, i)
-			if r, ok := recall.Read(v.View, c, active[c.ID]); !ok || !r.Standby.Known {
-				return false
+			for _, standby := range standbys {
+				if r, ok := recall.Read(v.View, c, active[c.ID], standby); !ok || !r.Standby.Known {
+					return false
+				}
 			}
 		}
 	}
 	return true
 }
 
-// standbyOf is empty for a group of one cluster.
-func standbyOf(t *regions.Topology, active string) string {
-	for _, region := range t.ClusterNames() {
-		if region != active {
-			return region
-		}
-	}
-	return ""
-}
-
 // gatherLastSeen asks all who may know what etcd held. Which cluster is active is not known, so it
-// measures both.
+// measures all.
 func (c *Client) gatherLastSeen(ctx context.Context, found *findings) {
 	var mu sync.Mutex
 	var asking sync.WaitGroup

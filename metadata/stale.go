@@ -11,13 +11,12 @@ import (
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/measure"
 	"github.com/holdfast/holdfast/internal/stream"
-	"github.com/holdfast/holdfast/regions"
 )
 
 // Seen sums up the view of a running store, and says how old it may be.
-func (s *Store) Seen(t *regions.Topology) measure.Seen {
+func (s *Store) Seen() measure.Seen {
 	age := time.Since(*s.heard.Load()) // Before the view is taken, which can only be later.
-	return measure.See(s.View().View, t.ClusterNames(), age)
+	return measure.See(s.View().View, age)
 }
 
 // InTerm returns a view of a running store that has the term that a quorum has now.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/failover"
+	"github.com/holdfast/holdfast/regions"
 )
 
 // What keeps the screen within 40 lines, however large the group.
@@ -29,7 +30,9 @@ func statusScreen(s failover.Status) string {
 	zoneLines(&p, s)
 	controlLines(&p, s)
 
-	room := shownProblems
+	// A third cluster's rows take the place of some.
+	clusters := len(slices.DeleteFunc(slices.Clone(s.Regions), func(r failover.RegionStatus) bool { return r.Role == "witness" }))
+	room := shownProblems - max(clusters-2, 0) - max(len(s.Mirror)-2, 0)
 	if slices.ContainsFunc(s.Nodes, func(n failover.NodeStatus) bool { return n.Role == "gateway" }) {
 		room-- // for their line
 	}
@@ -111,8 +114,11 @@ func exposureLines(e failover.Exposure) []string {
 func regionLines(p *page, s failover.Status) {
 	p.line("\nREGION\tROLE\tBROKERS\tMIRRORS\tPARTITIONS\tLEADERLESS\tSHORT ISR\tOUT OF SYNC")
 	for _, r := range s.Regions {
-		if r.Role != "witness" {
-			p.line("%s\t%s\t%s\t%s\t%d\t%d\t%d\t%s", r.Name, r.Role, countUp(s, r.Name, "broker"), countUp(s, r.Name, "mirror"),
+		if r.Role == "outside" {
+			p.line("%s\t%s\t%s\t%s\t-\t-\t-\t-", r.Name, r.Role, countUp(s, r.Name, "broker"), countUp(s, r.Name, "mirror"))
+		} else if r.InGroup() {
+			role := either(r.Mode == regions.Async, "async standby", r.Role)
+			p.line("%s\t%s\t%s\t%s\t%d\t%d\t%d\t%s", r.Name, role, countUp(s, r.Name, "broker"), countUp(s, r.Name, "mirror"),
 				r.Partitions, r.Leaderless, r.UnderReplicated, either(r.Role == "active", "-", fmt.Sprint(r.OutOfSync)))
 		}
 	}
@@ -146,7 +152,8 @@ func mirrorLines(p *page, s failover.Status) {
 			return either(lag.Silent == 0, fmt.Sprint(n), either(n == 0, "?", fmt.Sprint(n, "+")))
 		}
 		furthest := known(lag.Furthest, either(lag.Unmeasured > 0, "?", "-"), func(n failover.PartitionName) string { return fmt.Sprint(n.Topic, "/", n.Partition) })
-		p.line("%s\t%d\t%s\t%s\t%s\t%s\t%s\t%s", lag.Protection, lag.Partitions, known(lag.Records, "?", grouped), known(lag.Bytes, "?", byteSize),
+		name := either(s.Mirror[0].Standby == s.Mirror[len(s.Mirror)-1].Standby, lag.Protection, lag.Protection+" to "+lag.Standby)
+		p.line("%s\t%d\t%s\t%s\t%s\t%s\t%s\t%s", name, lag.Partitions, known(lag.Records, "?", grouped), known(lag.Bytes, "?", byteSize),
 			known(lag.Seconds, "?", timeSpan), count(lag.Unlinked), count(lag.Holding), furthest)
 	}
 }
@@ -208,6 +215,8 @@ func controlLines(p *page, s failover.Status) {
 		p.line("Auto failover\tnot without etcd")
 	case s.Pause != nil:
 		p.line("Auto failover\tPAUSED %s by %s: %s", ago(s.Pause.At), s.Pause.Who, s.Pause.Why)
+	case s.Failover.Target != "" && !slices.ContainsFunc(s.Regions, func(r failover.RegionStatus) bool { return r.Mode == regions.Sync }):
+		p.line("Auto failover\tnot without a sync standby")
 	case s.Failover.Target != "":
 		p.line("Auto failover\ton%s", either(s.Failover.StrandAsync == "never", ", but not if it could strand async records", ""))
 	}

@@ -70,6 +70,10 @@ func TestTheWorstScreenHasFortyLines(t *testing.T) {
 		s.Nodes = append(s.Nodes, failover.NodeStatus{Role: "gateway", Region: fmt.Sprint("s", i/2), Address: fmt.Sprint("lb:", i/2), Up: i > 0})
 	}
 	shows("s0 1/2 up at lb:0; s1 2/2 up at lb:1; s2 2/2 up at lb:2; 2 more")
+	s.Regions = append(s.Regions, failover.RegionStatus{Name: "south", Role: "standby", Mode: "async"})
+	s.Mirror = append(s.Mirror, failover.MirrorLag{Standby: "south", Protection: "sync"}, failover.MirrorLag{Standby: "south", Protection: "async"})
+	shows("async to south")
+	shows("async standby")
 }
 
 func TestBadUsageOfStatusLagAndOffsets(t *testing.T) {

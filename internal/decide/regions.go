@@ -108,6 +108,12 @@ func (v View) cover(except string) (string, bool) {
 	return "", false
 }
 
+// Indispensable reports whether the block policy has acks wait for a standby even while it is out of sync.
+func (v View) Indispensable(standby string) bool {
+	_, covered := v.cover(standby)
+	return v.mustProtect(standby) && !covered
+}
+
 // Unbridged reports whether a broker that has lost etcd must fear a promotion that it cannot hear of: it hears
 // no other region, or it is active and misses a standby that the controller could promote (invariant 8).
 func Unbridged(v View, self string, hears func(region string) bool) bool {

@@ -66,6 +66,16 @@ type Standby struct {
 	Slowing bool `json:"slowing,omitempty"`
 }
 
+// Standby finds what the leader says of one.
+func (p Partition) Standby(region string) (Standby, bool) {
+	for _, s := range p.Standbys {
+		if s.Region == region {
+			return s, true
+		}
+	}
+	return Standby{}, false
+}
+
 // ID names the partition.
 func (p Partition) ID() stream.Partition { return stream.Partition{Topic: p.Topic, Index: p.Index} }
 

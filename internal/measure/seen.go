@@ -17,19 +17,19 @@ type Seen struct {
 	Term    stream.Term `json:"term"`
 	Active  string      `json:"active"`
 	Serving bool        `json:"serving"`
-	// InSync means that there was a standby, and that it had no exception.
+	// InSync means that some sync standby had no exception.
 	InSync bool `json:"in_sync"`
 	// Age is how long ago a member of etcd that had a leader last confirmed the view.
 	Age time.Duration `json:"age"`
 }
 
-// See sums up a view. clusters names the regions that have brokers.
-func See(v decide.View, clusters []string, age time.Duration) Seen {
+// See sums up a view.
+func See(v decide.View, age time.Duration) Seen {
 	reign := v.Reign()
 	seen := Seen{Revision: v.Revision(), Term: reign.Term, Active: reign.Active, Age: age}
 	seen.Serving = len(v.Topics()) > 0 && decide.CanServe(v, reign.Active, v.Live) == nil
-	for _, region := range clusters {
-		if _, out := v.AnyException(region); region != reign.Active && !out {
+	for _, region := range v.Standbys() {
+		if _, out := v.AnyException(region); !out && !v.AsyncStandby(region) {
 			seen.InSync = true
 		}
 	}

@@ -1,4 +1,4 @@
-// Package recall is each controller's memory of how far the standby was behind. Only the active
+// Package recall is each controller's memory of how far each standby was behind. Only the active
 // leaders know that, and they are gone just when it matters.
 package recall
 
@@ -22,7 +22,7 @@ const Path = "/internal/v1/readings"
 // partitionsPerSecond spaces the polls of a large group, so that their cost does not grow with it.
 const partitionsPerSecond = 2500
 
-// Reading is what an active leader said of its standby.
+// Reading is what an active leader said of one standby.
 type Reading struct {
 	Topic   stream.TopicID  `json:"topic"`
 	Index   int32           `json:"index"`
@@ -36,13 +36,19 @@ type Reading struct {
 	Age time.Duration `json:"age"`
 }
 
+// Key names one standby's copy of a partition.
+type Key struct {
+	Partition stream.Partition
+	Standby   string
+}
+
 // Read takes a leader's account of c, the active copy. It reports false if the account is missing or
 // a deposed leader's, or the leader does not know yet what has been acknowledged.
-func Read(v decide.View, c decide.Copy, p measure.Partition) (Reading, bool) {
-	if !p.Current(v, c) || !p.Settled || len(p.Standbys) == 0 {
+func Read(v decide.View, c decide.Copy, p measure.Partition, region string) (Reading, bool) {
+	standby, fed := p.Standby(region)
+	if !p.Current(v, c) || !p.Settled || !fed {
 		return Reading{}, false
 	}
-	standby := p.Standbys[0]
 	return Reading{
 		Topic: p.Topic, Index: p.Index, Term: p.Term, Visible: p.Visible, Gaps: p.Gaps, Standby: standby,
 		Incarnation: v.Copy(standby.Region, c.Topic, p.Index).Incarnation,
@@ -57,7 +63,7 @@ type Memory struct {
 
 	mu sync.Mutex
 	// kept is replaced, never changed.
-	kept map[stream.Partition]kept
+	kept map[Key]kept
 }
 
 type kept struct {
@@ -100,28 +106,31 @@ func (m *Memory) poll(ctx context.Context, v *metadata.View, topics []*decide.To
 	asked, active := time.Now(), v.Active()
 	measured := measure.Briefly(ctx, m.topology.Identity(), m.topology.BrokersHTTP(active), measure.AtRisk)
 
-	last := m.held()
-	next := make(map[stream.Partition]kept, len(last))
+	last, standbys := m.held(), v.Standbys()
+	next := make(map[Key]kept, len(last))
 	for _, t := range topics {
 		for i := range int32(t.Partitions()) {
 			c := v.Copy(active, t, i)
-			if r, ok := Read(v.View, c, measured[c.ID]); ok {
-				next[c.ID] = kept{r, asked}
-			} else if old := last[c.ID]; old.Term == v.Term() {
-				next[c.ID] = old
+			for _, standby := range standbys {
+				key := Key{c.ID, standby}
+				if r, ok := Read(v.View, c, measured[c.ID], standby); ok {
+					next[key] = kept{r, asked}
+				} else if old := last[key]; old.Term == v.Term() {
+					next[key] = old
+				}
 			}
 		}
 	}
 	m.keep(next)
 }
 
-func (m *Memory) keep(next map[stream.Partition]kept) {
+func (m *Memory) keep(next map[Key]kept) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.kept = next
 }
 
-func (m *Memory) held() map[stream.Partition]kept {
+func (m *Memory) held() map[Key]kept {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.kept
@@ -137,10 +146,10 @@ func (m *Memory) Readings() []Reading {
 	return readings
 }
 
-// Ask asks every controller at once, until ctx ends, and keeps each partition's youngest reading of
+// Ask asks every controller at once, until ctx ends, and keeps each copy's youngest reading of
 // the term.
-func Ask(ctx context.Context, t *regions.Topology, term stream.Term) map[stream.Partition]Reading {
-	youngest := make(map[stream.Partition]Reading)
+func Ask(ctx context.Context, t *regions.Topology, term stream.Term) map[Key]Reading {
+	youngest := make(map[Key]Reading)
 	var mu sync.Mutex
 	var asking sync.WaitGroup
 	for _, controller := range t.Controllers() {
@@ -152,7 +161,7 @@ func Ask(ctx context.Context, t *regions.Topology, term stream.Term) map[stream.
 			mu.Lock()
 			defer mu.Unlock()
 			for _, r := range readings {
-				id := stream.Partition{Topic: r.Topic, Index: r.Index}
+				id := Key{stream.Partition{Topic: r.Topic, Index: r.Index}, r.Standby.Region}
 				if old, has := youngest[id]; r.Term == term && (!has || r.Age < old.Age) {
 					youngest[id] = r
 				}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -56,6 +57,8 @@ type Comparison struct {
 	Topic     string  `json:"topic"`
 	Partition int32   `json:"partition"`
 	Verdict   Verdict `json:"verdict"`
+	// Standby is set if the pass has two, each of which then has an outcome for the partition.
+	Standby string `json:"standby,omitempty"`
 	// Offset is where the regions are last known to agree: for Differs, an offset that differs.
 	Offset int64 `json:"offset"`
 	// StandbyOffset is the same place in the standby of a pair, whose offsets are its own.
@@ -69,8 +72,9 @@ type Comparison struct {
 // Verification is the outcome of one pass.
 type Verification struct {
 	// Passed is set if no partition differs, is corrupt, or went unchecked.
-	Passed  bool   `json:"passed"`
-	Active  string `json:"active"`
+	Passed bool   `json:"passed"`
+	Active string `json:"active"`
+	// Standby has a comma between two.
 	Standby string `json:"standby"`
 	Term    int    `json:"term"`
 	// Full is false if the pass left out what earlier ones had compared.
@@ -84,23 +88,32 @@ type Verification struct {
 type VerifyOptions struct {
 	// Topics is empty for all of them.
 	Topics []string
+	// Standby is empty for all of them.
+	Standby string
 	// OnlyNew leaves out what this Verifier has already found equal.
 	OnlyNew bool
 	// Wait is how long partitions that are behind, or cannot be checked, are looked at again.
 	Wait time.Duration
 }
 
-// Verifier compares the logs of the two regions' leaders, by checksums that those compute. It changes
+// Verifier compares the active leaders' logs with each standby's, by checksums that the leaders compute. It changes
 // nothing. It makes one pass at a time.
 type Verifier struct {
 	topology *regions.Topology
 	store    *metadata.Store
 	brokers  map[stream.BrokerID]*summer
-	known    map[stream.Partition]*agreement
+	known    map[copyOf]*agreement
+}
+
+// copyOf is a partition of the nth standby. Which region that is may change with a promotion.
+type copyOf struct {
+	id  stream.Partition
+	nth int
 }
 
 // agreement is how far a partition is known to be equal. A promotion or a new incarnation voids it.
 type agreement struct {
+	standby     string
 	term        stream.Term
 	incarnation stream.Incarnation
 	end         stream.Offset
@@ -113,10 +126,12 @@ type agreement struct {
 	trimDueSince   time.Time
 }
 
+var errNoStandby = errors.New("the group has one cluster, so there is no standby to compare it with")
+
 // NewVerifier connects on first use.
 func NewVerifier(t *regions.Topology) (*Verifier, error) {
 	if len(t.Clusters()) < 2 {
-		return nil, errors.New("the group has one cluster, so there is no standby to compare it with")
+		return nil, errNoStandby
 	}
 	store, err := metadata.Open(t, slog.New(slog.DiscardHandler))
 	if err != nil {
@@ -145,7 +160,7 @@ func (v *Verifier) Verify(ctx context.Context, o VerifyOptions) (Verification, e
 	}
 	all := slices.Clone(pending)
 	for deadline := (time.Time{}); ; {
-		v.compareAll(ctx, view, pending)
+		v.compareAll(ctx, view, o.standbys(view), pending)
 		// Only now can it be known that those who answered were still the leaders.
 		if view, err = v.read(ctx); err != nil {
 			return report, err
@@ -164,7 +179,7 @@ func (v *Verifier) Verify(ctx context.Context, o VerifyOptions) (Verification, e
 		}
 	}
 
-	report.Passed, report.Active, report.Standby, report.Term = true, view.Active(), v.standbyOf(view), int(view.Term())
+	report.Passed, report.Active, report.Standby, report.Term = true, view.Active(), strings.Join(o.standbys(view), ","), int(view.Term())
 	for _, p := range all {
 		if view.TopicByID(p.id.Topic) == nil && len(o.Topics) == 0 {
 			continue // It was deleted meanwhile, and nobody asked for it.
@@ -189,9 +204,8 @@ func (v *Verifier) read(ctx context.Context) (*metadata.View, error) {
 	return v.store.View(), nil
 }
 
-func (v *Verifier) standbyOf(view *metadata.View) string {
-	clusters := v.topology.Clusters()
-	return clusters[slices.IndexFunc(clusters, func(r regions.Region) bool { return r.Name != view.Active() })].Name
+func (o VerifyOptions) standbys(view *metadata.View) []string {
+	return slices.DeleteFunc(view.Standbys(), func(standby string) bool { return o.Standby != "" && standby != o.Standby })
 }
 
 // begin lists the pass's partitions, and forgets all others.
@@ -201,41 +215,57 @@ func (v *Verifier) begin(view *metadata.View, o VerifyOptions) ([]*pair, error) 
 			return nil, fmt.Errorf("there is no topic %q; see holdfast topic list", name)
 		}
 	}
+	standbys := o.standbys(view)
+	if len(view.Standbys()) == 0 {
+		return nil, errNoStandby
+	} else if len(standbys) == 0 {
+		return nil, fmt.Errorf("%q is no standby; choose %s", o.Standby, strings.Join(view.Standbys(), " or "))
+	}
 	var pairs []*pair
-	known := make(map[stream.Partition]*agreement)
+	known := make(map[copyOf]*agreement)
 	for c := range view.Copies(view.Active()) {
 		if !slices.Contains(o.Topics, c.Topic.Name) && (len(o.Topics) > 0 || c.Topic.Name == metadata.CanaryTopic) {
 			continue
 		}
-		a := v.known[c.ID]
-		if a == nil || !o.OnlyNew {
-			a = new(agreement)
+		for nth := range standbys {
+			key := copyOf{c.ID, nth}
+			a := v.known[key]
+			if a == nil || !o.OnlyNew {
+				a = new(agreement)
+			}
+			a.goal, a.bytes, known[key] = -1, 0, a
+			pairs = append(pairs, &pair{Comparison: Comparison{Topic: c.Topic.Name, Partition: c.ID.Index}, id: c.ID, nth: nth, known: a, brokers: v.brokers})
 		}
-		a.goal, a.bytes, known[c.ID] = -1, 0, a
-		pairs = append(pairs, &pair{Comparison: Comparison{Topic: c.Topic.Name, Partition: c.ID.Index}, id: c.ID, known: a, brokers: v.brokers})
 	}
 	v.known = known
 	return pairs, nil
 }
 
-func (v *Verifier) compareAll(ctx context.Context, view *metadata.View, pairs []*pair) {
+func (v *Verifier) compareAll(ctx context.Context, view *metadata.View, standbys []string, pairs []*pair) {
 	for _, b := range v.brokers {
 		b.silent.Store(false)
 	}
-	standby := v.standbyOf(view)
-	actives, standbys := v.measure(ctx, view.Active()), v.measure(ctx, standby)
+	actives, theirs := v.measure(ctx, view.Active()), make([]map[stream.Partition]measure.Partition, len(standbys))
+	for nth, standby := range standbys {
+		theirs[nth] = v.measure(ctx, standby)
+	}
 	var comparing errgroup.Group
 	comparing.SetLimit(comparedAtOnce)
 	for _, p := range pairs {
 		t := view.TopicByID(p.id.Topic)
+		if len(standbys) > 1 {
+			p.Standby = standbys[p.nth]
+		}
 		switch {
+		case p.nth >= len(standbys):
+			p.conclude(Unchecked, "its region is no standby any more")
 		case t == nil:
 			p.conclude(Unchecked, "the topic was deleted")
 		case t.Protection == decide.None:
 			p.conclude(NotMirrored, "")
 		default:
-			p.look(view, t, standby)
-			comparing.Go(func() error { p.compare(ctx, actives[p.id], standbys[p.id]); return nil })
+			p.look(view, t, standbys[p.nth])
+			comparing.Go(func() error { p.compare(ctx, actives[p.id], theirs[p.nth][p.id]); return nil })
 		}
 	}
 	_ = comparing.Wait() // Each error is in its verdict.

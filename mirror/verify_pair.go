@@ -26,6 +26,8 @@ type pair struct {
 	id      stream.Partition
 	known   *agreement
 	brokers map[stream.BrokerID]*summer
+	// nth says which of the pass's standbys it is about.
+	nth int
 
 	// As the view had them at the latest look.
 	term            stream.Term
@@ -41,8 +43,8 @@ type pair struct {
 func (p *pair) look(view *metadata.View, t *metadata.Topic, standby string) {
 	p.term, p.outOfSync = view.Term(), view.OutOfSync(standby, p.id)
 	p.active, p.standby = view.Copy(view.Active(), t, p.id.Index), view.Copy(standby, t, p.id.Index)
-	if p.known.term != p.term || p.known.incarnation != p.standby.Incarnation {
-		*p.known = agreement{term: p.term, incarnation: p.standby.Incarnation, goal: -1}
+	if p.known.standby != standby || p.known.term != p.term || p.known.incarnation != p.standby.Incarnation {
+		*p.known = agreement{standby: standby, term: p.term, incarnation: p.standby.Incarnation, goal: -1}
 	}
 }
 

@@ -36,8 +36,12 @@ type verified struct {
 }
 
 func startVerified(t *testing.T, brokers int, configs ...string) verified {
+	return startVerifiedRegions(t, 2, brokers, configs...)
+}
+
+func startVerifiedRegions(t *testing.T, regions, brokers int, configs ...string) verified {
 	t.Parallel()
-	g := verified{Group: testgroup.Start(t, testgroup.Options{Regions: 2, Brokers: brokers, StandbyTimeout: time.Hour, CleanEvery: 50 * time.Millisecond}), t: t}
+	g := verified{Group: testgroup.Start(t, testgroup.Options{Regions: regions, Brokers: brokers, StandbyTimeout: time.Hour, CleanEvery: 50 * time.Millisecond}), t: t}
 	var err error
 	g.client, err = kgo.NewClient(kgo.SeedBrokers(g.Bootstrap()...), kgo.ManualFlushing(), kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.MetadataMinAge(50*time.Millisecond), kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }))
@@ -353,5 +357,25 @@ func TestABrokerBoundsItsChecksums(t *testing.T) {
 	}
 	if asking.Wait(); !busy.Load() {
 		t.Fatal("no call was ever refused")
+	}
+}
+
+func TestVerifyComparesBothStandbys(t *testing.T) {
+	g := startVerifiedRegions(t, 3, 1)
+	g.write("a", "b")
+	report, _ := g.want(false, mirror.Same, 2)
+	if all := report.Partitions; report.Standby != "west,south" || len(all) != 2 || all[1].Standby != "south" || all[1].Verdict != mirror.Same || all[1].Offset != 2 {
+		t.Errorf("got %+v", report)
+	}
+
+	g.Stop("south-broker-1")
+	if report, west := g.verify(mirror.VerifyOptions{}); report.Passed || west.Verdict != mirror.Same || report.Partitions[1].Verdict != mirror.Unchecked {
+		t.Errorf("without south: %+v", report)
+	}
+	if report, _ := g.verify(mirror.VerifyOptions{Standby: "west"}); !report.Passed || len(report.Partitions) != 1 {
+		t.Errorf("of west alone: %+v", report)
+	}
+	if _, err := g.verifier.Verify(t.Context(), mirror.VerifyOptions{Standby: "east"}); err == nil || !strings.Contains(err.Error(), "west or south") {
+		t.Errorf("of the active region: %v", err)
 	}
 }

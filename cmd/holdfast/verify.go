@@ -44,7 +44,7 @@ func verifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify [TOPIC...]",
 		Short: "Compare the regions' contents, and name the first offset that differs",
-		Long: `Compare the logs of the two regions' leaders, up to what both have committed, by checksums that
+		Long: `Compare the active leaders' logs with each standby's, up to what both have committed, by checksums that
 the brokers compute. With no topic, it compares all. Where either region is Apache Kafka, it reads both
 logs, and compares each record with its copy.
 
@@ -56,6 +56,7 @@ only behind passes. With --watch, the exit status is that of the last pass.`,
 	output := addOutputFlag(cmd)
 	flags := cmd.Flags()
 	flags.DurationVar(&options.Wait, "wait", 3*time.Second, "how long to look again at partitions that are behind, or cannot be checked")
+	flags.StringVar(&options.Standby, "standby", "", "of two standbys, compare only this `region`")
 	flags.BoolVar(&watch, "watch", false, "go on until interrupted, comparing what is new")
 	flags.DurationVar(&every, "every", 10*time.Second, "the pause between passes; it implies --watch")
 	flags.DurationVar(&fullEvery, "full-every", 24*time.Hour, "how often to compare everything again; it implies --watch")
@@ -64,6 +65,8 @@ only behind passes. With --watch, the exit status is that of the last pass.`,
 		switch {
 		case options.Wait < 0:
 			return usagef("--wait is negative; use 0 for one look")
+		case options.Standby != "" && paired(cmd):
+			return usagef("a pair has one standby; leave out --standby")
 		case every < time.Second || fullEvery < time.Second:
 			return usagef("--every and --full-every must be at least 1s")
 		}
@@ -178,7 +181,7 @@ func verifyPage(p *page, stamp string, v mirror.Verification) {
 			counts = append(counts, fmt.Sprint(n, " ", kind.word))
 		}
 	}
-	p.line("%sPartitions of %s against %s: %s. %.1f MB %s.", stamp, v.Standby, v.Active, cmp.Or(strings.Join(counts, ", "), "none"),
+	p.line("%sPartitions of %s against %s: %s. %.1f MB %s.", stamp, strings.ReplaceAll(v.Standby, ",", " and "), v.Active, cmp.Or(strings.Join(counts, ", "), "none"),
 		float64(v.Bytes)/1e6, either(v.Full, "matched", "more matched"))
 	if len(rows) > 0 {
 		p.line("\nTOPIC\tPARTITION\tVERDICT\tFROM OFFSET\tDETAIL")

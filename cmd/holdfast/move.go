@@ -20,8 +20,8 @@ func switchoverCommand() *cobra.Command {
 	move := new(failover.PairMove)
 	cmd := moveCommand(move, &cobra.Command{
 		Use:   "switchover --to REGION",
-		Short: "Make the standby active while both regions are up, and strand nothing",
-		Long: `Make the standby active while both regions are up, and strand nothing.
+		Short: "Make a standby active while the active region is up, and strand nothing",
+		Long: `Make a standby active while the active region is up, and strand nothing.
 
 It drains the async topics, promotes the standby, and proves the move with a write. If the drain takes
 longer than --timeout, it rolls back. The controllers do the work: it goes on if this command is

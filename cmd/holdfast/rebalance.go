@@ -8,6 +8,8 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -35,6 +37,24 @@ type rebalancing struct {
 	output   *format
 }
 
+// brokerIDs is a flag that may be repeated, or have commas.
+type brokerIDs []int32
+
+func (ids *brokerIDs) Set(list string) error {
+	for text := range strings.SplitSeq(list, ",") {
+		id, err := strconv.ParseInt(strings.TrimSpace(text), 10, 32)
+		if err != nil {
+			return errors.New("give brokers' ids, such as 4,5; `holdfast rebalance --dry-run` lists them")
+		}
+		*ids = append(*ids, int32(id))
+	}
+	return nil
+}
+
+func (*brokerIDs) Type() string { return "ids" }
+
+func (ids *brokerIDs) String() string { return strings.Trim(fmt.Sprint([]int32(*ids)), "[]") }
+
 func addRebalanceFlags(cmd *cobra.Command) *rebalancing {
 	r := &rebalancing{consent: addConsentFlags(cmd), reason: addReasonFlag(cmd), output: addOutputFlag(cmd)}
 	cmd.Flags().StringVar(&r.Region, "region", "", "only this `region`'s cluster")
@@ -55,8 +75,8 @@ zones spread. It shows its plan, asks, and follows the moves, which go on if it 
   holdfast rebalance --drain 4,5`,
 	}
 	r := addRebalanceFlags(cmd)
-	cmd.Flags().Int32SliceVar(&r.Drain, "drain", nil, "the `ids` of brokers to empty")
-	cmd.Flags().Int32SliceVar(&r.Undrain, "undrain", nil, "the `ids` of drained brokers to use again")
+	cmd.Flags().Var((*brokerIDs)(&r.Drain), "drain", "the `ids` of brokers to empty")
+	cmd.Flags().Var((*brokerIDs)(&r.Undrain), "undrain", "the `ids` of drained brokers to use again")
 	cmd.Flags().StringVar(&r.throttle, "throttle", "", "the most `bytes` a second that a broker sends or takes for moves, such as 50MB")
 
 	cancel := &cobra.Command{

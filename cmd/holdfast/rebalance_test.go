@@ -43,6 +43,7 @@ func TestADrainIsFollowedInterruptedCancelledAndFinished(t *testing.T) {
 	}
 	first := holder()
 
+	u.expect(exitUsage, "rebalance", "--drain", "east-broker-1").mentions("give brokers' ids")
 	slow := u.command("rebalance", "--drain", first, "--throttle", "10kB", "--yes")
 	progress, err := os.Create(filepath.Join(u.home, "progress"))
 	if slow.Stderr = progress; err == nil {

@@ -29,6 +29,9 @@ func TestTheManualListsTheRequestsThatAreServed(t *testing.T) {
 	unserved := maps.Clone(listed)
 	for _, r := range apiVersions().ApiKeys {
 		name, want := kmsg.NameForKey(r.ApiKey), fmt.Sprint(r.MinVersion)
+		if r.ApiKey == kmsg.AlterPartitionAssignments.Int16() {
+			name = "AlterPartitionReassignments" // as Kafka calls it
+		}
 		if r.MaxVersion > r.MinVersion {
 			want += fmt.Sprint("–", r.MaxVersion)
 		}

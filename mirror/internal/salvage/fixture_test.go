@@ -164,7 +164,7 @@ func (s *story) read(topic string) (records []*kgo.Record) {
 	s.Helper()
 	var p measure.Partition
 	s.until(func() error {
-		if p = s.measure(topic); !p.Settled {
+		if p = s.measure(topic); !p.Active || !p.Settled {
 			return fmt.Errorf("%s is not served", topic)
 		}
 		return nil

@@ -301,3 +301,28 @@ func Disposable(v View, topic *Topic, t stream.Tail, now time.Time) bool {
 	fate := FateOf(v, topic, t)
 	return fate == TailSpent || (fate == TailExpires && now.Sub(t.CutAt) >= TailLife)
 }
+
+// Salvaged reports whether no tail, now or later, can need any record of a run that its log lacks. It lets
+// the run's object go. The run's end being settled is not enough: a later promotion may strand what comes
+// before, a better tail may list it, or it may be ahead of a standby that is being copied anew.
+func Salvaged(v View, topic *Topic, index int32, run stream.Run) bool {
+	var lowest *Stranded
+	for _, r := range slices.Backward(v.Stranded(stream.Partition{Topic: topic.ID, Index: index})) {
+		switch {
+		case !r.Overlaps(run):
+		case !r.Settled():
+			return false
+		case r.Holds(run.Epoch, run.To-1):
+			lowest, run.To = &r, max(r.From, run.From)
+		}
+	}
+	if lowest == nil {
+		return false
+	}
+	if run.From == run.To || topic.Protection == None { // An unmirrored log is set aside whole.
+		return true
+	}
+	// What the best tail of the promotion that stranded the rest does not list had expired, or is a gap.
+	return v.Complete(*lowest) &&
+		slices.ContainsFunc(v.Gaps(topic, index), func(g stream.Gap) bool { return g.Term == lowest.Term && g.From <= run.From })
+}

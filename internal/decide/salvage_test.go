@@ -379,3 +379,36 @@ func TestReadersAreMergedWithinTheLimit(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestARunIsSalvagedOnlyIfNoTailCanListMoreOfIt(t *testing.T) {
+	a := newAftermath(t)
+	record := func(from, to stream.Offset, term stream.Term, state SalvageState, whole bool) {
+		s := Stranded{TopicID: a.topic.ID, Run: runOf(1, 0, from, to), Term: term, Region: "east", State: state, Whole: whole}
+		a.put(s.Key(), s)
+	}
+	want := func(why string, from, to stream.Offset, salvaged bool) {
+		t.Helper()
+		if Salvaged(a.view(), a.topic, 0, runOf(1, 0, from, to)) != salvaged {
+			t.Errorf("%s: offsets %d to %d: want %v", why, from, to, salvaged)
+		}
+	}
+	want("nothing is listed", 50, 70, false)
+	record(60, 70, 2, SalvageProtected, false)
+	want("a range has all of it", 62, 68, true)
+	want("its end is not listed", 60, 71, false)
+	want("a better tail may have its start", 50, 70, false)
+	record(55, 60, 2, SalvageCopied, true)
+	want("a part is not safe yet", 55, 70, false)
+	record(55, 60, 2, SalvageDiscarded, true)
+	want("two ranges have it", 55, 70, true)
+	want("its start had expired", 50, 70, true)
+	want("its start is in the active log", 40, 70, false)
+
+	a.promote("east", "west", LossOutOfSync, stream.Gap{Term: 3, From: 40, To: 2050})
+	want("a later promotion has stranded its start", 40, 70, false)
+	record(40, 55, 3, SalvageProtected, false)
+	want("that is salvaged too", 40, 70, true)
+	want("its start is in the active log still", 30, 70, false)
+	a.topic.Protection = None
+	want("an unmirrored log goes whole", 30, 70, true)
+}

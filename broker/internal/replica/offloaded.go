@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -267,10 +266,10 @@ func (l *Leader) duty() (*tier.Shelf, tier.Duty, bool) {
 	if err != nil || l.ended || r.copying || l.state.Opening() {
 		return nil, tier.Duty{}, false
 	}
-	view := r.m.cfg.Metadata.View()
+	view, topic := r.m.cfg.Metadata.View(), r.copy.Topic
 	d := tier.Duty{
 		Log: r.log, History: r.log.History(), Expired: r.startedLocked(),
-		Salvaged: func(run stream.Run) bool { return salvaged(view.Stranded(r.id), run) },
+		Salvaged: func(run stream.Run) bool { return decide.Salvaged(view.View, topic, r.id.Index, run) },
 	}
 	offloaded := r.log.Offloaded()
 	d.Start = r.log.Start()
@@ -285,13 +284,6 @@ func (l *Leader) duty() (*tier.Shelf, tier.Duty, bool) {
 		d.Upload = r.log.Stable(l.state.Committed())
 	}
 	return s, d, true
-}
-
-// salvaged reports whether salvage has settled a run to its end. What it does not list of the run's first
-// offsets had expired, or is a gap.
-func salvaged(ranges []decide.Stranded, run stream.Run) bool {
-	return slices.ContainsFunc(ranges, func(s decide.Stranded) bool { return s.Holds(run.Epoch, run.To-1) }) &&
-		!slices.ContainsFunc(ranges, func(s decide.Stranded) bool { return s.Overlaps(run) && !s.Settled() })
 }
 
 // TierStanding adds up what the leaders last found, and counts those that found records missing.

@@ -134,7 +134,7 @@ func TestADrillRefusesBadFlagsBeforeItStarts(t *testing.T) {
 	for args, message := range map[string]string{
 		"--list zone-loss":                    "no drill name",
 		"--list --seed 1":                     "--seed does not apply",
-		"zone-loss --duration 1m":             "only to random",
+		"zone-loss --duration 1m":             "does not apply to zone-loss, only to",
 		"random --leaders in-zone":            "does not apply to random",
 		"wan-cut --standby-lag 1ms":           "only to zone-loss",
 		"random --duration 0s":                "out of range",

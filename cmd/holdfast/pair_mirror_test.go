@@ -136,7 +136,7 @@ func TestMirrorByFlagsShowsProgressAndGoesOn(t *testing.T) {
 	}
 	metrics := testgroup.ScrapeAt(t, nil, http)
 	metrics.Want(map[string]float64{"holdfast_mirror_copied_records_total": 5, "holdfast_mirror_behind_records": 0, "holdfast_mirror_connected": 1})
-	metrics.WantDocumented([]string{"Every server", "A pair's workers"}, "holdfast_server_info", "holdfast_certificate_expiry_timestamp_seconds")
+	metrics.WantDocumented([]string{"Every server", "A pair's workers"}, "holdfast_server_info", "holdfast_config_unapplied", "holdfast_certificate_expiry_timestamp_seconds")
 	if n := len(west.Read(kafka.End, copied)); n != 1205 {
 		t.Errorf("the target has %d records", n)
 	}

@@ -26,6 +26,8 @@ const (
 	silentLimit = 6 * time.Second
 
 	rewatchAfter = 200 * time.Millisecond
+	// foreignPause spares members from before a recovery, which every server would ask twice in each rewatchAfter.
+	foreignPause = time.Second
 	// keysPerPage keeps each read of a large group well within a call's deadline.
 	keysPerPage = 500
 )
@@ -79,12 +81,15 @@ func (s *Store) keepWatching(ctx context.Context, member *endpoint) error {
 		if fatal(err) {
 			return err
 		}
-		if errors.Is(err, errForeign) && !warned {
-			s.logger.Warn("ignoring a member of etcd", "member", member.address, "reason", err)
-			warned = true
+		pause := rewatchAfter
+		if errors.Is(err, errForeign) {
+			if !warned {
+				s.logger.Warn("ignoring a member of etcd", "member", member.address, "reason", err)
+			}
+			pause, warned = foreignPause, true
 		}
 		select {
-		case <-time.After(rewatchAfter):
+		case <-time.After(pause):
 		case <-ctx.Done():
 		}
 	}

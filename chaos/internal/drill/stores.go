@@ -69,7 +69,7 @@ func (r *run) closeStores() {
 	}
 }
 
-// storedBytes is the size of all that a region's store holds.
+// storedBytes is the size of all that the brokers have in a region's store.
 func (r *run) storedBytes(region string) (bytes int64, err error) {
 	store, err := objects.Open(objects.Config(*r.deployment.Operator().ObjectStore(region)))
 	if err != nil {
@@ -77,7 +77,9 @@ func (r *run) storedBytes(region string) (bytes int64, err error) {
 	}
 	found, err := store.List(r.ctx, "")
 	for _, o := range found {
-		bytes += o.Size
+		if o.Key != seaweed.ProbeKey {
+			bytes += o.Size
+		}
 	}
 	return bytes, err
 }

@@ -136,6 +136,9 @@ func (s *Server) Start(ctx context.Context) error {
 	return nil
 }
 
+// ProbeKey names what Start writes and deletes. It may remain, for an upload that timed out can land after that.
+const ProbeKey = "probe"
+
 func (s *Server) probe(ctx context.Context) error {
 	client, err := minio.New(s.address(), &minio.Options{Creds: credentials.NewStaticV4(s.Store.AccessKey, s.secret, ""), Region: s.Store.S3Region, MaxRetries: 1})
 	if err != nil {
@@ -152,11 +155,11 @@ func (s *Server) probe(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	const key, size = "probe", 64 << 10 // Too large to be kept among the names.
-	if err := store.Put(ctx, key, strings.NewReader(strings.Repeat("x", size)), size); err != nil {
+	const size = 64 << 10 // Too large to be kept among the names.
+	if err := store.Put(ctx, ProbeKey, strings.NewReader(strings.Repeat("x", size)), size); err != nil {
 		return err
 	}
-	return store.Delete(ctx, key)
+	return store.Delete(ctx, ProbeKey)
 }
 
 // Kill sends SIGKILL if it is running, and waits. Start brings it back with its objects.

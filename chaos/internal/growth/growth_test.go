@@ -106,7 +106,8 @@ func (s *stage) healthy(ctx context.Context) error {
 
 // usage is what some processes have used since they started.
 type usage struct {
-	cpu time.Duration
+	// user is the part of cpu outside the kernel.
+	cpu, user time.Duration
 	// peak is the resident memory of the largest, and read counts files and sockets, cached or not.
 	peak, read uint64
 }
@@ -122,6 +123,8 @@ func (s *stage) usage(of deploy.Processes) (u usage) {
 		io, err := process.IO()
 		must(s.b, err)
 		u.cpu += time.Duration(stat.CPUTime() * float64(time.Second))
+		stat.STime = 0
+		u.user += time.Duration(stat.CPUTime() * float64(time.Second))
 		u.peak, u.read = max(u.peak, status.VmHWM), u.read+io.RChar
 	}
 	return u

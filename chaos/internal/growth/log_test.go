@@ -46,6 +46,7 @@ func (s *stage) fill(bytes int64) {
 		took.shown = true
 		s.note(took)
 		s.note(seconds(name+", in processor time", now.cpu-since.cpu, 0))
+		s.note(cost{name: name + ", outside the kernel", unit: "s", value: (now.user - since.user).Seconds(), shown: true})
 		since = now
 	}
 

@@ -26,7 +26,7 @@ type contents struct {
 func gather(native string) (contents, error) {
 	var c contents
 	// The pages keep their places, so that their links to each other work.
-	for _, root := range []string{"LICENSE", "README.md", "docs", "runbooks"} {
+	for _, root := range []string{"LICENSE", "README.md", "CONTRIBUTING.md", "docs", "runbooks"} {
 		err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 			if err != nil || entry.IsDir() || filepath.Ext(path) == ".go" || strings.HasPrefix(entry.Name(), ".") {
 				return err

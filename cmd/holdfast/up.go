@@ -116,7 +116,7 @@ Kafka's tools can go as the operator too:
 
   kafka-acls.sh --bootstrap-server %[4]s --command-config %[6]s --list
 
-To open the page, a browser needs a reader's or an operator's certificate: see docs/page.md.
+To open the page, a browser needs a reader's or an operator's certificate: see docs/oncall.md.
 
 `, chaos.User, files.Password, shellWord(files.Librdkafka), broker, shellWord(files.Java), shellWord(files.Admin))
 }

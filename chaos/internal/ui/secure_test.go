@@ -22,7 +22,7 @@ const pickCertificate = `{"profile": {"content_settings": {"exceptions": {"auto_
 func TestABrowserWithAReadersCertificate(t *testing.T) {
 	g := testgroup.Start(t, testgroup.Options{Regions: 2, Brokers: 1, Mirrors: 1, Secure: true})
 	home, profile := t.TempDir(), t.TempDir()
-	manual, err := os.ReadFile("../../../docs/page.md")
+	manual, err := os.ReadFile("../../../docs/oncall.md")
 	must(t, err)
 	_, section, _ := strings.Cut(string(manual), "\n## With security\n")
 	section, _, _ = strings.Cut(section, "\n## ")

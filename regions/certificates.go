@@ -128,7 +128,7 @@ func (s *Security) sign(c *Issued, lifetime time.Duration) error {
 		return fmt.Errorf("cannot sign for %s: the group trusts %s, which lacks %s; get the certificate from your own authority", c.Name, trusted, own)
 	}
 	if lifetime = min(lifetime, time.Until(signer.NotAfter)); lifetime <= 0 {
-		return fmt.Errorf("cannot sign for %s: %s has expired; see docs/configuration.md on replacing an authority", c.Name, own)
+		return fmt.Errorf("cannot sign for %s: %s has expired; see docs/security.md on replacing an authority", c.Name, own)
 	}
 	if c.Expires = time.Now().Add(lifetime); len(c.Hosts) == 0 {
 		return folder.IssueUser(c.Name, lifetime)

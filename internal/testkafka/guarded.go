@@ -74,7 +74,7 @@ func (c *Cluster) HasACLs(want ...acl.Binding) error {
 	return nil
 }
 
-// WorkerRights are those that docs/apache-kafka-copying.md lists for a cluster that may be either side.
+// WorkerRights are those that docs/apache-kafka.md#rights lists for a cluster that may be either side.
 func WorkerRights(principal string) (rights []acl.Binding) {
 	for pattern, operations := range map[acl.Pattern][]kmsg.ACLOperation{
 		acl.Topic(acl.Wildcard): {

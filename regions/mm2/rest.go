@@ -16,7 +16,7 @@ var reasons = []struct {
 	{ending(`(topic|group|config\.property)\.filter\.class`), "Holdfast runs no Java classes: say the same with patterns under mirroring", false},
 	{ending(`auto\.offset\.reset`), "Holdfast copies all that the source retains, from the start", false},
 	{ending(`errors\..*`), "Holdfast skips no record: a partition that cannot be copied stops, and status says why", false},
-	{ending(`use\.defaults\.from`), "Holdfast has its own rules for settings that a topic leaves to the cluster: see docs/apache-kafka-copying.md", false},
+	{ending(`use\.defaults\.from`), "Holdfast has its own rules for settings that a topic leaves to the cluster: see docs/apache-kafka.md", false},
 	{ending(`sasl\.(kerberos|oauthbearer|login|client\.callback)\..*`), "only PLAIN and SCRAM are supported, with no Java classes", false},
 	{ending(`ssl\.(protocol|enabled\.protocols|cipher\.suites)`), "Holdfast uses TLS 1.2 or 1.3, with Go's ciphers", true},
 	{ending(`(ssl|sasl|security)\..*`), "no client of this flow uses it, or Holdfast has no such setting; it is in none of the new files", false},

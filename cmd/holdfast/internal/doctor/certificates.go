@@ -17,7 +17,7 @@ const notice = 30 * 24 * time.Hour
 
 const (
 	issueRemedy     = "issue it again, as with `holdfast certificate issue NAME`, and copy the certificate and its key to where they are used"
-	authorityRemedy = "copy the authority's file here, or replace the authority as docs/configuration.md says"
+	authorityRemedy = "copy the authority's file here, or replace the authority as docs/security.md says"
 	foreignRemedy   = "renew it with the authority that signed it"
 	exposedRemedy   = "close it with `chmod o-rw`, and issue a new one if anyone else can log in there"
 	exposedHere     = "this key is open to every user of this machine"

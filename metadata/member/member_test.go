@@ -373,7 +373,7 @@ func TestFoundingOutlivesRestarts(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	late := &member{EtcdMember: c.members[2], group: "test", folder: f}
+	late := &member{EtcdMember: c.members[2], topology: c.topology, group: "test", folder: f}
 	late.publish(false)
 	ln, err := net.Listen("tcp", late.HTTP)
 	if err != nil {

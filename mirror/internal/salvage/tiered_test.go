@@ -109,10 +109,17 @@ func TestAnObjectOutlivesTheSalvageOfItsLastRecords(t *testing.T) {
 			return unless(slices.ContainsFunc(s.measure("orders").Standbys, has), region+" is behind")
 		})
 	}
-	settled := func(n int) {
+	// It counts records and not ranges, for east may offload its last segment too as it returns.
+	settled := func(want stream.Offset) {
 		s.until(func() error {
-			r := s.report("orders").Ranges
-			return unless(len(r) == n && !slices.ContainsFunc(r, func(r salvage.Range) bool { return !r.Settled() }), fmt.Sprintf("salvage reports %+v", r))
+			var records stream.Offset
+			ranges := s.report("orders").Ranges
+			for _, r := range ranges {
+				if r.Settled() {
+					records += r.To - r.From
+				}
+			}
+			return unless(records == want, fmt.Sprintf("salvage reports %+v", ranges))
 		})
 	}
 	s.write("orders", of(values[0]))

@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/failover"
+	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/testgroup"
-	"github.com/holdfast/holdfast/metadata"
 )
 
 // alterRequest sets each name=value, and deletes each bare name.
@@ -89,7 +89,7 @@ func alterRefusals(t *testing.T, s *socket) {
 		{alterRequest(topic, good, "max.message.bytes=0"), kerr.InvalidConfig, "16777216"},
 		{alterRequest(topic, good, "segment.age"), kerr.InvalidConfig, "no topic config"},
 		{alterRequest(topic, good, "holdfast.max.lag.ms"), kerr.InvalidRequest, "more than once"},
-		{alterRequest(metadata.OffsetsTopic, "holdfast.protection=async"), kerr.InvalidConfig, "internal"},
+		{alterRequest(stream.OffsetsTopic, "holdfast.protection=async"), kerr.InvalidConfig, "internal"},
 		{ofBroker, kerr.InvalidRequest, "holdfast.yaml"},
 		{appending, kerr.InvalidConfig, "set or deleted"},
 		{valueless, kerr.InvalidRequest, "no value"},

@@ -272,13 +272,13 @@ func (b *broker) reconcile(ctx context.Context, v *metadata.View) error {
 
 // setOrphansAside keeps the logs of partitions that a recovery did not know of. Nobody has deleted them.
 // One that has been added again since is another partition.
-func (b *broker) setOrphansAside(ctx context.Context, v *metadata.View, known []*metadata.Topic) error {
+func (b *broker) setOrphansAside(ctx context.Context, v *metadata.View, known []*decide.Topic) error {
 	for _, p := range b.logs.Partitions() {
 		if t := v.TopicOf(p); t != nil && t.Existed(v.Term(), p.Index) {
 			continue
 		}
 		tail := stream.Tail{Topic: p.Topic.String(), Region: b.self.Region, CutIn: v.Term(), CutAt: time.Now(), MayHoldAck: true, Orphaned: true}
-		if i := slices.IndexFunc(known, func(t *metadata.Topic) bool { return t.ID == p.Topic }); i >= 0 {
+		if i := slices.IndexFunc(known, func(t *decide.Topic) bool { return t.ID == p.Topic }); i >= 0 {
 			tail.Topic = known[i].Name
 		}
 		if err := b.withSpace(ctx, func() error { return b.logs.Log(p).SetAside(0, tail) }); err != nil {

@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/internal/batch"
-	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/internal/stream"
 )
 
 func (s *socket) configs(kind kmsg.ConfigResourceType, name string, names ...string) kmsg.DescribeConfigsResponseResource {
@@ -101,7 +101,7 @@ func replaceInEveryVersion(t *testing.T, s *socket) {
 }
 
 func alterInternalTopics(t *testing.T, s *socket) {
-	for _, topic := range []string{metadata.OffsetsTopic, "__transaction_state"} {
+	for _, topic := range []string{stream.OffsetsTopic, "__transaction_state"} {
 		for _, change := range []string{"cleanup.policy=delete", "cleanup.policy", "delete.retention.ms=0", "holdfast.protection=async", "max.message.bytes=100"} {
 			wantCode(t, topic+" "+change, s.alter(alterRequest(topic, change)).ErrorCode, kerr.InvalidConfig)
 		}

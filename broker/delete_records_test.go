@@ -10,8 +10,8 @@ import (
 
 	"github.com/holdfast/holdfast/failover"
 	"github.com/holdfast/holdfast/internal/measure"
+	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/testgroup"
-	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -67,7 +67,7 @@ func trimRefusals(_ *testing.T, s *socket) {
 	s.wantTrimmed(trimRequest(topic, 2, -2, 1), kerr.OffsetOutOfRange, -1, -1, 1)
 	s.wantTrimmed(trimRequest(topic, 0, 0, 0, 0), kerr.UnknownTopicOrPartition, 0, 0, 1, -1)
 	s.wantTrimmed(trimRequest("absent", 0), kerr.UnknownTopicOrPartition, -1)
-	s.wantTrimmed(trimRequest(metadata.OffsetsTopic, 0), kerr.InvalidTopicException, -1)
+	s.wantTrimmed(trimRequest(stream.OffsetsTopic, 0), kerr.InvalidTopicException, -1)
 	s.wantLog(topic, "a")
 }
 

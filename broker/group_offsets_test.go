@@ -12,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/internal/batch"
+	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/testgroup"
 	"github.com/holdfast/holdfast/metadata"
 )
@@ -193,7 +195,7 @@ func TestGroupLoadsFromACompactedLog(t *testing.T) {
 	g.check(err)
 	defer store.Close()
 	g.check(store.Refresh(g.ctx))
-	g.check(store.AlterTopic(g.ctx, metadata.OffsetsTopic, false, func(_ *metadata.Topic, configs map[string]string) error {
+	g.check(store.AlterTopic(g.ctx, stream.OffsetsTopic, false, func(_ *decide.Topic, configs map[string]string) error {
 		configs["min.compaction.lag.ms"], configs["segment.ms"], configs["min.cleanable.dirty.ratio"] = "0", "1", "0"
 		return nil
 	}))
@@ -213,9 +215,9 @@ func TestGroupLoadsFromACompactedLog(t *testing.T) {
 	g.check(err)
 	x.addOffsets(g.name)
 
-	fetch := fetchRequest(metadata.OffsetsTopic, 0)
+	fetch := fetchRequest(stream.OffsetsTopic, 0)
 	from := &fetch.Topics[0].Partitions[0]
-	from.Partition = metadata.PartitionFor(g.name, store.View().Topic(metadata.OffsetsTopic).Partitions())
+	from.Partition = stream.PartitionFor(g.name, store.View().Topic(stream.OffsetsTopic).Partitions())
 	eventually(t, "one record to be left of each key", func() bool {
 		records, end := int32(0), int64(1)
 		for from.FetchOffset = 0; from.FetchOffset < end; {

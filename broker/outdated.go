@@ -34,7 +34,7 @@ func (b *broker) emptyOutdated(ctx context.Context) error {
 }
 
 func (b *broker) emptyLog(v *metadata.View, p stream.Partition) error {
-	if t := v.TopicOf(p); t != nil && t.Name != metadata.CanaryTopic {
+	if t := v.TopicOf(p); t != nil && t.Name != stream.CanaryTopic {
 		self, c, log := stream.BrokerID(b.self.ID), v.Copy(b.self.Region, t, p.Index), b.logs.Log(p)
 		if from, stranded := decide.Parting(v.View, c, self, log.History()); stranded {
 			if err := log.SetAside(from, decide.DescribeTail(v.View, c, self, log.History().Last(), time.Now())); err != nil {

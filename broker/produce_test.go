@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/internal/batch"
-	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/internal/stream"
 )
 
 func TestProduce(t *testing.T) {
@@ -196,7 +196,7 @@ func produceRefusals(_ *testing.T, s *socket) {
 	s.wantRefused("acks=2", badAcks, kerr.InvalidRequiredAcks)
 	s.wantRefused("no such partition", noPartition, kerr.UnknownTopicOrPartition)
 	s.wantRefused("no such topic", produceRequest("absent", good), kerr.UnknownTopicOrPartition)
-	s.wantRefused("an internal topic", produceRequest(metadata.OffsetsTopic, good), kerr.InvalidTopicException)
+	s.wantRefused("an internal topic", produceRequest(stream.OffsetsTopic, good), kerr.InvalidTopicException)
 	s.wantWritten(produceRequest(topic, batchOf("only")), 0)
 	s.wantLog(topic, "only")
 }

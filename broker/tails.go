@@ -117,7 +117,7 @@ func (b *broker) countReaders(s *session, r *http.Request) (any, error) {
 	}
 
 	var census tails.Census
-	if offsets := b.metadata.View().Topic(metadata.OffsetsTopic); offsets != nil {
+	if offsets := b.metadata.View().Topic(stream.OffsetsTopic); offsets != nil {
 		for i := range int32(offsets.Partitions()) {
 			if l, err := s.replicas.Leader(stream.Partition{Topic: offsets.ID, Index: i}); err == nil && group.Commits(r.Context(), l, note) == nil {
 				census.Led = append(census.Led, i)
@@ -143,7 +143,7 @@ func commitsInTails(logs *log.Store, each func(group.Commit)) error {
 		return err
 	}
 	for _, t := range listed {
-		if t.Topic != metadata.OffsetsTopic {
+		if t.Topic != stream.OffsetsTopic {
 			continue
 		}
 		history := group.History{Each: each}

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/internal/stream"
 )
 
 func TestTopics(t *testing.T) {
@@ -67,7 +67,7 @@ func metadataInEveryVersion(t *testing.T, s *socket) {
 		}
 	}
 
-	known := s.metadata(12, topic, metadata.OffsetsTopic).Topics
+	known := s.metadata(12, topic, stream.OffsetsTopic).Topics
 	if known[0].IsInternal || !known[1].IsInternal {
 		t.Errorf("the wrong topic is internal: %+v", known)
 	}
@@ -93,7 +93,7 @@ func createAndDeleteInEveryVersion(t *testing.T, s *socket) {
 		wantCode(t, "delete", s.delete(min(version, 6), s.name()), nil)
 		wantCode(t, "delete again", s.delete(min(version, 6), s.name()), kerr.UnknownTopicOrPartition)
 	}
-	wantCode(t, "an internal topic", s.delete(6, metadata.OffsetsTopic), kerr.InvalidTopicException)
+	wantCode(t, "an internal topic", s.delete(6, stream.OffsetsTopic), kerr.InvalidTopicException)
 }
 
 func recreateATopic(t *testing.T, s *socket) {
@@ -119,7 +119,7 @@ func createRefusals(t *testing.T, s *socket) {
 		mention string
 	}{
 		{topicSpec("../up", 1), kerr.InvalidTopicException, "name"},
-		{topicSpec(metadata.OffsetsTopic, 1), kerr.InvalidTopicException, "internal"},
+		{topicSpec(stream.OffsetsTopic, 1), kerr.InvalidTopicException, "internal"},
 		{topicSpec(name, 0), kerr.InvalidPartitions, "at least 1"},
 		{topicSpec(name, 1<<30), kerr.InvalidPartitions, "partitions"},
 		{kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: 1, ReplicationFactor: 2}, kerr.InvalidReplicationFactor, "2"},

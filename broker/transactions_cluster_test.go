@@ -15,7 +15,6 @@ import (
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/testgroup"
-	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -48,7 +47,7 @@ func TestTransactionsAcrossBrokers(t *testing.T) {
 func (s *socket) spreadCoordinators() {
 	eventually(s.t, "the preferred leaders", func() bool {
 		ask[*kmsg.ElectLeadersResponse](s, &kmsg.ElectLeadersRequest{Version: 2, TimeoutMillis: patienceMillis})
-		return !slices.ContainsFunc(s.metadata(12, metadata.TransactionsTopic).Topics[0].Partitions,
+		return !slices.ContainsFunc(s.metadata(12, stream.TransactionsTopic).Topics[0].Partitions,
 			func(p kmsg.MetadataResponseTopicPartition) bool { return p.Leader != p.Replicas[0] })
 	})
 }
@@ -74,7 +73,7 @@ func (c cluster) leader(s *socket, topic string, index int32) (b regions.Broker,
 // coordinatedBy initializes an id of the given broker's.
 func (c cluster) coordinatedBy(s *socket, b regions.Broker, name string, timeout time.Duration) *transactor {
 	c.t.Helper()
-	for _, p := range s.metadata(12, metadata.TransactionsTopic).Topics[0].Partitions {
+	for _, p := range s.metadata(12, stream.TransactionsTopic).Topics[0].Partitions {
 		if p.Leader == b.ID {
 			return dial(c.t, b.Address).transactor(idOn(name, p.Partition), timeout)
 		}
@@ -148,7 +147,7 @@ func retryWhileTheCoordinatorIsAway(c cluster, s *socket) {
 	c.AwaitHealth()
 
 	_, leader = c.leader(leader, topic, 0)
-	_, x.socket = c.leader(leader, metadata.TransactionsTopic, coordinatorPartition(x.id))
+	_, x.socket = c.leader(leader, stream.TransactionsTopic, coordinatorPartition(x.id))
 	x.putAt(leader, topic, "a")
 	x.finish(true)
 	wantCommitted(t, leader.address, topic, 0, "a")

@@ -23,7 +23,6 @@ import (
 	"github.com/holdfast/holdfast/internal/measure"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/testgroup"
-	"github.com/holdfast/holdfast/metadata"
 )
 
 // These tests hold invariant 9 on real servers.
@@ -95,7 +94,7 @@ func (d *dam) hold(topic string, index int32, more stream.Offset) {
 }
 
 func (d *dam) holdCoordinator(id string, more stream.Offset) {
-	d.hold(metadata.TransactionsTopic, coordinatorPartition(id), more)
+	d.hold(stream.TransactionsTopic, coordinatorPartition(id), more)
 }
 
 // release breaks the link, so that what was held back is sent again.
@@ -124,7 +123,7 @@ func (d *dam) loseEast() {
 	d.g.Stop("east-broker-1")
 }
 
-func coordinatorPartition(id string) int32 { return metadata.PartitionFor(id, 12) }
+func coordinatorPartition(id string) int32 { return stream.PartitionFor(id, 12) }
 
 // idOn makes a transactional id that the given partition of the transactions topic holds.
 func idOn(name string, partition int32) string {
@@ -160,7 +159,7 @@ func TestEachStepOfATransactionWaitsForTheStandbyEvenOnAnAsyncTopic(t *testing.T
 	d.hold(topic, 0, 0)
 	committer, commit := d.east.another(), x.endRequest(3, true)
 	committer.send(commit)
-	decisions := stream.Partition{Topic: d.east.topicID(metadata.TransactionsTopic), Index: coordinatorPartition(x.id)}
+	decisions := stream.Partition{Topic: d.east.topicID(stream.TransactionsTopic), Index: coordinatorPartition(x.id)}
 	eventually(t, "the decision", func() bool { p := d.measure()[decisions]; return p.Committed > p.Visible })
 	wantCode(t, "an operator's abort", x.forceAbort(topic, 0), kerr.CoordinatorNotAvailable)
 	if end := d.measure()[stream.Partition{Topic: d.east.topicID(topic)}].End; end != 2 {

@@ -15,7 +15,6 @@ import (
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/testgroup"
-	"github.com/holdfast/holdfast/metadata"
 )
 
 // Using up a producer id's epochs also fills the coordinator's log enough to be compacted.
@@ -45,7 +44,7 @@ func TestACoordinatorResumesFromACompactedLog(t *testing.T) {
 		t.Fatalf("producer %d goes on as %d, epoch %d", old.producer, worn.producer, worn.epoch)
 	}
 	eventually(t, "the log to be compacted", func() bool {
-		h, err := batch.ParseHeader(s.fetch(fetchRequest(metadata.TransactionsTopic, 2))[0].RecordBatches)
+		h, err := batch.ParseHeader(s.fetch(fetchRequest(stream.TransactionsTopic, 2))[0].RecordBatches)
 		return err == nil && (h.Base > 2 || h.Records == 0)
 	})
 

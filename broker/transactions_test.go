@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/internal/stream"
 )
 
 func TestTransactions(t *testing.T) {
@@ -157,7 +157,7 @@ func refuseWrongTransactions(t *testing.T, s *socket) {
 	unmirrored := topic + ".none"
 	wantCode(t, "create", s.create(topicSpec(unmirrored, 1, "holdfast.protection=none")).ErrorCode, nil)
 	for other, want := range map[string]*kerr.Error{
-		unmirrored: kerr.PolicyViolation, "absent": kerr.UnknownTopicOrPartition, metadata.TransactionsTopic: kerr.InvalidTopicException,
+		unmirrored: kerr.PolicyViolation, "absent": kerr.UnknownTopicOrPartition, stream.TransactionsTopic: kerr.InvalidTopicException,
 	} {
 		req := x.addRequest(3, topic, 0)
 		req.Topics = append(req.Topics, x.addRequest(3, other, 0).Topics...)
@@ -167,7 +167,7 @@ func refuseWrongTransactions(t *testing.T, s *socket) {
 	}
 	s.awaitLeader(unmirrored, 0)
 	s.wantRefused("a batch for a topic that is not mirrored", x.batchRequest(unmirrored, 0, "x"), kerr.InvalidRecord)
-	s.wantRefused("a batch for the transactions topic", produceRequest(metadata.TransactionsTopic, batchOf("x")), kerr.InvalidTopicException)
+	s.wantRefused("a batch for the transactions topic", produceRequest(stream.TransactionsTopic, batchOf("x")), kerr.InvalidTopicException)
 	wantCode(t, "an end with no beginning", x.end(true), kerr.InvalidTxnState)
 
 	x.put(topic, 0, "kept")

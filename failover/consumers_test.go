@@ -14,6 +14,7 @@ import (
 
 	"github.com/holdfast/holdfast/failover"
 	"github.com/holdfast/holdfast/internal/serve"
+	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/testgroup"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/mirror"
@@ -118,10 +119,10 @@ func TestLagSeesPastMarkersAndSaysWhenItFindsNoCoordinators(t *testing.T) {
 	g.check(err)
 	defer store.Close()
 	g.check(store.Refresh(ctx))
-	g.check(store.DeleteTopic(ctx, store.View().Topic(metadata.OffsetsTopic).ID))
+	g.check(store.DeleteTopic(ctx, store.View().Topic(stream.OffsetsTopic).ID))
 	g.until("a warning", func() bool {
 		lag, err := g.client.Lag(ctx, "")
-		return err == nil && strings.Contains(asJSON(lag.Problems), "knows of "+metadata.OffsetsTopic)
+		return err == nil && strings.Contains(asJSON(lag.Problems), "knows of "+stream.OffsetsTopic)
 	})
 }
 

@@ -15,7 +15,6 @@ import (
 
 	"github.com/holdfast/holdfast/internal/measure"
 	"github.com/holdfast/holdfast/internal/stream"
-	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -85,7 +84,7 @@ func dialKafka(ctx context.Context, t *regions.Topology) (*brokerClient, error) 
 	return k, nil
 }
 
-func isOffsetsTopic(t kmsg.MetadataResponseTopic) bool { return *t.Topic == metadata.OffsetsTopic }
+func isOffsetsTopic(t kmsg.MetadataResponseTopic) bool { return *t.Topic == stream.OffsetsTopic }
 
 var errNoLeader = errors.New("there is no leader")
 

@@ -17,7 +17,6 @@ import (
 	"github.com/holdfast/holdfast/internal/ledger"
 	"github.com/holdfast/holdfast/internal/measure"
 	"github.com/holdfast/holdfast/internal/stream"
-	"github.com/holdfast/holdfast/metadata"
 )
 
 // A timestamp costs a fetch of one batch. What is not read within datingLimit has no age.
@@ -148,11 +147,11 @@ func (k *brokerClient) oneGroup(ctx context.Context, group string, lag *Consumer
 
 func (k *brokerClient) allGroups(ctx context.Context, lag *ConsumerLag) {
 	coordinators := make(map[int32]bool)
-	for _, p := range k.topics[metadata.OffsetsTopic].Partitions {
+	for _, p := range k.topics[stream.OffsetsTopic].Partitions {
 		coordinators[p.Leader] = true
 	}
 	if len(coordinators) == 0 {
-		lag.Problems = append(lag.Problems, "groups may be missing: no broker that answers knows of "+metadata.OffsetsTopic)
+		lag.Problems = append(lag.Problems, "groups may be missing: no broker that answers knows of "+stream.OffsetsTopic)
 	}
 	var mu sync.Mutex
 	var asking sync.WaitGroup

@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/holdfast/holdfast/failover"
+	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/testgroup"
-	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -91,7 +91,7 @@ func TestTheCanaryCountsAHangAndStrandsNothing(t *testing.T) {
 	listed, err := kadm.NewClient(g.kafka).ListTopics(t.Context())
 	g.check(err)
 	g.want(len(listed) == 0, "no topic in the list", listed.Names())
-	err = g.kafka.ProduceSync(t.Context(), &kgo.Record{Topic: metadata.CanaryTopic}).FirstErr()
+	err = g.kafka.ProduceSync(t.Context(), &kgo.Record{Topic: stream.CanaryTopic}).FirstErr()
 	g.want(errors.Is(err, kerr.InvalidTopicException), "a user's record refused", err)
 
 	// Acks wait until the standby is dropped. A probe hangs for 2 s of that, which is ten intervals.
@@ -112,7 +112,7 @@ func TestTheCanaryCountsAHangAndStrandsNothing(t *testing.T) {
 	g.Run("east-broker-1", "west-mirror-1")
 	g.AwaitLog(`msg="standby is in sync again"`)
 	s = g.AwaitHealth()
-	g.want(*s.Salvage == failover.PendingSalvage{} && g.Logged(`msg="set a tail aside" server=east-broker-1 topic=`+metadata.CanaryTopic) == 0, "nothing to salvage", s)
+	g.want(*s.Salvage == failover.PendingSalvage{} && g.Logged(`msg="set a tail aside" server=east-broker-1 topic=`+stream.CanaryTopic) == 0, "nothing to salvage", s)
 	awaitProbe(g.Group)
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/holdfast/holdfast/failover"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/serve"
+	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/testgroup"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/mirror"
@@ -191,7 +192,7 @@ func TestAnOperatorWritesThroughTheControllers(t *testing.T) {
 	kafka, err := kgo.NewClient(g.As("admin").KafkaOptions(kgo.SeedBrokers(g.Bootstrap()...))...)
 	s.must(err)
 	defer kafka.Close()
-	_, err = kadm.NewClient(kafka).CreateTopic(ctx, 1, -1, map[string]*string{metadata.ProtectionConfig: new("none")}, "scratch")
+	_, err = kadm.NewClient(kafka).CreateTopic(ctx, 1, -1, map[string]*string{stream.ProtectionConfig: new("none")}, "scratch")
 	s.must(err)
 	s.must(kafka.ProduceSync(ctx, &kgo.Record{Topic: "scratch", Value: []byte("kept")}).FirstErr())
 	g.AwaitHealth()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast/holdfast/failover/internal/page"
 	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 )
 
@@ -43,7 +44,7 @@ func topicRemark(v *metadata.View, t *decide.Topic, standbys []string) page.Rema
 // sortTopics puts those in trouble first, and the internal ones after the applications'.
 func sortTopics(rows []page.Topic) {
 	rank := func(t page.Topic) int {
-		return 2*slices.Index([]page.Tone{page.Bad, page.Warning, page.Plain, page.Good}, t.State.Tone) + one(metadata.IsInternal(t.Name))
+		return 2*slices.Index([]page.Tone{page.Bad, page.Warning, page.Plain, page.Good}, t.State.Tone) + one(stream.IsInternal(t.Name))
 	}
 	slices.SortFunc(rows, func(a, b page.Topic) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Name, b.Name)) })
 }

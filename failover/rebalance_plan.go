@@ -110,7 +110,7 @@ func (plan *RebalancePlan) add(v *metadata.View, q Rebalance, cluster regions.Re
 		shares = append(shares, BrokerShare{ID: b.ID, Name: b.Name, Region: b.Region, Zone: b.Zone, Down: !v.Live(id), Drained: q.drained(v, id)})
 	}
 	for i, placed := range regions.Rebalance(layout.Holders, layout.Holdings) {
-		c, size, to := layout.Copies[i], layout.Holdings[i].Bytes, metadata.BrokerIDs(placed)
+		c, size, to := layout.Copies[i], layout.Holdings[i].Bytes, stream.BrokerIDs(placed)
 		if at := slices.IndexFunc(placed, func(id int32) bool { return slices.Contains(q.Drain, id) }); at >= 0 {
 			return fmt.Errorf("broker %d cannot be drained: partition %d of %s has %d replicas, and %s has no other running broker for one; add or start a broker first",
 				placed[at], c.ID.Index, c.Topic.Name, len(placed), cluster.Name)

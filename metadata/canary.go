@@ -3,16 +3,14 @@ package metadata
 import (
 	"slices"
 
+	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/regions"
 )
 
-// CanaryClient is the client id of the canary, without which brokers take no record for CanaryTopic.
-const CanaryClient = "holdfast-canary"
-
 // CanarySpec describes CanaryTopic, which has a partition for each broker to lead.
 func CanarySpec(t *regions.Topology) TopicSpec {
-	spec := TopicSpec{Name: CanaryTopic, Configs: map[string]string{
+	spec := TopicSpec{Name: stream.CanaryTopic, Configs: map[string]string{
 		"retention.ms": "3600000", "segment.ms": "3600000",
 		"message.timestamp.type": "LogAppendTime", // A controller's clock must not matter.
 	}}
@@ -23,7 +21,7 @@ func CanarySpec(t *regions.Topology) TopicSpec {
 }
 
 // CanaryFits reports whether every broker of the group that is not drained is the preferred leader of one of the topic's partitions.
-func (v *View) CanaryFits(t *regions.Topology, canary *Topic) bool {
+func (v *View) CanaryFits(t *regions.Topology, canary *decide.Topic) bool {
 	for _, b := range t.Brokers() {
 		id := stream.BrokerID(b.ID)
 		fits := v.Posting(id).Drained || canary.Replicas[b.Region] == nil

@@ -118,7 +118,7 @@ func (v *View) Since(old *View) (c Changes) {
 }
 
 func (c *Changes) addTopic(r decide.Record) {
-	if t, ok := r.Value.(*Topic); ok {
+	if t, ok := r.Value.(*decide.Topic); ok {
 		for i := range int32(t.Partitions()) {
 			c.Partitions = append(c.Partitions, stream.Partition{Topic: t.ID, Index: i})
 		}
@@ -153,7 +153,7 @@ func (s *Store) AwaitChange(ctx context.Context, v *View, wake <-chan struct{}) 
 // partitions change in hundreds of views, so a look for each would take time that grows with their square.
 func (v *View) Rest() (rest time.Duration) {
 	for r := range v.Under(decide.TopicsPrefix) {
-		rest += time.Duration(r.Value.(*Topic).Partitions()) * restPerPartition
+		rest += time.Duration(r.Value.(*decide.Topic).Partitions()) * restPerPartition
 	}
 	return rest
 }

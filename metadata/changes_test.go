@@ -16,7 +16,7 @@ func after(v *View, records ...decide.Record) *View {
 }
 
 func topicRecord(name string, partitions int) decide.Record {
-	t := &Topic{ID: stream.TopicID{name[0]}, Name: name, Replicas: map[string][][]stream.BrokerID{"us-east": make([][]stream.BrokerID, partitions)}}
+	t := &decide.Topic{ID: stream.TopicID{name[0]}, Name: name, Replicas: map[string][][]stream.BrokerID{"us-east": make([][]stream.BrokerID, partitions)}}
 	return decide.Record{Key: decide.TopicKey(name), Value: t}
 }
 

@@ -25,7 +25,7 @@ func FuzzDecode(f *testing.F) {
 		decide.ACLsPrefix + "digest":   acl.Deny(acl.Everyone, kmsg.ACLOperationAlterConfigs, acl.TransactionalID("t")),
 		decide.SessionsKey:             decide.Sessions{Last: 7},
 		decide.BrokersPrefix + "1":     decide.Broker{Session: 2, Live: true, Disk: 1 << 63, Damaged: map[string]stream.Session{"p": 1}},
-		decide.TopicsPrefix + "t":      &Topic{ID: id, Name: "t", MinInSync: 1, Replicas: map[string][][]stream.BrokerID{"east": {{1, 2}}}},
+		decide.TopicsPrefix + "t":      &decide.Topic{ID: id, Name: "t", MinInSync: 1, Replicas: map[string][][]stream.BrokerID{"east": {{1, 2}}}},
 		decide.PartitionsPrefix + name: decide.Partition{Leader: member, ISR: []decide.Member{member}, Term: 1},
 		decide.ExceptionsPrefix + name: decide.Exception{Reason: decide.ReasonSilent},
 	} {

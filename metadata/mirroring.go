@@ -8,14 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/holdfast/holdfast/internal/decide"
-)
-
-// The topic configs that govern mirroring.
-const (
-	ProtectionConfig  = "holdfast.protection"
-	MaxStrandedConfig = "holdfast.max.stranded"
-	MaxLagConfig      = "holdfast.max.lag.ms"
-	PriorityConfig    = "holdfast.priority"
+	"github.com/holdfast/holdfast/internal/stream"
 )
 
 const (
@@ -40,14 +33,14 @@ func mirroringOf(topic string, configs map[string]string) (decide.Mirroring, err
 		}
 		return n
 	}
-	m.MaxStranded = number(MaxStrandedConfig, defaultMaxStranded, 1, highestMaxStranded)
-	m.MaxLag = time.Duration(max(number(MaxLagConfig, -1, 1, highestMaxLag.Milliseconds()), 0)) * time.Millisecond
-	if !IsInternal(topic) || topic == CanaryTopic { // The canary queues where users do.
-		m.Priority = int(number(PriorityConfig, 1, 0, 2))
+	m.MaxStranded = number(stream.MaxStrandedConfig, defaultMaxStranded, 1, highestMaxStranded)
+	m.MaxLag = time.Duration(max(number(stream.MaxLagConfig, -1, 1, highestMaxLag.Milliseconds()), 0)) * time.Millisecond
+	if !stream.IsInternal(topic) || topic == stream.CanaryTopic { // The canary queues where users do.
+		m.Priority = int(number(stream.PriorityConfig, 1, 0, 2))
 	}
-	if text, set := configs[ProtectionConfig]; set {
+	if text, set := configs[stream.ProtectionConfig]; set {
 		if m.Protection = decide.Protection(text); m.Protection != decide.Sync && m.Protection != decide.Async && m.Protection != decide.None {
-			err = refusal{kerr.InvalidConfig, fmt.Sprintf("%s is %.100q, and must be sync, async or none", ProtectionConfig, text)}
+			err = refusal{kerr.InvalidConfig, fmt.Sprintf("%s is %.100q, and must be sync, async or none", stream.ProtectionConfig, text)}
 		}
 	}
 	return m, err

@@ -138,20 +138,11 @@ func (v *View) Layout(cluster regions.Region, emptied func(stream.BrokerID) bool
 			continue // The region is out of the group, or the controller has yet to place the topic there.
 		}
 		// The canary is made anew when a broker lacks a partition of it to lead.
-		h := regions.Holding{Pinned: c.Topic.Name == CanaryTopic}
+		h := regions.Holding{Pinned: c.Topic.Name == stream.CanaryTopic}
 		for _, id := range c.Goal() {
 			h.Replicas = append(h.Replicas, int32(id))
 		}
 		l.Copies, l.Holdings = append(l.Copies, c), append(l.Holdings, h)
 	}
 	return l
-}
-
-// BrokerIDs converts the ids of a request, or of a plan.
-func BrokerIDs(ids []int32) []stream.BrokerID {
-	all := make([]stream.BrokerID, len(ids))
-	for i, id := range ids {
-		all[i] = stream.BrokerID(id)
-	}
-	return all
 }

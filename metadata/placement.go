@@ -22,7 +22,7 @@ type Placement struct {
 }
 
 // extended returns the topic's replicas in every cluster, with new partitions up to a count.
-func (p Placement) extended(t *regions.Topology, topic *Topic, count, replicas int) (map[string][][]stream.BrokerID, error) {
+func (p Placement) extended(t *regions.Topology, topic *decide.Topic, count, replicas int) (map[string][][]stream.BrokerID, error) {
 	had := topic.Partitions()
 	assignedIn, err := p.check(t, count-had, replicas)
 	if err != nil {
@@ -47,7 +47,7 @@ func (p Placement) extended(t *regions.Topology, topic *Topic, count, replicas i
 		}
 		all[cluster.Name] = slices.Clone(topic.Replicas[cluster.Name])
 		for _, brokers := range added {
-			all[cluster.Name] = append(all[cluster.Name], BrokerIDs(brokers))
+			all[cluster.Name] = append(all[cluster.Name], stream.BrokerIDs(brokers))
 		}
 	}
 	for region := range topic.Replicas {
@@ -65,8 +65,8 @@ func (p Placement) outside(region string) bool {
 
 // Placer places whole topics in a region that has joined the group.
 func (p Placement) Placer(t *regions.Topology) decide.Placer {
-	return func(region string, topic *Topic) ([][]stream.BrokerID, error) {
-		all, err := p.extended(t, &Topic{ID: topic.ID, MinInSync: topic.MinInSync}, topic.Partitions(), max(topic.ReplicationFactor(), topic.MinInSync))
+	return func(region string, topic *decide.Topic) ([][]stream.BrokerID, error) {
+		all, err := p.extended(t, &decide.Topic{ID: topic.ID, MinInSync: topic.MinInSync}, topic.Partitions(), max(topic.ReplicationFactor(), topic.MinInSync))
 		if err == nil && all[region] == nil {
 			err = errors.New("this controller's configuration has too few brokers there; bring it up to date")
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/scope"
+	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -80,9 +81,9 @@ func (s *Store) PlanRestore(from *Snapshot, chosen []string) (Restoral, error) {
 		lacking, kind.Changed, kind.Same = decide.Compare(v.View, from.View.View, prefix)
 		all := slices.ContainsFunc(chosen, func(choice string) bool { return strings.EqualFold(choice, kind.Name) })
 		for _, r := range decide.DenialsFirst(lacking) {
-			old, isTopic := r.Value.(*Topic)
+			old, isTopic := r.Value.(*decide.Topic)
 			switch {
-			case isTopic && (IsInternal(old.Name) || strings.HasPrefix(old.Name, scope.OwnPrefix)): // Servers make these.
+			case isTopic && (stream.IsInternal(old.Name) || strings.HasPrefix(old.Name, scope.OwnPrefix)): // Servers make these.
 				continue
 			case !all && !slices.Contains(chosen, string(r.Key)):
 				kind.Left = append(kind.Left, r)
@@ -165,7 +166,7 @@ func oneWrite(records []decide.Record) (int, error) {
 }
 
 func (s *Store) putBack(ctx context.Context, records []decide.Record) error {
-	if t, ok := records[0].Value.(*Topic); ok {
+	if t, ok := records[0].Value.(*decide.Topic); ok {
 		if err := s.CreateTopic(ctx, *t); !errors.Is(err, ErrTopicExists) {
 			return err
 		}

@@ -64,7 +64,7 @@ func (f fixture) raw() *clientv3.Client {
 	return client
 }
 
-func (f fixture) topic(name string) metadata.Topic {
+func (f fixture) topic(name string) decide.Topic {
 	topic, err := metadata.NewTopic(f.group.Topology, metadata.TopicSpec{Name: name})
 	f.check(err)
 	return topic

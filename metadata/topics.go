@@ -18,11 +18,8 @@ import (
 )
 
 const (
-	// With these two, a topic's record stays under etcd's limit of 1.5 MiB a request.
-	maxTopicPartitions = regions.MaxPartitions
-	maxReplicas        = 9
-	// MaxGroupPartitions is the most that all topics may have together.
-	MaxGroupPartitions = 50_000
+	// With this and [stream.MaxTopicPartitions], a topic's record stays under etcd's limit of 1.5 MiB a request.
+	maxReplicas = 9
 	// maxConfigBytes bounds a setting's value, which could otherwise be padded without end.
 	maxConfigBytes = 256
 )
@@ -31,11 +28,8 @@ const (
 var (
 	ErrTopicExists       = errors.New("the topic already exists")
 	ErrNoTopic           = errors.New("the topic does not exist")
-	ErrTooManyPartitions = fmt.Errorf("a cluster group holds at most %d partitions; delete a topic, or ask for fewer", MaxGroupPartitions)
+	ErrTooManyPartitions = fmt.Errorf("a cluster group holds at most %d partitions; delete a topic, or ask for fewer", stream.MaxGroupPartitions)
 )
-
-// Topic is a topic's record.
-type Topic = decide.Topic
 
 // TopicSpec describes a topic to create. A count of 0 means the policy's.
 type TopicSpec struct {
@@ -48,25 +42,25 @@ type TopicSpec struct {
 var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
 
 // NewTopic picks a topic's id and places its replicas in every cluster. Its errors wrap kerr's.
-func NewTopic(t *regions.Topology, spec TopicSpec) (Topic, error) {
+func NewTopic(t *regions.Topology, spec TopicSpec) (decide.Topic, error) {
 	policy := t.Policy.Topics
 	partitions := cmp.Or(spec.Partitions, policy.Partitions)
 	replicas := cmp.Or(spec.ReplicationFactor, policy.ReplicationFactor)
 	if err := cmp.Or(CheckName(spec.Name), checkCount(partitions), checkConfigs(spec.Configs)); err != nil {
-		return Topic{}, err
+		return decide.Topic{}, err
 	}
 	if replicas < 1 || replicas > maxReplicas {
-		return Topic{}, refusal{kerr.InvalidReplicationFactor, fmt.Sprintf("the replication factor is %d; use 1 to %d", replicas, maxReplicas)}
+		return decide.Topic{}, refusal{kerr.InvalidReplicationFactor, fmt.Sprintf("the replication factor is %d; use 1 to %d", replicas, maxReplicas)}
 	}
 	minInSync, err := minInSyncOf(policy, spec.MinInSync, replicas)
 	if err != nil {
-		return Topic{}, err
+		return decide.Topic{}, err
 	}
 	mirroring, err := mirroringOf(spec.Name, spec.Configs)
 	if err != nil {
-		return Topic{}, err
+		return decide.Topic{}, err
 	}
-	topic := Topic{Name: spec.Name, MinInSync: minInSync, Mirroring: mirroring, Configs: spec.Configs}
+	topic := decide.Topic{Name: spec.Name, MinInSync: minInSync, Mirroring: mirroring, Configs: spec.Configs}
 	rand.Read(topic.ID[:])
 	topic.Replicas, err = spec.extended(t, &topic, partitions, replicas)
 	return topic, err
@@ -81,8 +75,8 @@ func CheckName(name string) error {
 }
 
 func checkCount(partitions int) error {
-	if partitions < 1 || partitions > maxTopicPartitions {
-		return refusal{kerr.InvalidPartitions, fmt.Sprintf("%d partitions were asked for; a topic has 1 to %d", partitions, maxTopicPartitions)}
+	if partitions < 1 || partitions > stream.MaxTopicPartitions {
+		return refusal{kerr.InvalidPartitions, fmt.Sprintf("%d partitions were asked for; a topic has 1 to %d", partitions, stream.MaxTopicPartitions)}
 	}
 	return nil
 }
@@ -100,16 +94,13 @@ func roomFor(v *View, partitions int) bool {
 	for _, t := range v.Topics() {
 		partitions += t.Partitions()
 	}
-	return partitions <= MaxGroupPartitions
+	return partitions <= stream.MaxGroupPartitions
 }
-
-// MinInSyncConfig is the topic config that sets a Topic's MinInSync.
-const MinInSyncConfig = "min.insync.replicas"
 
 // minInSyncOf takes 0 for the policy's.
 func minInSyncOf(policy regions.TopicPolicy, chosen, replicas int) (int, error) {
 	if chosen < 0 || chosen > replicas {
-		return 0, refusal{kerr.InvalidConfig, fmt.Sprintf("%s is %d; use 1 to %d, the replication factor", MinInSyncConfig, chosen, replicas)}
+		return 0, refusal{kerr.InvalidConfig, fmt.Sprintf("%s is %d; use 1 to %d, the replication factor", stream.MinInSyncConfig, chosen, replicas)}
 	}
 	return cmp.Or(chosen, min(policy.MinInSyncReplicas, replicas)), nil
 }
@@ -124,7 +115,7 @@ func (r refusal) Error() string { return r.message }
 func (r refusal) Unwrap() error { return r.code }
 
 // CreateTopic adds a topic, which the view shows on return. If ctx ends first, it may yet appear.
-func (s *Store) CreateTopic(ctx context.Context, t Topic) error {
+func (s *Store) CreateTopic(ctx context.Context, t decide.Topic) error {
 	return s.update(ctx, func(v *View) (decide.Write, error) {
 		if existing := v.Topic(t.Name); existing != nil {
 			if existing.ID == t.ID {
@@ -141,8 +132,8 @@ func (s *Store) CreateTopic(ctx context.Context, t Topic) error {
 
 // AddPartitions raises a topic's partitions to a count, or with checkOnly says whether it could. It
 // returns the topic as it was. The view shows the result on return. If ctx ends first, it may yet.
-func (s *Store) AddPartitions(ctx context.Context, name string, checkOnly bool, count int, where Placement) (*Topic, error) {
-	var old *Topic
+func (s *Store) AddPartitions(ctx context.Context, name string, checkOnly bool, count int, where Placement) (*decide.Topic, error) {
+	var old *decide.Topic
 	err := s.update(ctx, func(v *View) (decide.Write, error) {
 		unchanged, t := stillSo(v.Same(decide.TopicKey(name))), v.Topic(name)
 		switch {
@@ -169,7 +160,7 @@ func (s *Store) AddPartitions(ctx context.Context, name string, checkOnly bool, 
 }
 
 // Edit changes a copy of a topic's configs, or refuses to. It may be called more than once.
-type Edit func(t *Topic, configs map[string]string) error
+type Edit func(t *decide.Topic, configs map[string]string) error
 
 // AlterTopic changes a topic's settings, or with checkOnly says whether it could. The view shows the
 // result on return. If ctx ends first, it may yet.
@@ -183,7 +174,7 @@ func (s *Store) AlterTopic(ctx context.Context, name string, checkOnly bool, edi
 	})
 }
 
-func (s *Store) alteration(v *View, t *Topic, edit Edit) (none decide.Write, err error) {
+func (s *Store) alteration(v *View, t *decide.Topic, edit Edit) (none decide.Write, err error) {
 	if t == nil {
 		return none, ErrNoTopic
 	}
@@ -198,7 +189,7 @@ func (s *Store) alteration(v *View, t *Topic, edit Edit) (none decide.Write, err
 	if to.Mirroring, err = mirroringOf(t.Name, to.Configs); err != nil {
 		return none, err
 	}
-	if text := to.Configs[MinInSyncConfig]; text != t.Configs[MinInSyncConfig] {
+	if text := to.Configs[stream.MinInSyncConfig]; text != t.Configs[stream.MinInSyncConfig] {
 		chosen, _ := strconv.Atoi(text) // Unset gives 0.
 		if to.MinInSync, err = minInSyncOf(s.topology.Policy.Topics, chosen, t.ReplicationFactor()); err != nil {
 			return none, err

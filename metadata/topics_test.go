@@ -65,7 +65,7 @@ func TestASettingsValueIsBounded(t *testing.T) {
 		t.Errorf("creating gave %v", err)
 	}
 	f.check(store.CreateTopic(f.ctx, f.topic("t")))
-	err = store.AlterTopic(f.ctx, "t", false, func(_ *metadata.Topic, configs map[string]string) error {
+	err = store.AlterTopic(f.ctx, "t", false, func(_ *decide.Topic, configs map[string]string) error {
 		configs["retention.ms"] = padded
 		return nil
 	})

@@ -42,7 +42,7 @@ func (v *View) Term() stream.Term { return v.Reign().Term }
 func (v *View) Active() string { return v.Reign().Active }
 
 // TopicByID is nil if no topic has the id.
-func (v *View) TopicByID(id stream.TopicID) *Topic {
+func (v *View) TopicByID(id stream.TopicID) *decide.Topic {
 	place := &v.records.lateTopics[int(id[len(id)-1])%len(v.records.lateTopics)]
 	if known := place.Load(); known != nil && known.ID == id {
 		return known
@@ -51,14 +51,14 @@ func (v *View) TopicByID(id stream.TopicID) *Topic {
 	if found == nil {
 		return nil
 	}
-	topic := found.record.Value.(*Topic)
+	topic := found.record.Value.(*decide.Topic)
 	place.Store(topic)
 	return topic
 }
 
 // TopicOf is nil unless the view has the partition. One that is stale, or that a recovery rebuilt, may
 // have the topic with fewer.
-func (v *View) TopicOf(p stream.Partition) *Topic {
+func (v *View) TopicOf(p stream.Partition) *decide.Topic {
 	if t := v.TopicByID(p.Topic); t != nil && p.Index >= 0 && int(p.Index) < t.Partitions() {
 		return t
 	}
@@ -73,7 +73,7 @@ type Route struct {
 }
 
 // Route describes the active cluster's copy of a partition, whichever broker is asked.
-func (v *View) Route(t *Topic, index int32) Route {
+func (v *View) Route(t *decide.Topic, index int32) Route {
 	reign := v.Reign()
 	c := v.Copy(reign.Active, t, index)
 	route := Route{Leader: stream.NoBroker, Epoch: c.Epoch(reign.Term), Replicas: c.Replicas}
@@ -105,7 +105,7 @@ type row struct {
 
 func newRow(r decide.Record) *row {
 	row := &row{Key: string(r.Key), record: r}
-	if t, ok := r.Value.(*Topic); ok {
+	if t, ok := r.Value.(*decide.Topic); ok {
 		row.TopicID = t.ID.String()
 	}
 	return row
@@ -123,7 +123,7 @@ type snapshot struct {
 	// lately has Get's answers, each in the place that its key hashes to, and lateTopics has TopicByID's. Every
 	// request looks up its topic, and a search of the tree costs as much as the append.
 	lately     [256]atomic.Pointer[row]
-	lateTopics [256]atomic.Pointer[Topic]
+	lateTopics [256]atomic.Pointer[decide.Topic]
 }
 
 var latelySeed = maphash.MakeSeed()

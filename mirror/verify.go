@@ -224,7 +224,7 @@ func (v *Verifier) begin(view *metadata.View, o VerifyOptions) ([]*pair, error) 
 	var pairs []*pair
 	known := make(map[copyOf]*agreement)
 	for c := range view.Copies(view.Active()) {
-		if !slices.Contains(o.Topics, c.Topic.Name) && (len(o.Topics) > 0 || c.Topic.Name == metadata.CanaryTopic) {
+		if !slices.Contains(o.Topics, c.Topic.Name) && (len(o.Topics) > 0 || c.Topic.Name == stream.CanaryTopic) {
 			continue
 		}
 		for nth := range standbys {

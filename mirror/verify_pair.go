@@ -40,7 +40,7 @@ type pair struct {
 	maxSuspects int
 }
 
-func (p *pair) look(view *metadata.View, t *metadata.Topic, standby string) {
+func (p *pair) look(view *metadata.View, t *decide.Topic, standby string) {
 	p.term, p.outOfSync = view.Term(), view.OutOfSync(standby, p.id)
 	p.active, p.standby = view.Copy(view.Active(), t, p.id.Index), view.Copy(standby, t, p.id.Index)
 	if p.known.standby != standby || p.known.term != p.term || p.known.incarnation != p.standby.Incarnation {

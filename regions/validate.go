@@ -6,10 +6,9 @@ import (
 	"slices"
 	"strings"
 	"time"
-)
 
-// MaxPartitions is the most that one topic may have.
-const MaxPartitions = 10_000
+	"github.com/holdfast/holdfast/internal/stream"
+)
 
 const (
 	fileVersion  = 1
@@ -226,8 +225,8 @@ func (v *validator) etcd(t *Topology) {
 func (v *validator) topics(t *Topology) {
 	p := &t.Policy.Topics
 	v.count(&p.Partitions, defaultPartitions)
-	if p.Partitions > MaxPartitions {
-		v.report(&p.Partitions, "partitions %d is more than a topic may have; use at most %d", p.Partitions, MaxPartitions)
+	if p.Partitions > stream.MaxTopicPartitions {
+		v.report(&p.Partitions, "partitions %d is more than a topic may have; use at most %d", p.Partitions, stream.MaxTopicPartitions)
 	}
 
 	replicas := defaultReplicationFactor

@@ -189,7 +189,7 @@ func restoralPage(p *page, plan metadata.Restoral) {
 
 // restoredAs never shows what a password can be tried against.
 func restoredAs(r decide.Record) string {
-	if t, ok := r.Value.(*metadata.Topic); ok {
+	if t, ok := r.Value.(*decide.Topic); ok {
 		return fmt.Sprintf("a new, empty topic; partitions: %d", t.Partitions())
 	}
 	if b, ok := r.Value.(acl.Binding); ok {

@@ -1,13 +1,13 @@
 package decide
 
-import "slices"
+import (
+	"slices"
 
-// CanaryTopic holds the records of the controllers' probes. They are nobody's data, so they count toward
-// no lag or loss, and are never salvaged. Their offsets are no more reused than any others.
-const CanaryTopic = "__holdfast_canary"
+	"github.com/holdfast/holdfast/internal/stream"
+)
 
 // Guarded reports whether a topic is mirrored, and its records are somebody's.
-func (t *Topic) Guarded() bool { return t.Protection != None && t.Name != CanaryTopic }
+func (t *Topic) Guarded() bool { return t.Protection != None && t.Name != stream.CanaryTopic }
 
 // AtRisk lists the mirrored topics of which a standby may lack acknowledged records: the async ones
 // and, while a standby is async or has any exception, the sync ones too.

@@ -18,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/holdfast/holdfast/internal/kafka"
+	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/testgroup"
 	"github.com/holdfast/holdfast/internal/testkafka"
 	"github.com/holdfast/holdfast/internal/trust"
@@ -115,7 +116,7 @@ func (g *group) describe() (tr transcript) {
 	for _, topic := range v.Topics() {
 		tr.add("topic %s id=%s partitions=%d protection=%v configs=%v", topic.Name, topic.ID, topic.Partitions(), topic.Protection, topic.Configs)
 		for i := range int32(topic.Partitions()) {
-			if !metadata.IsInternal(topic.Name) {
+			if !stream.IsInternal(topic.Name) {
 				g.describePartition(&tr, kafka.Partition{Topic: topic.Name, Index: i})
 			}
 		}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/holdfast/holdfast/failover"
 	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/testkafka"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
@@ -90,7 +91,7 @@ func testRecovery(t *testing.T, release string) {
 	var marks []*kgo.Record
 	for _, topic := range g.snapshot().Topics() {
 		for i := range int32(topic.Partitions()) {
-			if !metadata.IsInternal(topic.Name) {
+			if !stream.IsInternal(topic.Name) {
 				marks = append(marks, &kgo.Record{Topic: topic.Name, Partition: i, Key: []byte("recovered")})
 			}
 		}

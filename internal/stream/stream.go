@@ -20,6 +20,15 @@ type BrokerID int32
 // NoBroker stands where Kafka's protocol has -1.
 const NoBroker BrokerID = -1
 
+// BrokerIDs converts the ids of a request, or of a plan.
+func BrokerIDs(ids []int32) []BrokerID {
+	all := make([]BrokerID, len(ids))
+	for i, id := range ids {
+		all[i] = BrokerID(id)
+	}
+	return all
+}
+
 // Session numbers one run of a broker process. It is unique in the cluster group.
 type Session int64
 

@@ -21,6 +21,7 @@ import (
 	"github.com/holdfast/holdfast/broker/internal/replica"
 	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/batch"
+	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/wire"
 	"github.com/holdfast/holdfast/metadata"
@@ -29,7 +30,7 @@ import (
 // appended is a batch on its way into a leader's log, and then to its ack.
 type appended struct {
 	name    string
-	topic   *metadata.Topic // nil if there is none of the name
+	topic   *decide.Topic // nil if there is none of the name
 	header  batch.Header
 	records []byte // until the handler returns
 	answer  *kmsg.ProduceResponseTopicPartition
@@ -114,13 +115,13 @@ func (c *call) mayTransact(req *kmsg.ProduceRequest) error {
 }
 
 // mayProduce takes a nil topic if there is none of the name.
-func (c *call) mayProduce(name string, topic *metadata.Topic) error {
+func (c *call) mayProduce(name string, topic *decide.Topic) error {
 	return cmp.Or(c.need(kmsg.ACLOperationWrite, acl.Topic(name)), c.fenced(topic), c.mayProbe(name))
 }
 
 // mayProbe keeps the canary's topic to the controllers. Without security, only the client id tells them.
 func (c *call) mayProbe(topic string) error {
-	if topic == metadata.CanaryTopic && (c.clientID != metadata.CanaryClient || !c.super()) {
+	if topic == stream.CanaryTopic && (c.clientID != stream.CanaryClient || !c.super()) {
 		return refuse(kerr.InvalidTopicException, "%s is internal, and only controllers write to it", topic)
 	}
 	return nil
@@ -142,7 +143,7 @@ func (a *appended) parse(req *kmsg.ProduceRequest) (err error) {
 		return kerr.UnsupportedVersion
 	case req.Acks < -1 || req.Acks > 1:
 		return refuse(kerr.InvalidRequiredAcks, "acks is %d, and must be all (-1), 0 or 1", req.Acks)
-	case isInternal(a.name) && a.name != metadata.CanaryTopic:
+	case isInternal(a.name) && a.name != stream.CanaryTopic:
 		return refuse(kerr.InvalidTopicException, "%s is internal, and only brokers write to it", a.name)
 	}
 	switch a.header, err = batch.ParseProduced(a.records); {

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/internal/acl"
+	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 )
@@ -93,7 +94,7 @@ func (c *call) describeTopics(view *metadata.View, req *kmsg.MetadataRequest, re
 }
 
 // findTopic looks a topic up by its id if the client gave one, and otherwise by its name.
-func findTopic(view *metadata.View, name *string, id stream.TopicID) (*metadata.Topic, error) {
+func findTopic(view *metadata.View, name *string, id stream.TopicID) (*decide.Topic, error) {
 	if id != (stream.TopicID{}) || name == nil {
 		if topic := view.TopicByID(id); topic != nil {
 			return topic, nil
@@ -109,11 +110,11 @@ func findTopic(view *metadata.View, name *string, id stream.TopicID) (*metadata.
 // descriptions has the topics that have been asked for in one view. After a failover every client asks at once.
 type descriptions struct {
 	view   *metadata.View
-	topics sync.Map // of *metadata.Topic to a func that gives its answer
+	topics sync.Map // of *decide.Topic to a func that gives its answer
 }
 
 // described returns an answer whose partitions are shared, and must not be changed.
-func (s *Server) described(view *metadata.View, topic *metadata.Topic) kmsg.MetadataResponseTopic {
+func (s *Server) described(view *metadata.View, topic *decide.Topic) kmsg.MetadataResponseTopic {
 	d := s.descriptions.Load()
 	if d == nil || d.view != view {
 		d = &descriptions{view: view}
@@ -123,7 +124,7 @@ func (s *Server) described(view *metadata.View, topic *metadata.Topic) kmsg.Meta
 	return answer.(func() kmsg.MetadataResponseTopic)()
 }
 
-func describeTopic(view *metadata.View, topic *metadata.Topic) kmsg.MetadataResponseTopic {
+func describeTopic(view *metadata.View, topic *decide.Topic) kmsg.MetadataResponseTopic {
 	answer := kmsg.NewMetadataResponseTopic()
 	answer.Topic, answer.TopicID, answer.IsInternal = &topic.Name, topic.ID, isInternal(topic.Name)
 	answer.Partitions = make([]kmsg.MetadataResponseTopicPartition, topic.Partitions())

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/internal/acl"
+	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 )
 
@@ -87,14 +88,14 @@ func (s *Server) awaitCoordinators(ctx context.Context, c *call, req *kmsg.FindC
 }
 
 func (s *Server) findCoordinator(view *metadata.View, req *kmsg.FindCoordinatorRequest, key string) (endpoint, error) {
-	name := metadata.OffsetsTopic
+	name := stream.OffsetsTopic
 	if kind := req.CoordinatorType; kind == transactionCoordinator {
-		name = metadata.TransactionsTopic
+		name = stream.TransactionsTopic
 	} else if kind != groupCoordinator {
 		return endpoint{}, refuse(kerr.InvalidRequest, "there is no coordinator of type %d", kind)
 	}
 	if topic := view.Topic(name); topic != nil {
-		if e, ok := s.endpoint(view.Route(topic, metadata.PartitionFor(key, topic.Partitions())).Leader); ok {
+		if e, ok := s.endpoint(view.Route(topic, stream.PartitionFor(key, topic.Partitions())).Leader); ok {
 			return e, nil
 		}
 	}

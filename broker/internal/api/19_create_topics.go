@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/internal/acl"
+	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 )
@@ -77,7 +78,7 @@ func (s *Server) handleCreateTopics(ctx context.Context, c *call, req *kmsg.Crea
 }
 
 // planTopic makes the checks that do not depend on which topics exist.
-func (s *Server) planTopic(t kmsg.CreateTopicsRequestTopic, repeated bool) (none metadata.Topic, _ error) {
+func (s *Server) planTopic(t kmsg.CreateTopicsRequestTopic, repeated bool) (none decide.Topic, _ error) {
 	switch {
 	case repeated:
 		return none, refuse(kerr.InvalidRequest, "the request names the topic more than once")
@@ -116,11 +117,11 @@ func (s *Server) planTopic(t kmsg.CreateTopicsRequestTopic, repeated bool) (none
 	if err := cmp.Or(checkTogether(spec.Configs), s.checkTiering(nil, spec.Configs)); err != nil {
 		return none, err
 	}
-	spec.MinInSync, _ = strconv.Atoi(spec.Configs[metadata.MinInSyncConfig]) // Unset gives 0, which is the policy's.
+	spec.MinInSync, _ = strconv.Atoi(spec.Configs[stream.MinInSyncConfig]) // Unset gives 0, which is the policy's.
 	return metadata.NewTopic(s.cfg.Topology, spec)
 }
 
-func (s *Server) createTopic(ctx context.Context, topic metadata.Topic) error {
+func (s *Server) createTopic(ctx context.Context, topic decide.Topic) error {
 	switch err := s.cfg.Metadata.CreateTopic(ctx, topic); {
 	case err == nil:
 		return nil
@@ -137,7 +138,7 @@ func topicExists(name string) error {
 	return refuse(kerr.TopicAlreadyExists, "topic %q already exists", name)
 }
 
-func (c *call) describeCreated(answer *kmsg.CreateTopicsResponseTopic, topic *metadata.Topic) {
+func (c *call) describeCreated(answer *kmsg.CreateTopicsResponseTopic, topic *decide.Topic) {
 	if answer.TopicID = topic.ID; !c.has(kmsg.ACLOperationDescribeConfigs, acl.Topic(topic.Name)) {
 		answer.ConfigErrorCode = kerr.TopicAuthorizationFailed.Code
 		return

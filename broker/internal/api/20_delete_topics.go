@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/internal/acl"
+	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 )
@@ -49,7 +50,7 @@ func deletedAs(t kmsg.DeleteTopicsRequestTopic) string {
 }
 
 // deleteTopic returns the topic if the answer is to have both its name and its id.
-func (s *Server) deleteTopic(ctx context.Context, c *call, t kmsg.DeleteTopicsRequestTopic, repeated bool) (*metadata.Topic, error) {
+func (s *Server) deleteTopic(ctx context.Context, c *call, t kmsg.DeleteTopicsRequestTopic, repeated bool) (*decide.Topic, error) {
 	if (t.Topic != nil) == (t.TopicID != stream.TopicID{}) {
 		return nil, refuse(kerr.InvalidRequest, "give the topic's name or its id, but not both")
 	} else if repeated {

@@ -16,8 +16,8 @@ import (
 
 	"github.com/holdfast/holdfast/broker/internal/replica"
 	"github.com/holdfast/holdfast/internal/acl"
+	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
-	"github.com/holdfast/holdfast/metadata"
 )
 
 // deletion is what a request asks of one partition. If it names one twice, the last offset counts.
@@ -66,7 +66,7 @@ func (s *Server) handleDeleteRecords(ctx context.Context, c *call, req *kmsg.Del
 	}
 }
 
-func (s *Server) deletable(topic *metadata.Topic, index int32) (*replica.Leader, error) {
+func (s *Server) deletable(topic *decide.Topic, index int32) (*replica.Leader, error) {
 	if topic != nil && isInternal(topic.Name) {
 		return nil, kerr.InvalidTopicException
 	}

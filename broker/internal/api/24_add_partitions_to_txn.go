@@ -14,7 +14,6 @@ import (
 	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
-	"github.com/holdfast/holdfast/metadata"
 )
 
 func (s *Server) handleAddPartitionsToTxn(ctx context.Context, c *call, req *kmsg.AddPartitionsToTxnRequest) reply {
@@ -39,7 +38,7 @@ func (s *Server) handleAddPartitionsToTxn(ctx context.Context, c *call, req *kms
 				err = denied
 			case topic == nil || index < 0 || int(index) >= topic.Partitions():
 				err = kerr.UnknownTopicOrPartition
-			case topic.Name == metadata.TransactionsTopic:
+			case topic.Name == stream.TransactionsTopic:
 				err = kerr.InvalidTopicException
 			case c.fenced(topic) != nil:
 				err = kerr.TopicAuthorizationFailed

@@ -12,7 +12,6 @@ import (
 
 	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/stream"
-	"github.com/holdfast/holdfast/metadata"
 )
 
 func (s *Server) handleAddOffsetsToTxn(ctx context.Context, c *call, req *kmsg.AddOffsetsToTxnRequest) reply {
@@ -23,12 +22,12 @@ func (s *Server) handleAddOffsetsToTxn(ctx context.Context, c *call, req *kmsg.A
 	if denied != nil {
 		return ready(&kmsg.AddOffsetsToTxnResponse{ErrorCode: errorCode(denied)})
 	}
-	offsets := s.cfg.Metadata.View().Topic(metadata.OffsetsTopic)
+	offsets := s.cfg.Metadata.View().Topic(stream.OffsetsTopic)
 	if offsets == nil {
 		return ready(&kmsg.AddOffsetsToTxnResponse{ErrorCode: kerr.CoordinatorNotAvailable.Code})
 	}
 	added := s.cfg.Transactions.Add(ctx, c.transactionRequest(req.TransactionalID, req.ProducerID, req.ProducerEpoch),
-		[]stream.Partition{{Topic: offsets.ID, Index: metadata.PartitionFor(req.Group, offsets.Partitions())}})
+		[]stream.Partition{{Topic: offsets.ID, Index: stream.PartitionFor(req.Group, offsets.Partitions())}})
 	return func() kmsg.Response {
 		_, err := added.Wait(ctx)
 		return &kmsg.AddOffsetsToTxnResponse{ErrorCode: fencedCode(err, req.Version, 2)}

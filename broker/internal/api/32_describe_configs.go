@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/internal/acl"
+	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/metadata"
 )
 
@@ -81,7 +82,7 @@ func (s *Server) configsOf(c *call, kind kmsg.ConfigResourceType, name string) (
 }
 
 // describeConfigs lists each setting's synonyms in the order in which they apply.
-func describeConfigs(topic *metadata.Topic) []describedConfig {
+func describeConfigs(topic *decide.Topic) []describedConfig {
 	all := make([]describedConfig, len(topicConfigs))
 	for i := range topicConfigs {
 		c := &topicConfigs[i]

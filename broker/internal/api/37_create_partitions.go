@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/internal/acl"
+	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/metadata"
 )
 
@@ -23,7 +24,7 @@ func (s *Server) handleCreatePartitions(ctx context.Context, c *call, req *kmsg.
 	req.Topics, named = counted(req.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic })
 	change, cancel := c.changeContext(ctx, req.TimeoutMillis)
 	defer cancel()
-	errs, had := make([]error, len(req.Topics)), make([]*metadata.Topic, len(req.Topics))
+	errs, had := make([]error, len(req.Topics)), make([]*decide.Topic, len(req.Topics))
 	for i, t := range req.Topics {
 		switch denied := c.need(kmsg.ACLOperationAlter, acl.Topic(t.Topic)); {
 		case named[t.Topic] > 1:

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/metadata"
 )
 
@@ -64,7 +65,7 @@ func (s *Server) alterAll(ctx context.Context, c *call, all []alteration, valida
 		case a.kind == kmsg.ConfigResourceTypeBroker:
 			errs[i] = changeError(s.alterBroker(ctx, a, validateOnly), validateOnly)
 		default:
-			edit := func(t *metadata.Topic, configs map[string]string) error {
+			edit := func(t *decide.Topic, configs map[string]string) error {
 				return cmp.Or(a.apply(t, configs), s.checkTiering(t.Configs, configs))
 			}
 			errs[i] = changeError(s.cfg.Metadata.AlterTopic(ctx, a.name, validateOnly, edit), validateOnly)
@@ -111,7 +112,7 @@ func (a alteration) check(repeated bool) error {
 }
 
 // apply edits configs, which is a copy of the topic's.
-func (a alteration) apply(t *metadata.Topic, configs map[string]string) error {
+func (a alteration) apply(t *decide.Topic, configs map[string]string) error {
 	if a.replace {
 		for _, c := range topicConfigs {
 			delete(configs, c.name) // Those that clients cannot see stay.
@@ -143,7 +144,7 @@ func (a alteration) apply(t *metadata.Topic, configs map[string]string) error {
 }
 
 // editList is APPEND and SUBTRACT. Both begin with the default if the topic has no value.
-func (c *topicConfig) editList(t *metadata.Topic, e configEdit) (string, error) {
+func (c *topicConfig) editList(t *decide.Topic, e configEdit) (string, error) {
 	if c.kind != kmsg.ConfigTypeList {
 		return "", refuse(kerr.InvalidConfig, "%s is not a list, so it can only be set or deleted", c.name)
 	}

@@ -80,7 +80,7 @@ func reassignmentOf(v *metadata.View, name string, p kmsg.AlterPartitionAssignme
 	if r.Region, r.Partition = c.Region, c.ID; p.Replicas == nil {
 		return r, nil
 	}
-	if r.To = metadata.BrokerIDs(p.Replicas); !mayResize && len(r.To) != len(c.Goal()) {
+	if r.To = stream.BrokerIDs(p.Replicas); !mayResize && len(r.To) != len(c.Goal()) {
 		return r, refuse(kerr.InvalidReplicationFactor, "the partition has %d replicas, and the request does not allow a change to %d", len(c.Goal()), len(r.To))
 	}
 	return r, nil

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/internal/decide"
 )
 
 // topicConfig is a setting that a topic may have: a row of topicConfigs.
@@ -19,7 +19,7 @@ type topicConfig struct {
 	domain
 	// unset is the value of a topic that has not chosen one. If read is set, it says that instead.
 	unset any
-	read  func(*metadata.Topic) any
+	read  func(*decide.Topic) any
 	// synonym is Kafka's name for the broker's default.
 	synonym string
 	// harmless is set if no value can cost an internal topic a record.
@@ -125,7 +125,7 @@ func parseConfig(name string, value *string) (string, error) {
 
 // checkTogether refuses settings that contradict each other.
 func checkTogether(configs map[string]string) error {
-	if c := (&metadata.Topic{Configs: configs}).Cleaning(); c.MinCompactionLagMs > c.MaxCompactionLagMs {
+	if c := (&decide.Topic{Configs: configs}).Cleaning(); c.MinCompactionLagMs > c.MaxCompactionLagMs {
 		return refuse(kerr.InvalidConfig, "min.compaction.lag.ms is %d, and must not be above max.compaction.lag.ms, which is %d",
 			c.MinCompactionLagMs, c.MaxCompactionLagMs)
 	}
@@ -134,9 +134,9 @@ func checkTogether(configs map[string]string) error {
 
 // checkTiering takes a topic's settings as they were, and as they would be.
 func (s *Server) checkTiering(before, configs map[string]string) error {
-	c := (&metadata.Topic{Configs: configs}).Cleaning()
+	c := (&decide.Topic{Configs: configs}).Cleaning()
 	exceeds := func(local, whole int64) bool { return whole >= 0 && (local == -1 || local > whole) }
-	switch was := (&metadata.Topic{Configs: before}).Cleaning(); {
+	switch was := (&decide.Topic{Configs: before}).Cleaning(); {
 	case was.Tiered && !c.Tiered:
 		return refuse(kerr.InvalidConfig, "remote.storage.enable cannot be turned off, for records may be only in the object store; set remote.log.copy.disable=true to stop the uploads")
 	case !c.Tiered:
@@ -153,7 +153,7 @@ func (s *Server) checkTiering(before, configs map[string]string) error {
 }
 
 // of gives the setting's value for a topic, and says whether someone chose it.
-func (c *topicConfig) of(t *metadata.Topic) (string, kmsg.ConfigSource) {
+func (c *topicConfig) of(t *decide.Topic) (string, kmsg.ConfigSource) {
 	if value, chosen := t.Configs[c.name]; chosen {
 		return value, kmsg.ConfigSourceDynamicTopicConfig
 	}

@@ -8,7 +8,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/internal/stream"
-	"github.com/holdfast/holdfast/metadata"
 )
 
 // brokerConfigs says what is true of a broker, in Kafka's names. No default can be altered, so the
@@ -43,7 +42,7 @@ func (s *Server) brokerConfigs(resource string) ([]describedConfig, error) {
 	add("broker.rack", kmsg.ConfigTypeString, b.Zone, "The broker's zone in holdfast.yaml.")
 	add("default.replication.factor", kmsg.ConfigTypeInt, policy.ReplicationFactor, "policy.topics.replication_factor in holdfast.yaml.")
 	add("log.dirs", kmsg.ConfigTypeString, b.DataDir, "The broker's data_dir in holdfast.yaml.")
-	add(metadata.MinInSyncConfig, kmsg.ConfigTypeInt, policy.MinInSyncReplicas, "policy.topics.min_insync_replicas in holdfast.yaml.")
+	add(stream.MinInSyncConfig, kmsg.ConfigTypeInt, policy.MinInSyncReplicas, "policy.topics.min_insync_replicas in holdfast.yaml.")
 	add("node.id", kmsg.ConfigTypeInt, b.ID, "The broker's id in holdfast.yaml.")
 	add("num.partitions", kmsg.ConfigTypeInt, policy.Partitions, "policy.topics.partitions in holdfast.yaml.")
 

@@ -6,7 +6,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/internal/batch"
-	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/stream"
 )
 
 const (
@@ -21,7 +22,7 @@ const (
 	alwaysSynced = "Always met: every record is synced before its ack."
 )
 
-var unsetCleaning = new(metadata.Topic).Cleaning()
+var unsetCleaning = new(decide.Topic).Cleaning()
 
 // topicConfigs is Holdfast's own settings and all of Kafka 4's, by name. Each is honoured, or takes
 // only the value that is true of Holdfast, or tunes what no client can see and says "No effect".
@@ -50,19 +51,19 @@ var topicConfigs = []topicConfig{
 	{name: "follower.replication.throttled.replicas", domain: throttledReplicas, unset: "", harmless: true, doc: everyMove},
 	{name: fencedConfig, domain: booleans, unset: false, doc: "Refuses the topic's producers, but for the workers that mirror a pair."},
 	{
-		name: metadata.MaxLagConfig, domain: mirroring(kmsg.ConfigTypeLong), unset: -1,
+		name: stream.MaxLagConfig, domain: mirroring(kmsg.ConfigTypeLong), unset: -1,
 		doc: "How old an unshipped record of an async topic may grow before producers wait, or -1 for no limit.",
 	},
 	{
-		name: metadata.MaxStrandedConfig, domain: mirroring(kmsg.ConfigTypeLong), read: func(t *metadata.Topic) any { return t.MaxStranded },
+		name: stream.MaxStrandedConfig, domain: mirroring(kmsg.ConfigTypeLong), read: func(t *decide.Topic) any { return t.MaxStranded },
 		doc: "How many records of a partition may be acknowledged ahead of the standby.",
 	},
 	{
-		name: metadata.PriorityConfig, domain: mirroring(kmsg.ConfigTypeInt), read: func(t *metadata.Topic) any { return t.Priority },
+		name: stream.PriorityConfig, domain: mirroring(kmsg.ConfigTypeInt), read: func(t *decide.Topic) any { return t.Priority },
 		doc: "0, 1 or 2. The lowest ships first on a starved link.",
 	},
 	{
-		name: metadata.ProtectionConfig, domain: mirroring(kmsg.ConfigTypeString), read: func(t *metadata.Topic) any { return t.Protection },
+		name: stream.ProtectionConfig, domain: mirroring(kmsg.ConfigTypeString), read: func(t *decide.Topic) any { return t.Protection },
 		doc: "sync acks wait for the standby, async acks run ahead of it within a bound, and none is not mirrored.",
 	},
 	{name: "index.interval.bytes", domain: ints(0, math.MaxInt32), unset: 4096, synonym: "log.index.interval.bytes", doc: noIndexFiles},
@@ -80,7 +81,7 @@ var topicConfigs = []topicConfig{
 		harmless: true, doc: "The age at which a record is due for compaction, whatever min.cleanable.dirty.ratio says.",
 	},
 	{
-		name: metadata.MaxMessageBytesConfig, domain: ints(batch.HeaderSize, highestMaxMessageBytes), unset: metadata.MaxMessageBytes(new(metadata.Topic)),
+		name: stream.MaxMessageBytesConfig, domain: ints(batch.HeaderSize, highestMaxMessageBytes), unset: stream.MaxMessageBytes(nil),
 		synonym: "message.max.bytes", doc: "The size of the largest batch, as sent.",
 	},
 	{
@@ -104,7 +105,7 @@ var topicConfigs = []topicConfig{
 		harmless: true, doc: "The age below which a record is not compacted.",
 	},
 	{
-		name: metadata.MinInSyncConfig, domain: ints(1, math.MaxInt16), read: func(t *metadata.Topic) any { return t.MinInSync },
+		name: stream.MinInSyncConfig, domain: ints(1, math.MaxInt16), read: func(t *decide.Topic) any { return t.MinInSync },
 		doc: "How many replicas of each cluster must have synced a record, whatever the producer's acks.",
 	},
 	{name: "preallocate", domain: booleans, unset: false, synonym: "log.preallocate", doc: "No effect: segments grow as they are written."},

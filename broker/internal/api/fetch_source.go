@@ -13,6 +13,7 @@ import (
 
 	"github.com/holdfast/holdfast/broker/internal/log"
 	"github.com/holdfast/holdfast/broker/internal/replica"
+	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 )
@@ -65,7 +66,7 @@ func (s *Server) sourceOf(view *metadata.View, w wanted, req *kmsg.FetchRequest)
 	return src
 }
 
-func (s *Server) follower(view *metadata.View, topic *metadata.Topic, w wanted) (readable, error) {
+func (s *Server) follower(view *metadata.View, topic *decide.Topic, w wanted) (readable, error) {
 	route := view.Route(topic, w.index)
 	switch leader, led := s.endpoint(route.Leader); {
 	case !led || leader.rack == s.cfg.Self.Zone:

@@ -13,7 +13,8 @@ import (
 	"github.com/holdfast/holdfast/broker/internal/log"
 	"github.com/holdfast/holdfast/broker/internal/replica"
 	"github.com/holdfast/holdfast/internal/batch"
-	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/stream"
 )
 
 const (
@@ -30,8 +31,8 @@ const (
 
 // admitRecords decides whether a topic takes a batch, and stamps it in place if the topic keeps the
 // leader's time.
-func admitRecords(topic *metadata.Topic, records []byte, now time.Time) error {
-	if limit := metadata.MaxMessageBytes(topic); len(records) > limit {
+func admitRecords(topic *decide.Topic, records []byte, now time.Time) error {
+	if limit := stream.MaxMessageBytes(topic.Configs); len(records) > limit {
 		return refuse(kerr.MessageTooLarge, "the batch is %d bytes long, and the topic's max.message.bytes is %d", len(records), limit)
 	}
 	limit := func(name string, unset int64) int64 {

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/holdfast/holdfast/broker/internal/replica"
+	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
@@ -48,7 +49,7 @@ func (s *Server) self() stream.BrokerID { return stream.BrokerID(s.cfg.Self.ID) 
 
 // leader finds this broker's leadership of a partition. topic is nil if there is none of the name,
 // and current is the epoch that the client believes in, or negative if it does not say.
-func (s *Server) leader(topic *metadata.Topic, index int32, current stream.Epoch) (*replica.Leader, error) {
+func (s *Server) leader(topic *decide.Topic, index int32, current stream.Epoch) (*replica.Leader, error) {
 	if topic == nil || index < 0 || int(index) >= topic.Partitions() {
 		return nil, kerr.UnknownTopicOrPartition
 	}
@@ -104,4 +105,4 @@ func deposed(l *replica.Leader) bool {
 	}
 }
 
-func isInternal(topic string) bool { return metadata.IsInternal(topic) }
+func isInternal(topic string) bool { return stream.IsInternal(topic) }

@@ -28,7 +28,7 @@ type broker struct {
 	replicas *replica.Manager
 }
 
-func (b broker) offsetsTopic() topic { return b.topic(metadata.OffsetsTopic) }
+func (b broker) offsetsTopic() topic { return b.topic(stream.OffsetsTopic) }
 
 func (b broker) topic(name string) topic {
 	if t := b.metadata.View().Topic(name); t != nil {

@@ -20,7 +20,6 @@ import (
 	"github.com/holdfast/holdfast/broker/internal/log"
 	"github.com/holdfast/holdfast/broker/internal/replica"
 	"github.com/holdfast/holdfast/internal/stream"
-	"github.com/holdfast/holdfast/metadata"
 )
 
 // cluster is what the coordinator needs from the rest of its broker.
@@ -158,7 +157,7 @@ func (c *Coordinator) with(ctx context.Context, groupID string, f func(p *partit
 	if offsets.partitions == 0 {
 		return kerr.CoordinatorNotAvailable
 	}
-	p, leads := c.open(stream.Partition{Topic: offsets.id, Index: metadata.PartitionFor(groupID, offsets.partitions)})
+	p, leads := c.open(stream.Partition{Topic: offsets.id, Index: stream.PartitionFor(groupID, offsets.partitions)})
 	if !leads {
 		return kerr.NotCoordinator
 	}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
-	"github.com/holdfast/holdfast/metadata"
 )
 
 // inlineTailBytes is the most that is copied aside under the replica's mutex. Whole links and the
@@ -24,7 +23,7 @@ func (r *replica) cutLocked(cut decide.Cut) error {
 	if r.copying {
 		return errCopying
 	}
-	if r.copy.Topic.Name == metadata.CanaryTopic {
+	if r.copy.Topic.Name == stream.CanaryTopic {
 		cut.SetAside = false // Nobody wants its records back.
 	}
 	if cut.SetAside && r.log.Uncopied(cut.To) > inlineTailBytes {

@@ -13,7 +13,6 @@ import (
 	"github.com/holdfast/holdfast/broker/internal/log"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
-	"github.com/holdfast/holdfast/metadata"
 )
 
 const (
@@ -105,7 +104,7 @@ func (m *Manager) discardAll(ctx context.Context, due []stream.Partition) (left 
 // discard deletes a log, once it has set aside what salvage may need of it (invariant 11).
 func (m *Manager) discard(p stream.Partition) (done bool, err error) {
 	v, own := m.cfg.Metadata.View(), m.cfg.Logs.Log(p)
-	if c, ours := m.copyIn(v, p); c.Topic != nil && c.Topic.Name != metadata.CanaryTopic {
+	if c, ours := m.copyIn(v, p); c.Topic != nil && c.Topic.Name != stream.CanaryTopic {
 		cut, known := decide.Discard(v.View, c, own.History())
 		if !known {
 			return ours, nil // A leader can now say where to cut it.

@@ -112,7 +112,7 @@ func (c *Coordinator) followLeaderships() {
 
 // coordinating lists the partitions of the transactions topic.
 func coordinating(v *metadata.View) (all []stream.Partition) {
-	if t := v.Topic(metadata.TransactionsTopic); t != nil {
+	if t := v.Topic(stream.TransactionsTopic); t != nil {
 		for i := range int32(t.Partitions()) {
 			all = append(all, stream.Partition{Topic: t.ID, Index: i})
 		}
@@ -122,14 +122,14 @@ func coordinating(v *metadata.View) (all []stream.Partition) {
 
 // partitionFor is the one that holds a transactional id.
 func partitionFor(v *metadata.View, id string) (stream.Partition, error) {
-	t := v.Topic(metadata.TransactionsTopic)
+	t := v.Topic(stream.TransactionsTopic)
 	switch {
 	case id == "" || len(id) > maxIDBytes:
 		return stream.Partition{}, kerr.InvalidRequest
 	case t == nil:
 		return stream.Partition{}, kerr.CoordinatorNotAvailable
 	}
-	return stream.Partition{Topic: t.ID, Index: metadata.PartitionFor(id, t.Partitions())}, nil
+	return stream.Partition{Topic: t.ID, Index: stream.PartitionFor(id, t.Partitions())}, nil
 }
 
 // open returns the state of a partition that this broker leads, and starts to load it if need be.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/stream"
-	"github.com/holdfast/holdfast/metadata"
 )
 
 // CompareReplicas reads every broker's segments from disk, and returns the first way in which they fall
@@ -62,7 +61,7 @@ func ofCanary(held map[*Process][]segment) (is bool) {
 		_ = log[0].batches(func(_ batch.Header, b []byte) {
 			if !seen {
 				_ = batch.Records(b, func(r batch.Record) error {
-					seen, is = true, string(r.Key) == metadata.CanaryTopic
+					seen, is = true, string(r.Key) == stream.CanaryTopic
 					return nil
 				})
 			}

@@ -12,7 +12,7 @@ import (
 	"github.com/holdfast/holdfast/chaos/internal/workload"
 	"github.com/holdfast/holdfast/failover"
 	"github.com/holdfast/holdfast/internal/decide"
-	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/internal/stream"
 )
 
 const (
@@ -58,7 +58,7 @@ func (r *run) moveTo(command string, flags ...string) moveResult {
 func switchover(r *run) {
 	brokers := r.servers.With(deploy.Broker).Addresses()
 	async, err := workload.Start(r.ctx, workload.Config{
-		Bootstrap: r.entrances(r.brokers(east)), Topic: "drill-async", Settings: map[string]string{metadata.ProtectionConfig: string(decide.Async)},
+		Bootstrap: r.entrances(r.brokers(east)), Topic: "drill-async", Settings: map[string]string{stream.ProtectionConfig: string(decide.Async)},
 		Rate: steadyRate, ClientDefaults: r.config.ClientDefaults, Impatient: true, Credentials: r.deployment.AsUser(),
 	})
 	r.must(err)
@@ -154,7 +154,7 @@ func (r *run) excuse(v history.Verdict, bounds []failover.PartitionBound) histor
 	stranded, commits := v.Count(history.Lost), v.Count(history.CommitLost)
 	v.Anomalies = slices.DeleteFunc(v.Anomalies, func(a history.Anomaly) bool {
 		if a.Kind == history.CommitLost {
-			return slices.ContainsFunc(bounds, func(b failover.PartitionBound) bool { return b.Topic == metadata.OffsetsTopic })
+			return slices.ContainsFunc(bounds, func(b failover.PartitionBound) bool { return b.Topic == stream.OffsetsTopic })
 		}
 		return (a.Kind == history.Lost || a.Kind == history.Gone) && !slices.ContainsFunc(a.Ranges, unannounced)
 	})

@@ -6,7 +6,7 @@ import (
 
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
 	"github.com/holdfast/holdfast/chaos/internal/history"
-	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/mirror"
 	"github.com/holdfast/holdfast/regions"
 )
@@ -43,7 +43,7 @@ func (p plan) settings() map[string]string {
 	if !p.strands {
 		return nil
 	}
-	return map[string]string{metadata.ProtectionConfig: "async"}
+	return map[string]string{stream.ProtectionConfig: "async"}
 }
 
 // addSalvaged completes the history of a drill that is meant to strand records.

@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/holdfast/holdfast/chaos/internal/history"
-	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/internal/stream"
 )
 
 const (
@@ -36,7 +36,7 @@ var bankTopics = []struct {
 	settings   map[string]*string
 }{
 	{syncLedger, ledgerPartitions, nil},
-	{asyncLedger, ledgerPartitions, map[string]*string{metadata.ProtectionConfig: new("async")}},
+	{asyncLedger, ledgerPartitions, map[string]*string{stream.ProtectionConfig: new("async")}},
 	{postingsTopic, branches, nil},
 	{balancesTopic, branches, map[string]*string{
 		"cleanup.policy": new("compact"), "segment.bytes": new("2048"), "min.cleanable.dirty.ratio": new("0.01"), "delete.retention.ms": new("1000"),

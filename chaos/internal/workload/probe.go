@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/internal/batch"
-	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/internal/stream"
 )
 
 const (
@@ -50,7 +50,7 @@ func StartProbe(ctx context.Context, brokers []string, credentials ...kgo.Opt) (
 	}
 	defer admin.Close()
 	for _, protection := range probeProtections {
-		settings := map[string]*string{metadata.ProtectionConfig: &protection}
+		settings := map[string]*string{stream.ProtectionConfig: &protection}
 		if created, err := kadm.NewClient(admin.Client).CreateTopic(ctx, probePartitions, -1, settings, probeTopic(protection)); err != nil {
 			return nil, fmt.Errorf("create the probe's topic: %w %s", err, created.ErrMessage)
 		}

@@ -103,7 +103,7 @@ func (c *Canary) count(ctx context.Context) error {
 			p = fresh
 		}
 		v, began := c.store.View(), time.Now()
-		if v.Term() > 0 && v.Topic(metadata.CanaryTopic) == nil {
+		if v.Term() > 0 && v.Topic(stream.CanaryTopic) == nil {
 			next = began.Add(every) // The elected controller has yet to make it.
 			continue
 		}
@@ -157,7 +157,7 @@ func (c *Canary) awaitWrites(ctx context.Context, promoted *metadata.View) error
 	}
 	defer p.client.Close()
 	term := promoted.Term()
-	for v := promoted; ctx.Err() == nil && v.Term() == term && v.Topic(metadata.CanaryTopic) != nil; v = c.store.View() {
+	for v := promoted; ctx.Err() == nil && v.Term() == term && v.Topic(stream.CanaryTopic) != nil; v = c.store.View() {
 		if p.probe(ctx, term) == nil {
 			c.opened.Store(&opening{term, time.Now()})
 			c.logger.Info("the new active takes writes", "active", v.Active(), "term", term,

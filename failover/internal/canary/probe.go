@@ -17,7 +17,6 @@ import (
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/kafka"
 	"github.com/holdfast/holdfast/internal/stream"
-	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -43,7 +42,7 @@ func newProber(t *regions.Topology) (*prober, error) {
 		seeds = append(seeds, b.Address)
 	}
 	client, err := kgo.NewClient(t.KafkaOptions(
-		kgo.SeedBrokers(seeds...), kgo.ClientID(metadata.CanaryClient), kgo.DialTimeout(limit), kgo.ProduceRequestTimeout(limit))...)
+		kgo.SeedBrokers(seeds...), kgo.ClientID(stream.CanaryClient), kgo.DialTimeout(limit), kgo.ProduceRequestTimeout(limit))...)
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +106,7 @@ func (p *prober) locate(ctx context.Context, term stream.Term) (*kmsg.MetadataRe
 	for _, broker := range p.brokers {
 		go func() {
 			request := kmsg.NewPtrMetadataRequest()
-			request.Topics = []kmsg.MetadataRequestTopic{{Topic: new(metadata.CanaryTopic)}}
+			request.Topics = []kmsg.MetadataRequestTopic{{Topic: new(stream.CanaryTopic)}}
 			if response, err := request.RequestWith(ctx, broker); err != nil || len(response.Topics) != 1 {
 				answers <- answer{nil, cmp.Or(err, errMalformed)}
 			} else {
@@ -152,7 +151,7 @@ func (p *prober) led(topic kmsg.MetadataResponseTopic, term stream.Term) error {
 }
 
 func (p *prober) roundTrip(ctx context.Context, at kmsg.MetadataResponseTopicPartition) error {
-	record := batch.Record{Timestamp: time.Now().UnixMilli(), Key: []byte(metadata.CanaryTopic), Value: []byte(rand.Text())}
+	record := batch.Record{Timestamp: time.Now().UnixMilli(), Key: []byte(stream.CanaryTopic), Value: []byte(rand.Text())}
 	offset, err := p.write(ctx, at, record)
 	if err != nil {
 		return fmt.Errorf("write: %w", err)
@@ -171,7 +170,7 @@ func (p *prober) write(ctx context.Context, at kmsg.MetadataResponseTopicPartiti
 	request := kmsg.NewPtrProduceRequest()
 	request.Acks, request.TimeoutMillis = -1, int32(limit.Milliseconds())
 	request.Topics = []kmsg.ProduceRequestTopic{{
-		Topic: metadata.CanaryTopic, TopicID: p.topic.TopicID,
+		Topic: stream.CanaryTopic, TopicID: p.topic.TopicID,
 		Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: at.Partition, Records: batch.Build(r)}},
 	}}
 	response, err := request.RequestWith(ctx, p.brokers[at.Leader])
@@ -187,7 +186,7 @@ func (p *prober) read(ctx context.Context, at kmsg.MetadataResponseTopicPartitio
 	wanted := kmsg.NewFetchRequestTopicPartition()
 	wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = at.Partition, int64(offset), 1 // The first batch comes whole.
 	request := kmsg.NewPtrFetchRequest()
-	request.Topics = []kmsg.FetchRequestTopic{{Topic: metadata.CanaryTopic, TopicID: p.topic.TopicID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
+	request.Topics = []kmsg.FetchRequestTopic{{Topic: stream.CanaryTopic, TopicID: p.topic.TopicID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
 	response, err := request.RequestWith(ctx, p.brokers[at.Leader])
 	if err != nil {
 		return nil, err

@@ -11,7 +11,7 @@ import (
 // tendCanary gives the canary the topic that the policy and the brokers call for. One that no longer
 // fits the brokers is deleted, and the next call makes another.
 func (c *Controller) tendCanary(ctx context.Context, v *metadata.View) error {
-	switch topic, wanted := v.Topic(metadata.CanaryTopic), c.Topology.HasCanary(); {
+	switch topic, wanted := v.Topic(stream.CanaryTopic), c.Topology.HasCanary(); {
 	case topic == nil && wanted:
 		spec := metadata.CanarySpec(c.Topology)
 		spec.View = v

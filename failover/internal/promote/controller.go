@@ -113,7 +113,7 @@ func (c *Controller) step(ctx context.Context, v *metadata.View, reports decide.
 	}
 	if spec, missing := v.MissingInternal(); missing {
 		// The canary's comes first, so that no topic appears after a new group has said that it is ready.
-		if c.Topology.HasCanary() && v.Topic(metadata.CanaryTopic) == nil {
+		if c.Topology.HasCanary() && v.Topic(stream.CanaryTopic) == nil {
 			spec = metadata.CanarySpec(c.Topology)
 		}
 		c.note(ctx, c.createInternal(ctx, v, spec))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/holdfast/holdfast/failover"
 	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/testgroup"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
@@ -43,7 +44,7 @@ func newSite(t *testing.T, policy func(*regions.Policy), protections ...string) 
 	}})}
 	s.kafka = s.connect()
 	for _, protection := range protections {
-		_, err := kadm.NewClient(s.kafka).CreateTopic(ctx, 1, 1, map[string]*string{metadata.ProtectionConfig: &protection}, protection)
+		_, err := kadm.NewClient(s.kafka).CreateTopic(ctx, 1, 1, map[string]*string{stream.ProtectionConfig: &protection}, protection)
 		s.check(err)
 		s.write(protection, "first")
 	}

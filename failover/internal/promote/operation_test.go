@@ -12,7 +12,7 @@ import (
 
 	"github.com/holdfast/holdfast/failover"
 	"github.com/holdfast/holdfast/internal/decide"
-	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -52,7 +52,7 @@ func TestTwoOperatorsGetOnePromotion(t *testing.T) {
 		t.Errorf("the entry is %+v", e)
 	}
 	proof, err := kadm.NewClient(s.kafka).FetchOffsets(s.ctx, failover.ProofGroup)
-	if found, _ := proof.Lookup(metadata.OffsetsTopic, 0); err != nil || found.At != 2 {
+	if found, _ := proof.Lookup(stream.OffsetsTopic, 0); err != nil || found.At != 2 {
 		t.Errorf("the proof's commit is %+v (%v)", found, err)
 	}
 	if again, err := s.operator().Plan(s.ctx, toWest()); err != nil || again.State != failover.PlanAlreadyActive {

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 )
 
@@ -77,7 +78,7 @@ func (c *Controller) commitAt(ctx context.Context, address string, offset int64)
 		partition.Offset = offset
 		request := kmsg.NewPtrOffsetCommitRequest()
 		request.Group = ProofGroup
-		request.Topics = []kmsg.OffsetCommitRequestTopic{{Topic: metadata.OffsetsTopic, Partitions: []kmsg.OffsetCommitRequestTopicPartition{partition}}}
+		request.Topics = []kmsg.OffsetCommitRequestTopic{{Topic: stream.OffsetsTopic, Partitions: []kmsg.OffsetCommitRequestTopicPartition{partition}}}
 		response, err := request.RequestWith(ctx, client.SeedBrokers()[0])
 		if err == nil && len(response.Topics) == 1 && len(response.Topics[0].Partitions) == 1 && response.Topics[0].Partitions[0].ErrorCode == 0 {
 			return true

@@ -90,7 +90,7 @@ func planRebuild(v *metadata.View, cluster regions.Region, overdue decide.Alive)
 		return stream.NoBroker, nil
 	}
 	for i, placed := range regions.Evacuate(layout.Holders, layout.Holdings) {
-		c, to := layout.Copies[i], metadata.BrokerIDs(placed)
+		c, to := layout.Copies[i], stream.BrokerIDs(placed)
 		if !slices.Contains(decide.Without(c.Goal(), to), down[0]) || !decide.Rebuildable(v.View, c) {
 			continue
 		}

@@ -11,7 +11,6 @@ import (
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
-	"github.com/holdfast/holdfast/metadata"
 )
 
 const (
@@ -166,7 +165,7 @@ func (l *copier) nextBatch() (b []byte, err error) {
 	if topic == nil {
 		return nil, l.log.gone()
 	}
-	if b, _, err = pack(l.queue, topic.Name, metadata.MaxMessageBytes(topic)); err != nil {
+	if b, _, err = pack(l.queue, topic.Name, stream.MaxMessageBytes(topic.Configs)); err != nil {
 		return nil, err
 	}
 	batch.SetProducer(b, l.producer, 0, l.sequence)

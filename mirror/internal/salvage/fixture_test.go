@@ -80,7 +80,7 @@ func (s *story) until(attempt func() error) {
 
 func (s *story) create(name string, protection decide.Protection, configs ...string) {
 	s.Helper()
-	spec := metadata.TopicSpec{Name: name, Partitions: 2, Configs: map[string]string{metadata.ProtectionConfig: string(protection), "retention.ms": "-1"}}
+	spec := metadata.TopicSpec{Name: name, Partitions: 2, Configs: map[string]string{stream.ProtectionConfig: string(protection), "retention.ms": "-1"}}
 	for pair := range slices.Chunk(configs, 2) {
 		spec.Configs[pair[0]] = pair[1]
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/internal/batch"
+	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
@@ -37,7 +38,7 @@ type Group struct {
 // It chooses producer ids and sequences itself, which no client library lets it do.
 type partition struct {
 	Group
-	topic *metadata.Topic
+	topic *decide.Topic
 	index int32
 	term  stream.Term
 	// client is dropped at any error, so that the next request goes to the leader of its time.
@@ -48,7 +49,7 @@ type partition struct {
 	cleaned, skipped bool
 }
 
-func (g Group) partition(v *metadata.View, t *metadata.Topic, index int32) *partition {
+func (g Group) partition(v *metadata.View, t *decide.Topic, index int32) *partition {
 	return &partition{Group: g, topic: t, index: index, term: v.Term()}
 }
 

@@ -21,7 +21,7 @@ const censusTimeout, censusRetry = 2 * time.Minute, 2 * time.Second
 // findReaders records the groups that had read each range: when it is found, and for the last time when
 // it has come to rest and the standby has set aside whatever commits were stranded with it.
 func (w *worker) findReaders(ctx context.Context, v *metadata.View, brokers []regions.Broker, ranges []decide.Stranded) {
-	offsets := v.Topic(metadata.OffsetsTopic)
+	offsets := v.Topic(stream.OffsetsTopic)
 	if offsets == nil || len(ranges) == 0 || time.Now().Before(w.censusAt) {
 		return
 	}

@@ -85,10 +85,10 @@ func (g Group) replay(ctx context.Context, v *metadata.View, sel Selection, writ
 		return Replay{}, err
 	}
 	topic := v.TopicByID(ranges[0].TopicID)
-	if topic.Name == metadata.OffsetsTopic {
+	if topic.Name == stream.OffsetsTopic {
 		return Replay{}, fmt.Errorf("%s cannot be replayed, for that would move groups to old positions; use holdfast offsets reset", topic.Name)
 	}
-	if topic.Name == metadata.TransactionsTopic {
+	if topic.Name == stream.TransactionsTopic {
 		return Replay{}, fmt.Errorf("%s cannot be replayed, for its transactions have been ended since; see holdfast history", topic.Name)
 	}
 	all := Replay{Topic: topic.Name, Compacted: topic.Cleaning().Compact}

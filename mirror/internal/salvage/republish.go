@@ -139,7 +139,7 @@ func (g Group) findResends(ctx context.Context, v *metadata.View, from shelves, 
 }
 
 // chooseTopic returns the salvaged topic that the range's record names, so that all workers use one.
-func (g Group) chooseTopic(ctx context.Context, v *metadata.View, s decide.Stranded) (*metadata.Topic, error) {
+func (g Group) chooseTopic(ctx context.Context, v *metadata.View, s decide.Stranded) (*decide.Topic, error) {
 	if t := v.TopicByID(s.SalvagedID); t != nil {
 		return t, nil
 	}

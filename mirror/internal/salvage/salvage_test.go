@@ -28,7 +28,7 @@ import (
 
 func TestStrandedRecordsAreRepublishedWithTheirOrigin(t *testing.T) {
 	s := begin(t, 1, time.Hour, time.Hour)
-	s.create("orders", decide.Async, metadata.MaxMessageBytesConfig, "2000")
+	s.create("orders", decide.Async, stream.MaxMessageBytesConfig, "2000")
 	s.write("orders", of("shipped"))
 	s.until(func() error { return s.commit(t.Context(), "behind", "orders", 1) })
 	s.stall("orders")
@@ -46,7 +46,7 @@ func TestStrandedRecordsAreRepublishedWithTheirOrigin(t *testing.T) {
 	// This commit is stranded too, for it waits for the standby.
 	committed := func() (end stream.Offset) {
 		for id, p := range measure.Cluster(t.Context(), nil, []string{s.Topology.Brokers()[0].HTTP}) {
-			if id.Topic == s.view().Topic(metadata.OffsetsTopic).ID {
+			if id.Topic == s.view().Topic(stream.OffsetsTopic).ID {
 				end += p.Committed
 			}
 		}
@@ -103,7 +103,7 @@ func TestStrandedRecordsAreRepublishedWithTheirOrigin(t *testing.T) {
 	}
 
 	s.awaitNoTails("orders")
-	if tails := s.report(metadata.OffsetsTopic); len(tails.Ranges) > 0 || len(tails.Tails) != 1 || tails.Tails[0].Expires.Sub(tails.Tails[0].CutAt) != 7*24*time.Hour {
+	if tails := s.report(stream.OffsetsTopic); len(tails.Ranges) > 0 || len(tails.Tails) != 1 || tails.Tails[0].Expires.Sub(tails.Tails[0].CutAt) != 7*24*time.Hour {
 		t.Errorf("the commit, which was never acknowledged, is reported as %+v", tails)
 	}
 
@@ -205,7 +205,7 @@ func (s *story) killing(topic string, records int64, run func(ctx context.Contex
 
 func TestEachRecordIsCopiedOnceThroughKillsAndRivals(t *testing.T) {
 	s := begin(t, 1, time.Second, time.Hour)
-	s.create("orders", decide.Async, metadata.MaxMessageBytesConfig, "1500")
+	s.create("orders", decide.Async, stream.MaxMessageBytesConfig, "1500")
 	s.stall("orders")
 	var values []string
 	for i := range 900 {

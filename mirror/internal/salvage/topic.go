@@ -8,6 +8,8 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 )
 
@@ -19,7 +21,7 @@ const (
 )
 
 // salvagedNames lists the names that a topic's salvaged topic may have, the best first.
-func salvagedNames(t *metadata.Topic) []string {
+func salvagedNames(t *decide.Topic) []string {
 	tagged := "." + t.ID.String()[:8] + salvagedSuffix
 	names := []string{t.Name + salvagedSuffix, t.Name[:min(len(t.Name), maxTopicName-len(tagged))] + tagged}
 	if len(names[0]) > maxTopicName {
@@ -30,12 +32,12 @@ func salvagedNames(t *metadata.Topic) []string {
 
 // held reports whether a topic's stranded records are left in their tails even though it is mirrored.
 // Stale commits and decisions must not come back, and a salvaged topic's copies are made again from the originals.
-func held(t *metadata.Topic) bool {
-	return metadata.IsInternal(t.Name) || t.Configs[originConfig] != ""
+func held(t *decide.Topic) bool {
+	return stream.IsInternal(t.Name) || t.Configs[originConfig] != ""
 }
 
 // salvagedTopic finds or creates the topic that takes a topic's copies.
-func (g Group) salvagedTopic(ctx context.Context, original *metadata.Topic) (*metadata.Topic, error) {
+func (g Group) salvagedTopic(ctx context.Context, original *decide.Topic) (*decide.Topic, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for names := salvagedNames(original); ; {
@@ -58,7 +60,7 @@ func (g Group) salvagedTopic(ctx context.Context, original *metadata.Topic) (*me
 				"retention.ms":                   "-1",
 				"message.timestamp.after.max.ms": strconv.FormatInt(math.MaxInt64, 10),
 				originConfig:                     original.ID.String(),
-				metadata.MaxMessageBytesConfig:   strconv.Itoa(metadata.MaxMessageBytes(original) + originBytes),
+				stream.MaxMessageBytesConfig:     strconv.Itoa(stream.MaxMessageBytes(original.Configs) + originBytes),
 			},
 		})
 		if err == nil {
@@ -71,7 +73,7 @@ func (g Group) salvagedTopic(ctx context.Context, original *metadata.Topic) (*me
 }
 
 // widened returns a salvaged topic that has every partition of its original, which may have gained some.
-func (g Group) widened(ctx context.Context, salvaged, original *metadata.Topic) (*metadata.Topic, error) {
+func (g Group) widened(ctx context.Context, salvaged, original *decide.Topic) (*decide.Topic, error) {
 	if salvaged.Partitions() >= original.Partitions() {
 		return salvaged, nil
 	}

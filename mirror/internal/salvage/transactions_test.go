@@ -14,7 +14,6 @@ import (
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
-	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/mirror/internal/salvage"
 )
 
@@ -151,7 +150,7 @@ func TestOnlyWhatCommittedIsRepublished(t *testing.T) {
 	if err := s.salvage.Export(t.Context(), salvage.Selection{Topic: "bank"}, func(salvage.Record) error { return nil }); err == nil {
 		t.Error("an export lacks a deleted copy, and does not say so")
 	}
-	if s.view().Topic(metadata.TransactionsTopic+".salvaged") != nil || len(s.report(metadata.TransactionsTopic).Tails) == 0 {
+	if s.view().Topic(stream.TransactionsTopic+".salvaged") != nil || len(s.report(stream.TransactionsTopic).Tails) == 0 {
 		t.Error("the coordinators' records were republished, or their tail is gone")
 	}
 }

@@ -4,8 +4,8 @@ package sizing
 import (
 	"math"
 
+	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/trust"
-	"github.com/holdfast/holdfast/metadata"
 )
 
 const (
@@ -146,7 +146,7 @@ func Size(l Load, f Figures) Plan {
 	links := float64(p.Brokers)*(1+float64(l.Standbys)*float64(p.Workers)) - 1
 	p.Limits = []Limit{
 		{"links at one broker", links, trust.MaxMembers},
-		{"partitions", float64(p.Partitions), metadata.MaxGroupPartitions},
+		{"partitions", float64(p.Partitions), stream.MaxGroupPartitions},
 	}
 	return p
 }

@@ -98,7 +98,7 @@ func (a *atlas) coordinator(topic, key string) *peer {
 	if t == nil {
 		return a.home
 	}
-	return a.locate(partition{topic, metadata.PartitionFor(key, t.Partitions())}).peer
+	return a.locate(partition{topic, stream.PartitionFor(key, t.Partitions())}).peer
 }
 
 // fence is the leader epoch to send in place of a client's. An old one would only cost the client a refresh, for offsets are

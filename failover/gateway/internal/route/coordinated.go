@@ -6,11 +6,11 @@ package route
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/internal/stream"
 )
 
 // The topics whose leaders coordinate.
-const groups, transactions = metadata.OffsetsTopic, metadata.TransactionsTopic
+const groups, transactions = stream.OffsetsTopic, stream.TransactionsTopic
 
 func coordinated[A kmsg.Response](c *call, topic, key string, once bool, code func(A) int16) (kmsg.Response, error) {
 	return c.whole(once,

@@ -11,7 +11,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/internal/stream"
-	"github.com/holdfast/holdfast/metadata"
 )
 
 // fromCoordinators lists what each partition of a topic has, as told by its leader. It also returns one of the
@@ -41,7 +40,7 @@ func fromCoordinators[R kmsg.Response, A any](c *call, topic string, read func(R
 				l.code = cmp.Or(code, kerr.CoordinatorNotAvailable.Code) // Home has answered, and lacks these.
 			}
 			for _, item := range items {
-				if metadata.PartitionFor(name(item), partitions) == index {
+				if stream.PartitionFor(name(item), partitions) == index {
 					l.items = append(l.items, item)
 				}
 			}

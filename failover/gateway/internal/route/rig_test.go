@@ -169,8 +169,8 @@ func (r rig) committed(group, topic string) int64 {
 
 func (r rig) coordinatorOf(group string) stream.BrokerID {
 	v := r.store.View()
-	offsets := v.Topic(metadata.OffsetsTopic)
-	return v.Route(offsets, metadata.PartitionFor(group, offsets.Partitions())).Leader
+	offsets := v.Topic(stream.OffsetsTopic)
+	return v.Route(offsets, stream.PartitionFor(group, offsets.Partitions())).Leader
 }
 
 // session stands in for a client's connection.

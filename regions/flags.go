@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/holdfast/holdfast/internal/kafka"
+	"github.com/holdfast/holdfast/internal/scope"
 )
 
 // The regions of a topology that comes from flags.
@@ -62,7 +63,7 @@ func (f Flags) Topology() (*Topology, error) {
 	} {
 		v.origins[p.at] = origin{key: p.flag}
 		for _, list := range p.lists {
-			patterns := SplitPatterns(list)
+			patterns := scope.Split(list)
 			if *p.at = slices.Concat(*p.at, patterns); len(patterns) == 0 {
 				v.report(p.at, "%s is empty; give it a regular expression, or leave it out", p.flag)
 			}

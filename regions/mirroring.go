@@ -84,32 +84,10 @@ func (v *validator) patterns(p *Patterns, noCommas bool) {
 		at := &(*p)[i]
 		if _, err := scope.Whole(pattern); err != nil {
 			v.report(at, "%s %q is not a regular expression (%v); write .* for any text, and exclude names rather than look ahead", key, pattern, err)
-		} else if noCommas && len(SplitPatterns(pattern)) > 1 {
+		} else if noCommas && len(scope.Split(pattern)) > 1 {
 			v.report(at, "%s %q has a comma, which no name has; make a list, or join the patterns with |", key, pattern)
 		}
 	}
-}
-
-// SplitPatterns parts a list of regular expressions at the commas that are outside brackets.
-func SplitPatterns(list string) Patterns {
-	var patterns Patterns
-	depth, from := 0, 0
-	for i := 0; i <= len(list); i++ {
-		switch {
-		case i == len(list) || list[i] == ',' && depth <= 0:
-			if p := strings.TrimSpace(list[from:i]); p != "" {
-				patterns = append(patterns, p)
-			}
-			from = i + 1
-		case list[i] == '\\' && i+1 < len(list):
-			i++
-		case list[i] == '{' || list[i] == '[':
-			depth++
-		case list[i] == '}' || list[i] == ']':
-			depth--
-		}
-	}
-	return patterns
 }
 
 func (v *validator) rename(r *Rename) {

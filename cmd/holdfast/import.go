@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/holdfast/holdfast/cmd/holdfast/internal/mm2"
 	"github.com/holdfast/holdfast/internal/textfile"
-	"github.com/holdfast/holdfast/regions/mm2"
 )
 
 func importCommand() *cobra.Command {

@@ -188,7 +188,7 @@ func FuzzImport(f *testing.F) {
 		line := properties.Line("groups.exclude", pattern)
 		if r, err := Import([]byte(oneWay+line), Options{}); err == nil {
 			file, _ := properties.Parse([]byte(line))
-			want := regions.SplitPatterns(trailingComment.ReplaceAllString(file["groups.exclude"].Value, ""))
+			want := scope.Split(trailingComment.ReplaceAllString(file["groups.exclude"].Value, ""))
 			if topology, err := regions.Parse(r.YAML, "holdfast.yaml"); err != nil || !slices.Equal(topology.Mirroring.Groups.Exclude, want) {
 				t.Fatalf("%q became\n%s%v", want, r.YAML, err)
 			}

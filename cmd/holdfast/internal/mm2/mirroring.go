@@ -58,7 +58,7 @@ var allBut = regexp.MustCompile(`^\^?\(\?!(.+)\)\.[*+]\$?$`)
 func (m *importer) choice(key string, defaults regions.Patterns) regions.Choice {
 	c := regions.Choice{Exclude: m.excluded(key, defaults)}
 	e, found := m.plain(m.flow.keys(key)...)
-	include := regions.SplitPatterns(e.Value)
+	include := scope.Split(e.Value)
 	switch {
 	case !found || slices.Contains(include, everything):
 	case len(include) == 0:
@@ -77,7 +77,7 @@ func (m *importer) excluded(key string, defaults regions.Patterns) regions.Patte
 	if !found {
 		return slices.Clone(defaults)
 	}
-	return m.checked(e, regions.SplitPatterns(e.Value))
+	return m.checked(e, scope.Split(e.Value))
 }
 
 // checked refuses what it cannot carry over, since leaving a pattern out would change what is copied.

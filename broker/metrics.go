@@ -17,7 +17,7 @@ var (
 )
 
 func (b *broker) metricsRoute() serve.Route {
-	return b.Topology.Metrics(b.Name, serve.Measured(b.gauges), b.metrics)
+	return b.Topology.Vitals(b.Name).Metrics(serve.Measured(b.gauges), b.metrics)
 }
 
 // gauges are measured at each scrape, so they cost nothing between two. What is unknown is left out.

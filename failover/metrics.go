@@ -44,7 +44,7 @@ var (
 )
 
 func (m *metrics) routes() serve.Routes {
-	return serve.Routes{serve.MetricsPath: m.topology.Metrics(m.name, m.canary, serve.Measured(m.collect))}
+	return serve.Routes{serve.MetricsPath: m.topology.Vitals(m.name).Metrics(m.canary, serve.Measured(m.collect))}
 }
 
 func (m *metrics) collect(to chan<- prometheus.Metric) {

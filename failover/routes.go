@@ -12,6 +12,7 @@ import (
 	"github.com/holdfast/holdfast/internal/measure"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/trust"
+	"github.com/holdfast/holdfast/internal/vitals"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/mirror"
 	"github.com/holdfast/holdfast/regions"
@@ -43,8 +44,8 @@ func routes(ctx context.Context, t *regions.Topology, name string, store *metada
 			}
 			return latest.status.get(r.Context()), nil
 		})),
-		translationPattern:    serve.For(trust.Reader, translation),
-		regions.VitalsPattern: t.Vitals(name),
+		translationPattern: serve.For(trust.Reader, translation),
+		vitals.Pattern:     t.Vitals(name).Route(),
 
 		"GET /v1/history": serve.For(trust.Reader, serve.AtMost(maxHistories, http.StatusTooManyRequests, serve.JSON(func(r *http.Request) (any, error) {
 			entries, err := history(r.Context(), store, pair)

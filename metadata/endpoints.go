@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/connectivity"
 
+	"github.com/holdfast/holdfast/internal/follow"
 	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/regions"
 )
@@ -54,7 +55,7 @@ func Dialer(as *trust.Identity) grpc.DialOption {
 
 func dialEndpoints(t *regions.Topology, logger *slog.Logger) (*endpoints, error) {
 	as, first, failed := t.EtcdIdentity(), true, errors.New("the configuration names no etcd")
-	e := &endpoints{all: regions.Derived(t, func(now *regions.Topology, last []*endpoint) []*endpoint {
+	e := &endpoints{all: follow.Derived(t, func(now *regions.Topology, last []*endpoint) []*endpoint {
 		next, err := redial(now.EtcdEndpoints(), last, as)
 		if err != nil && first {
 			failed = err

@@ -15,8 +15,8 @@ import (
 	"google.golang.org/grpc/connectivity"
 
 	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/follow"
 	"github.com/holdfast/holdfast/internal/stream"
-	"github.com/holdfast/holdfast/regions"
 )
 
 const (
@@ -62,7 +62,7 @@ func (s *Store) Run(ctx context.Context) error {
 	asking.Go(func() { s.askForSigns(ctx) })
 	// Every member is watched and the first to tell of a revision wins, so a frozen one delays nothing.
 	var failure atomic.Pointer[error]
-	regions.Each(ctx, s.topology, s.etcd.all, func(ctx context.Context, member *endpoint) {
+	follow.Each(ctx, s.topology, s.etcd.all, func(ctx context.Context, member *endpoint) {
 		if err := s.keepWatching(ctx, member); err != nil {
 			failure.CompareAndSwap(nil, &err)
 			stop()

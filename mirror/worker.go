@@ -15,8 +15,10 @@ import (
 	"sync"
 
 	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/follow"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/trust"
+	"github.com/holdfast/holdfast/internal/vitals"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/mirror/internal/salvage"
 	"github.com/holdfast/holdfast/regions"
@@ -58,9 +60,9 @@ func runEra(ctx context.Context, cfg Config, meter *bridgeMeter, store *metadata
 		store.Run,
 		func(ctx context.Context) error {
 			return serve.HTTP(ctx, admin, cfg.Topology.Identity(), serve.Routes{
-				serve.MetricsPath:         cfg.Topology.Metrics(cfg.Name, serve.Measured(meter.collect)),
+				serve.MetricsPath:         cfg.Topology.Vitals(cfg.Name).Metrics(serve.Measured(meter.collect)),
 				serve.ReadyPath:           serve.Ready(store.Ready),
-				regions.VitalsPattern:     cfg.Topology.Vitals(cfg.Name),
+				vitals.Pattern:            cfg.Topology.Vitals(cfg.Name).Route(),
 				"GET " + salvage.AblePath: serve.For(trust.Member, salvage.Able(store)),
 			})
 		},
@@ -94,7 +96,7 @@ func workTerm(ctx context.Context, cfg Config, meter *bridgeMeter, region string
 			return all
 		}
 		bridges.Go(func() {
-			regions.Each(term, cfg.Topology, wanted, func(ctx context.Context, b bridge) { b.keep(ctx, cfg.Logger) })
+			follow.Each(term, cfg.Topology, wanted, func(ctx context.Context, b bridge) { b.keep(ctx, cfg.Logger) })
 		})
 	}
 	return store.Wait(ctx, func(next *metadata.View) bool { return next.Term() != v.Term() })

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/holdfast/holdfast/internal/serve"
-	"github.com/holdfast/holdfast/regions"
+	"github.com/holdfast/holdfast/internal/vitals"
 )
 
 // runPaired copies toward the worker's region whenever that is a standby. It needs no etcd.
@@ -29,8 +29,8 @@ func runPaired(ctx context.Context, cfg Config) error {
 	return serve.Together(ctx,
 		func(ctx context.Context) error {
 			return serve.HTTP(ctx, admin, cfg.Topology.Identity(), serve.Routes{
-				serve.MetricsPath:     cfg.Topology.Metrics(cfg.Name, direction.Meter.Collectors()...),
-				regions.VitalsPattern: cfg.Topology.Vitals(cfg.Name),
+				serve.MetricsPath: cfg.Topology.Vitals(cfg.Name).Metrics(direction.Meter.Collectors()...),
+				vitals.Pattern:    cfg.Topology.Vitals(cfg.Name).Route(),
 			})
 		},
 		func(ctx context.Context) error { return Copy(ctx, direction) })

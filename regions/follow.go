@@ -10,7 +10,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -212,8 +211,8 @@ func (l *fileLook) note(trouble string) bool {
 	return old == nil || *old != trouble
 }
 
-// Unapplied says why a server does not run on all of its file. It is empty if it does.
-func (t *Topology) Unapplied() string {
+// unapplied says why a server does not run on all of its file. It is empty if it does.
+func (t *Topology) unapplied() string {
 	if t.follower != nil {
 		if trouble := t.follower.unapplied.Load(); trouble != nil {
 			return *trouble
@@ -269,64 +268,4 @@ func (t *Topology) Without(names ...string) *Topology {
 		}
 	}
 	return &less
-}
-
-// Each runs work for everything that list names, for as long as it does, and returns once ctx and all work
-// have ended. The work for an entry that changes has ended before that for its new form begins.
-func Each[S comparable](ctx context.Context, t *Topology, list func() []S, work func(context.Context, S)) {
-	type job struct {
-		end   context.CancelFunc
-		ended chan struct{}
-	}
-	jobs := make(map[S]job)
-	var working sync.WaitGroup
-	defer working.Wait()
-	for ctx.Err() == nil {
-		changed, wanted := t.Changed(), list()
-		for s, j := range jobs {
-			if !slices.Contains(wanted, s) {
-				j.end()
-				<-j.ended
-				delete(jobs, s)
-			}
-		}
-		for _, s := range wanted {
-			if _, running := jobs[s]; !running {
-				own, end := context.WithCancel(ctx)
-				j := job{end, make(chan struct{})}
-				jobs[s] = j
-				working.Go(func() { defer close(j.ended); work(own, s) })
-			}
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-	}
-}
-
-// Derived returns a function that answers as derive does, and calls it again only when the list has changed.
-// derive gets its last answer, and is never called twice at once.
-func Derived[T any](t *Topology, derive func(now *Topology, last T) T) func() T {
-	type made struct {
-		value T
-		from  <-chan struct{}
-	}
-	var mu sync.Mutex
-	var latest atomic.Pointer[made]
-	var none T
-	first := &made{from: t.Changed()}
-	first.value = derive(t.Now(), none)
-	latest.Store(first)
-	return func() T {
-		if m := latest.Load(); m.from == t.Changed() {
-			return m.value
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		if m, from := latest.Load(), t.Changed(); m.from != from {
-			latest.Store(&made{derive(t.Now(), m.value), from})
-		}
-		return latest.Load().value
-	}
 }

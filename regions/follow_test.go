@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/holdfast/holdfast/internal/follow"
 )
 
 var grown = edit("    controller:", `      - {name: b2, id: 1, address: ":9192", link: ":9193", http: ":9200", data_dir: data/b2}`+"\n    controller:")
@@ -54,7 +56,7 @@ func TestAServerTakesUpOnlyASoundListOfServers(t *testing.T) {
 		}
 		look.again()
 		look.again()
-		if got := live.Unapplied(); len(live.Brokers()) != step.brokers || !strings.Contains(got, step.unapplied) || (got == "") != (step.unapplied == "") {
+		if got := live.unapplied(); len(live.Brokers()) != step.brokers || !strings.Contains(got, step.unapplied) || (got == "") != (step.unapplied == "") {
 			t.Fatalf("it has %d brokers and says %q, want %d and %q, for\n%s", len(live.Brokers()), got, step.brokers, step.unapplied, step.file)
 		}
 		if (changed != live.Changed()) != (before != step.brokers) || (live.ListDigest() == first.ListDigest()) != (step.brokers == 1) {
@@ -68,12 +70,12 @@ func TestAServerTakesUpOnlyASoundListOfServers(t *testing.T) {
 
 func TestEachFollowsTheList(t *testing.T) {
 	live := parse(t, grown).Following("c1")
-	ids := Derived(live, func(now *Topology, last []int) []int { return append(last, len(now.Brokers())) })
+	ids := follow.Derived(live, func(now *Topology, last []int) []int { return append(last, len(now.Brokers())) })
 	events := make(chan string, 8)
 	ctx, stop := context.WithCancel(t.Context())
 	go func() {
 		defer close(events)
-		Each(ctx, live, live.Brokers, func(ctx context.Context, b Broker) {
+		follow.Each(ctx, live, live.Brokers, func(ctx context.Context, b Broker) {
 			if b.Name == "b2" {
 				events <- "+" + b.Link
 			}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/holdfast/holdfast/internal/follow"
 	"github.com/holdfast/holdfast/internal/trust"
 )
 
@@ -187,7 +188,7 @@ func (t *Topology) with(certificate string, logger *slog.Logger) *Topology {
 		Certificate: certificate, Operators: s.Operators, Readers: s.Readers, OpenProbes: s.OpenProbes, Logger: logger,
 	}
 	c.ServersAuthority, c.UsersAuthority = s.authorities()
-	c.Members = Derived(t, func(now *Topology, _ []string) []string { return now.serverNames() })
+	c.Members = follow.Derived(t, func(now *Topology, _ []string) []string { return now.serverNames() })
 	as.identity = trust.New(c)
 	return &as
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/holdfast/holdfast/internal/door"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/serve"
+	"github.com/holdfast/holdfast/internal/vitals"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
 )
@@ -118,9 +119,9 @@ func (g *gateway) runEra(ctx context.Context, self regions.Gateway) error {
 
 func (g *gateway) routes() serve.Routes {
 	return serve.Routes{
-		serve.ReadyPath:       serve.Ready(g.ready),
-		serve.MetricsPath:     g.Topology.Metrics(g.Name, serve.Measured(g.gauges), g.requests.durations, g.router, g.combiner),
-		regions.VitalsPattern: g.Topology.Vitals(g.Name),
+		serve.ReadyPath:   serve.Ready(g.ready),
+		serve.MetricsPath: g.Topology.Vitals(g.Name).Metrics(serve.Measured(g.gauges), g.requests.durations, g.router, g.combiner),
+		vitals.Pattern:    g.Topology.Vitals(g.Name).Route(),
 	}
 }
 

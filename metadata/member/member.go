@@ -32,6 +32,7 @@ import (
 	"github.com/holdfast/holdfast/internal/datadir"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/trust"
+	"github.com/holdfast/holdfast/internal/vitals"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -142,10 +143,10 @@ func (m *member) run(ctx context.Context) error {
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error {
 		return serve.HTTP(ctx, ln, m.topology.Identity(), serve.Routes{
-			"GET " + reportPath:   serve.For(trust.Member, http.HandlerFunc(m.serveReport)),
-			serve.MetricsPath:     m.topology.Metrics(m.Name).WithGlobal(), // etcd registers its metrics globally
-			regions.VitalsPattern: m.topology.Vitals(m.Name),
-			serve.ReadyPath:       serve.Ready(m.ready),
+			"GET " + reportPath: serve.For(trust.Member, http.HandlerFunc(m.serveReport)),
+			serve.MetricsPath:   m.topology.Vitals(m.Name).Metrics().WithGlobal(), // etcd registers its metrics globally
+			vitals.Pattern:      m.topology.Vitals(m.Name).Route(),
+			serve.ReadyPath:     serve.Ready(m.ready),
 		})
 	})
 	tasks.Go(func() error {

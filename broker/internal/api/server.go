@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast/holdfast/broker/internal/transaction"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/door"
+	"github.com/holdfast/holdfast/internal/follow"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
 )
@@ -51,7 +52,7 @@ func New(cfg Config) *Server {
 	if cfg.Logger == nil {
 		cfg.Logger = slog.Default()
 	}
-	s := &Server{cfg: cfg, routes: table(), endpoints: regions.Derived(cfg.Topology, endpointsOf)}
+	s := &Server{cfg: cfg, routes: table(), endpoints: follow.Derived(cfg.Topology, endpointsOf)}
 	s.Server = door.New(door.Config{
 		Identity:   cfg.Topology.Identity(),
 		View:       func() decide.View { return cfg.Metadata.View().View },

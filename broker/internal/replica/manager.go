@@ -25,6 +25,7 @@ import (
 	"github.com/holdfast/holdfast/broker/internal/metrics"
 	"github.com/holdfast/holdfast/broker/internal/tier"
 	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/follow"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
@@ -96,7 +97,7 @@ func (m *Manager) Run(ctx context.Context) {
 	workers.Go(func() { m.discardEvicted(ctx) })
 	m.shareCatchUp(m.cfg.Metadata.View().View)
 	workers.Go(func() { m.keepShare(ctx) })
-	workers.Go(func() { regions.Each(ctx, m.cfg.Topology, m.neighbours, m.keepLinkTo) })
+	workers.Go(func() { follow.Each(ctx, m.cfg.Topology, m.neighbours, m.keepLinkTo) })
 
 	for seen := (*metadata.View)(nil); ctx.Err() == nil; {
 		v := m.cfg.Metadata.View()

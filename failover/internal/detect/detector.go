@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/follow"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
@@ -53,8 +54,8 @@ func New(t *regions.Topology, name string, store *metadata.Store) *Detector {
 func (d *Detector) Run(ctx context.Context, ln net.Listener, logger *slog.Logger) {
 	var probes sync.WaitGroup
 	defer probes.Wait()
-	probes.Go(func() { regions.Each(ctx, d.topology, d.topology.Brokers, d.watchBroker) })
-	probes.Go(func() { regions.Each(ctx, d.topology, d.others, d.watchController) })
+	probes.Go(func() { follow.Each(ctx, d.topology, d.topology.Brokers, d.watchBroker) })
+	probes.Go(func() { follow.Each(ctx, d.topology, d.others, d.watchController) })
 	link.Serve(ctx, ln, d.topology.Identity(), d.hello, logger, func(conn *link.Conn) { d.report(ctx, conn) })
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast/holdfast/failover/internal/detect"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/failpoint"
+	"github.com/holdfast/holdfast/internal/follow"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
@@ -56,7 +57,7 @@ func (c *Controller) Run(ctx context.Context) {
 		Norm:     decide.Norm{Replicas: policy.Topics.ReplicationFactor, MinInSync: policy.Topics.MinInSyncReplicas},
 		CoolDown: policy.Failover.CoolDown, PreferAfter: policy.Topics.PreferredLeaderAfter, Started: time.Now(),
 	}
-	clusters := regions.Derived(c.Topology, clustersOf)
+	clusters := follow.Derived(c.Topology, clustersOf)
 	c.outOfSync = make(map[string]bool)
 	var proving sync.WaitGroup
 	defer proving.Wait()

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/holdfast/holdfast/internal/follow"
 	"github.com/holdfast/holdfast/internal/forward"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/stream"
@@ -76,7 +77,7 @@ func (c *Combiner) Run(ctx context.Context) {
 	var keepers sync.WaitGroup
 	defer keepers.Wait()
 	keepers.Go(func() {
-		regions.Each(ctx, c.cfg.Topology, c.cfg.Topology.Brokers, func(ctx context.Context, b regions.Broker) {
+		follow.Each(ctx, c.cfg.Topology, c.cfg.Topology.Brokers, func(ctx context.Context, b regions.Broker) {
 			hello := link.Hello{
 				Cluster: founded.ClusterID(), Era: founded.Era().String(), From: c.cfg.Name, To: b.Name, Role: link.Batches, Broker: stream.NoBroker,
 			}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/follow"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/stream"
@@ -63,7 +64,7 @@ type pool struct {
 }
 
 func newPool(t *regions.Topology, name string) *pool {
-	return &pool{topology: t, site: regions.Derived(t, func(now *regions.Topology, last site) site { return last.next(now, name) })}
+	return &pool{topology: t, site: follow.Derived(t, func(now *regions.Topology, last site) site { return last.next(now, name) })}
 }
 
 // next keeps the nodes that are still listed, with their ids and what is known of them.
@@ -116,7 +117,7 @@ func newNode(g regions.Gateway, taken map[int32]bool) *node {
 func (p *pool) run(ctx context.Context) {
 	caller := serve.NewCaller(p.topology.Identity())
 	defer caller.Close()
-	regions.Each(ctx, p.topology, func() []probed { return p.site().probed }, func(ctx context.Context, g probed) { p.watch(ctx, caller, g.node, g.http) })
+	follow.Each(ctx, p.topology, func() []probed { return p.site().probed }, func(ctx context.Context, g probed) { p.watch(ctx, caller, g.node, g.http) })
 }
 
 func (p *pool) watch(ctx context.Context, caller *serve.Caller, n *node, address string) {

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/follow"
 	"github.com/holdfast/holdfast/internal/forward"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/stream"
@@ -56,7 +57,7 @@ func (r *Router) Run(ctx context.Context) {
 		return
 	}
 	running.Go(func() {
-		regions.Each(ctx, r.cfg.Topology, r.cfg.Topology.Brokers, func(ctx context.Context, b regions.Broker) {
+		follow.Each(ctx, r.cfg.Topology, r.cfg.Topology.Brokers, func(ctx context.Context, b regions.Broker) {
 			hello := link.Hello{Cluster: view.ClusterID(), Era: view.Era().String(), From: r.cfg.Name, To: b.Name, Role: link.Streams, Broker: stream.NoBroker}
 			link.Keep(ctx, r.cfg.Logger, func() error { return r.keep(ctx, b, hello) })
 		})

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/holdfast/holdfast/failover/internal/promote"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/measure"
 	"github.com/holdfast/holdfast/internal/stream"
@@ -37,7 +38,7 @@ func (j *judge) withView(v *metadata.View) {
 	}
 	j.v, j.alive = v, func(id stream.BrokerID) bool { return live[id] }
 
-	internal, missing := v.MissingInternal()
+	internal, missing := promote.MissingInternal(v)
 	ready := !missing
 	if missing {
 		s.problem("the controller has not created %s yet", internal.Name)

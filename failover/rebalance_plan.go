@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/holdfast/holdfast/failover/internal/balance"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/measure"
 	"github.com/holdfast/holdfast/internal/stream"
@@ -99,7 +100,7 @@ func (c *Client) planRebalance(ctx context.Context, v *metadata.View, q Rebalanc
 }
 
 func (plan *RebalancePlan) add(v *metadata.View, q Rebalance, cluster regions.Region, sizes map[stream.Partition]measure.Partition) error {
-	layout := v.Layout(cluster, func(id stream.BrokerID) bool { return q.drained(v, id) })
+	layout := balance.LayoutOf(v.View, cluster, func(id stream.BrokerID) bool { return q.drained(v, id) })
 	for i, c := range layout.Copies {
 		size, measured := sizes[c.ID]
 		layout.Holdings[i].Bytes, plan.Unmeasured = size.Bytes, plan.Unmeasured+one(!measured)
@@ -109,7 +110,7 @@ func (plan *RebalancePlan) add(v *metadata.View, q Rebalance, cluster regions.Re
 		id := stream.BrokerID(b.ID)
 		shares = append(shares, BrokerShare{ID: b.ID, Name: b.Name, Region: b.Region, Zone: b.Zone, Down: !v.Live(id), Drained: q.drained(v, id)})
 	}
-	for i, placed := range regions.Rebalance(layout.Holders, layout.Holdings) {
+	for i, placed := range balance.Rebalance(layout.Holders, layout.Holdings) {
 		c, size, to := layout.Copies[i], layout.Holdings[i].Bytes, stream.BrokerIDs(placed)
 		if at := slices.IndexFunc(placed, func(id int32) bool { return slices.Contains(q.Drain, id) }); at >= 0 {
 			return fmt.Errorf("broker %d cannot be drained: partition %d of %s has %d replicas, and %s has no other running broker for one; add or start a broker first",

@@ -13,10 +13,10 @@ import (
 func (c *Controller) tendCanary(ctx context.Context, v *metadata.View) error {
 	switch topic, wanted := v.Topic(stream.CanaryTopic), c.Topology.HasCanary(); {
 	case topic == nil && wanted:
-		spec := metadata.CanarySpec(c.Topology)
+		spec := canarySpec(c.Topology)
 		spec.View = v
 		return c.createInternal(ctx, v, spec)
-	case topic != nil && (!wanted || !v.CanaryFits(c.Topology, topic)):
+	case topic != nil && (!wanted || !canaryFits(v, c.Topology, topic)):
 		return c.Store.Apply(ctx, decide.DeleteTopic(v.View, topic))
 	}
 	return nil

@@ -112,10 +112,10 @@ func (c *Controller) step(ctx context.Context, v *metadata.View, reports decide.
 	if len(c.planner.Clusters) == 0 {
 		return healthyPause
 	}
-	if spec, missing := v.MissingInternal(); missing {
+	if spec, missing := MissingInternal(v); missing {
 		// The canary's comes first, so that no topic appears after a new group has said that it is ready.
 		if c.Topology.HasCanary() && v.Topic(stream.CanaryTopic) == nil {
-			spec = metadata.CanarySpec(c.Topology)
+			spec = canarySpec(c.Topology)
 		}
 		c.note(ctx, c.createInternal(ctx, v, spec))
 		return metadata.RetryAfter

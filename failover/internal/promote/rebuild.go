@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/holdfast/holdfast/failover/internal/balance"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
@@ -77,7 +78,7 @@ func (c *Controller) rebuild(ctx context.Context, v *metadata.View, now time.Tim
 // planRebuild does nothing while a second broker with replicas is down. That is more likely an outage that
 // will end, and the rest may not have room for it all.
 func planRebuild(v *metadata.View, cluster regions.Region, overdue decide.Alive) (gone stream.BrokerID, writes []decide.Write) {
-	layout := v.Layout(cluster, func(id stream.BrokerID) bool { return overdue(id) || v.Posting(id).Drained })
+	layout := balance.LayoutOf(v.View, cluster, func(id stream.BrokerID) bool { return overdue(id) || v.Posting(id).Drained })
 	var down []stream.BrokerID
 	for _, c := range layout.Copies {
 		for _, id := range c.Goal() {
@@ -89,7 +90,7 @@ func planRebuild(v *metadata.View, cluster regions.Region, overdue decide.Alive)
 	if len(down) != 1 || !overdue(down[0]) {
 		return stream.NoBroker, nil
 	}
-	for i, placed := range regions.Evacuate(layout.Holders, layout.Holdings) {
+	for i, placed := range balance.Evacuate(layout.Holders, layout.Holdings) {
 		c, to := layout.Copies[i], stream.BrokerIDs(placed)
 		if !slices.Contains(decide.Without(c.Goal(), to), down[0]) || !decide.Rebuildable(v.View, c) {
 			continue

@@ -1,4 +1,6 @@
-package regions
+// Package balance plans where a cluster's replicas move to, when brokers are drained or added. A plan is a
+// pure function of its layout, and never changes how many replicas a partition has.
+package balance
 
 import (
 	"cmp"

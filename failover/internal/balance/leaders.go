@@ -1,4 +1,4 @@
-package regions
+package balance
 
 import (
 	"cmp"

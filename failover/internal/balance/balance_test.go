@@ -1,4 +1,4 @@
-package regions
+package balance
 
 import (
 	"fmt"
@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"slices"
 	"testing"
+
+	"github.com/holdfast/holdfast/regions"
 )
 
 // holdersIn numbers brokers from 0, and deals them to the zones in turn.
@@ -18,9 +20,9 @@ func holdersIn(brokers, zones int) (holders []Holder) {
 }
 
 func placedOn(t testing.TB, holders []Holder, partitions int, size func() int64) (all []Holding) {
-	var r Region
+	var r regions.Region
 	for _, h := range holders {
-		b := Broker{ID: h.ID}
+		b := regions.Broker{ID: h.ID}
 		b.Zone = h.Zone
 		r.Brokers = append(r.Brokers, b)
 	}

@@ -20,6 +20,7 @@ func diskFull(o *operator) {
 
 	o.run("status", failed).says("ISR")
 	o.run("topic list", done).says("scratch", "ledger")
+	o.run("doctor", done).says("store")
 	o.run("topic alter", done)
 	o.run("topic delete", done)
 	o.expect("holdfast topic describe scratch", failed)

@@ -34,6 +34,8 @@ func standbyLoss(o *operator) {
 	o.write("payments", 10)
 	o.awaitLogged(o.Processes, "standby dropped")
 	o.run("history", done)
+	o.values["REGION"] = west
+	o.run("standby remove", done).says(west)
 
 	o.must(o.Spawn(standby))
 	o.repeat("status", done, "serving and protected")

@@ -91,7 +91,7 @@ linters:
               desc: internal may import only internal
         test-support:
           list-mode: lax
-          files: [$all, "!$test", "!${base-path}/mirror/internal/testpair/**"]
+          files: [$all, "!$test", "!${base-path}/internal/pair/testpair/**"]
           deny:
             - pkg: github.com/holdfast/holdfast/internal/testgroup
               desc: only tests may import testgroup
@@ -99,7 +99,7 @@ linters:
               desc: only tests may import testkafka
             - pkg: github.com/holdfast/holdfast/internal/objects/storetest
               desc: only tests may import storetest
-            - pkg: github.com/holdfast/holdfast/mirror/internal/testpair
+            - pkg: github.com/holdfast/holdfast/internal/pair/testpair
               desc: only tests may import testpair
   exclusions:
     rules:

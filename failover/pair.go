@@ -10,8 +10,8 @@ import (
 	"github.com/holdfast/holdfast/internal/kafka"
 	"github.com/holdfast/holdfast/internal/ledger"
 	"github.com/holdfast/holdfast/internal/move"
+	"github.com/holdfast/holdfast/internal/pair/lane"
 	"github.com/holdfast/holdfast/internal/scope"
-	"github.com/holdfast/holdfast/mirror"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -97,7 +97,7 @@ func (p *Pair) see(ctx context.Context, look func(context.Context, ledger.Pair) 
 }
 
 func (p *Pair) mover(s move.Sight, who string) *move.Mover {
-	return &move.Mover{Pair: s.Pair(), Scope: p.scope, Who: who, Seal: mirror.Seal}
+	return &move.Mover{Pair: s.Pair(), Scope: p.scope, Who: who, Seal: lane.Seal}
 }
 
 func bootstrapOf(s *move.Side) string { return strings.Join(s.Bootstrap, ",") }

@@ -10,6 +10,7 @@ import (
 	"github.com/holdfast/holdfast/failover/internal/recall"
 	"github.com/holdfast/holdfast/internal/ledger"
 	"github.com/holdfast/holdfast/internal/measure"
+	"github.com/holdfast/holdfast/internal/pair/translate"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/internal/vitals"
@@ -130,6 +131,6 @@ func pairTranslationRoute(connect func(context.Context) (ledger.Pair, error)) ht
 		default:
 			return nil, fmt.Errorf("%w: %.255q is neither %s nor %s", errNoRegion, region, pair.Source.Name, pair.Target.Name)
 		}
-		return mirror.TranslatePair(r.Context(), pair, p)
+		return translate.Pair(r.Context(), pair, p)
 	})
 }

@@ -11,8 +11,8 @@ import (
 
 	foreign "github.com/holdfast/holdfast/internal/kafka"
 	"github.com/holdfast/holdfast/internal/ledger"
+	"github.com/holdfast/holdfast/internal/pair/copying"
 	"github.com/holdfast/holdfast/internal/testkafka"
-	"github.com/holdfast/holdfast/mirror"
 )
 
 func TestAPairsOffsetsAreTranslatedOverHTTP(t *testing.T) {
@@ -39,7 +39,7 @@ func TestAPairsOffsetsAreTranslatedOverHTTP(t *testing.T) {
 	east.Create(orders.Topic, 1)
 	east.Produce(testkafka.Numbered(orders, 0, 10)...)
 	testkafka.Go(t, func(ctx context.Context, logger *slog.Logger) error {
-		return mirror.Copy(ctx, mirror.CopyConfig{Source: east.Endpoint, Target: west.Endpoint, Name: "worker", Logger: logger, FromOrigin: true})
+		return copying.Run(ctx, copying.Config{Source: east.Endpoint, Target: west.Endpoint, Name: "worker", Logger: logger, FromOrigin: true})
 	})
 	answers("partition=0&offset=7", http.StatusOK, `"to_region":"west","to_topic":"orders","translated":7,"match":"exact"`)
 	answers("partition=0&offset=7&region=west", http.StatusOK, `"to_region":"east"`)

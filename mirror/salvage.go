@@ -6,11 +6,9 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/ledger"
-	"github.com/holdfast/holdfast/internal/scope"
 	"github.com/holdfast/holdfast/internal/serve"
+	"github.com/holdfast/holdfast/internal/stranded"
 	"github.com/holdfast/holdfast/metadata"
-	"github.com/holdfast/holdfast/mirror/internal/repair"
 	"github.com/holdfast/holdfast/mirror/internal/salvage"
 	"github.com/holdfast/holdfast/regions"
 )
@@ -23,19 +21,27 @@ type (
 	// Salvage reports, exports, replays and discards them.
 	Salvage = salvage.Group
 	// Selection picks some by topic, partition and term.
-	Selection = salvage.Selection
+	Selection = stranded.Selection
 	// SalvageReport lists stranded ranges and tails.
-	SalvageReport = salvage.Report
+	SalvageReport = stranded.Report
 	// StrandedRange is consecutive stranded records, and what became of them.
-	StrandedRange = salvage.Range
+	StrandedRange = stranded.Range
+	// PairRange is what a StrandedRange adds in a pair.
+	PairRange = stranded.PairRange
+	// LastingKey is a key whose last value in a region is in such a range.
+	LastingKey = stranded.Key
 	// Tail is what one broker has set aside of one partition.
-	Tail = salvage.Tail
+	Tail = stranded.Tail
 	// StrandedRecord is one record, with its origin.
-	StrandedRecord = salvage.Record
+	StrandedRecord = stranded.Record
 	// Replay counts what a replay would do, or did.
-	Replay = salvage.Replay
+	Replay = stranded.Replay
+	// Tally is the counts of a Replay.
+	Tally = stranded.Tally
+	// RangeTally is those of one of its ranges.
+	RangeTally = stranded.RangeTally
 	// Operator is who asks and why.
-	Operator = salvage.Operator
+	Operator = stranded.Operator
 )
 
 // WithSalvage calls use with a Salvage that works until use returns. It needs etcd and brokers, but no
@@ -62,21 +68,4 @@ func WithSalvage(ctx context.Context, t *regions.Topology, use func(Salvage) err
 		return watchErr
 	}
 	return err
-}
-
-// The same, and more, for a pair.
-type (
-	// PairSalvage is Salvage where either cluster is Apache Kafka.
-	PairSalvage = salvage.Pair
-	// Repair goes on past a pair's faults, or reseeds a topic.
-	Repair = repair.Pair
-	// Acceptance is the plan, or the outcome, of going on past faults.
-	Acceptance = repair.Acceptance
-	// Reseed is that of a reseed.
-	Reseed = repair.Reseed
-)
-
-// OpenSalvage reads a pair's ledgers. It needs no worker, and one cluster may be down.
-func OpenSalvage(ctx context.Context, pair ledger.Pair, s scope.Scope) (PairSalvage, error) {
-	return salvage.OpenPair(ctx, pair, s)
 }

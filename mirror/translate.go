@@ -2,12 +2,12 @@ package mirror
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/measure"
+	"github.com/holdfast/holdfast/internal/pair/translate"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
@@ -18,17 +18,17 @@ const leaderLimit = 1500 * time.Millisecond
 
 // The reasons why a position cannot be translated.
 var (
-	ErrNoPartition = errors.New("no such partition")
-	ErrOutsideLog  = errors.New("the offset is outside the log")
-	ErrMapUnknown  = errors.New("the offset map is not known yet")
+	ErrNoPartition = translate.ErrNoPartition
+	ErrOutsideLog  = translate.ErrOutsideLog
+	ErrMapUnknown  = translate.ErrMapUnknown
 )
 
-// Position is the offset that a consumer reads next.
-type Position struct {
-	Topic     string `json:"topic"`
-	Partition int32  `json:"partition"`
-	Offset    int64  `json:"offset"`
-}
+type (
+	// Position is the offset that a consumer reads next.
+	Position = translate.Position
+	// Whereabouts says where a stranded record was salvaged to.
+	Whereabouts = decide.Whereabouts
+)
 
 // Translation says where a position is in the present term.
 type Translation struct {
@@ -39,7 +39,7 @@ type Translation struct {
 	Gap        *Gap  `json:"gap"`
 	// Stranded says where the record that an earlier term gave the offset went. It is nil if none is
 	// known, as it is until the cluster that had it returns.
-	Stranded *decide.Whereabouts `json:"stranded"`
+	Stranded *Whereabouts `json:"stranded"`
 	// Term is the present one. A later promotion may move the position again.
 	Term int `json:"term"`
 	// Source is "leader", or "etcd" if the leader did not answer.

@@ -1,285 +1,34 @@
 package mirror
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"log/slog"
-	"slices"
-	"strings"
-	"time"
-
-	"golang.org/x/sync/errgroup"
-
-	"github.com/holdfast/holdfast/internal/decide"
-	"github.com/holdfast/holdfast/internal/measure"
-	"github.com/holdfast/holdfast/internal/stream"
-	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/internal/verdict"
+	"github.com/holdfast/holdfast/mirror/internal/verify"
 	"github.com/holdfast/holdfast/regions"
 )
 
-const (
-	// comparedAtOnce is how many partitions are compared at a time.
-	comparedAtOnce = 16
-	// compareAgainAfter is the pause before the partitions that are not settled get another look.
-	compareAgainAfter = 200 * time.Millisecond
-	// verifyAskLimit is how long etcd, or a broker, has to answer.
-	verifyAskLimit = 5 * time.Second
+type (
+	// Verifier compares the active leaders' logs with each standby's. It changes nothing.
+	Verifier = verify.Verifier
+	// VerifyOptions shape a pass.
+	VerifyOptions = verdict.Options
+	// Verification is the outcome of one pass.
+	Verification = verdict.Verification
+	// Comparison is the outcome for one partition.
+	Comparison = verdict.Comparison
+	// Verdict is what a comparison found.
+	Verdict = verdict.Verdict
 )
 
-// Verdict is what a comparison found of one partition.
-type Verdict string
-
-// The verdicts.
+// The verdicts. The last three make a pass fail.
 const (
-	// Same means that the standby has all that the active had committed as the pass reached it.
-	Same Verdict = "same"
-	// Behind means that the standby has a part of that, and nothing else.
-	Behind Verdict = "behind"
-	// HasTail means that it also has records of an earlier term, which it has yet to set aside.
-	HasTail Verdict = "tail"
-	// NotMirrored is for a topic whose protection is none.
-	NotMirrored Verdict = "not_mirrored"
-	// Differs means that the regions hold different things at one offset or for one key, that their
-	// starts stay apart, or that a standby which is in sync lacks what it has confirmed.
-	Differs Verdict = "differs"
-	// Corrupt means that a leader's batch fails that broker's own checks.
-	Corrupt Verdict = "corrupt"
-	// Unchecked means that the comparison could not be finished.
-	Unchecked Verdict = "unchecked"
+	Same        = verdict.Same        // The standby has all that the active had committed.
+	Behind      = verdict.Behind      // It has a part of that, and nothing else.
+	HasTail     = verdict.HasTail     // It has yet to set aside records of an earlier term.
+	NotMirrored = verdict.NotMirrored // The topic's protection is none.
+	Differs     = verdict.Differs     // The regions hold different things.
+	Corrupt     = verdict.Corrupt     // A leader's batch fails that broker's own checks.
+	Unchecked   = verdict.Unchecked   // The comparison could not be finished.
 )
 
-// Fails reports whether the verdict makes a pass fail.
-func (v Verdict) Fails() bool { return v == Differs || v == Corrupt || v == Unchecked }
-
-// Comparison is the outcome for one partition.
-type Comparison struct {
-	Topic     string  `json:"topic"`
-	Partition int32   `json:"partition"`
-	Verdict   Verdict `json:"verdict"`
-	// Standby is set if the pass has two, each of which then has an outcome for the partition.
-	Standby string `json:"standby,omitempty"`
-	// Offset is where the regions are last known to agree: for Differs, an offset that differs.
-	Offset int64 `json:"offset"`
-	// StandbyOffset is the same place in the standby of a pair, whose offsets are its own.
-	StandbyOffset *int64 `json:"standby_offset,omitempty"`
-	// Active is set if the topic has moved alone, and is active in the pass's standby.
-	Active string `json:"active,omitempty"`
-	// Detail says more of every verdict but Same and NotMirrored.
-	Detail string `json:"detail,omitempty"`
-}
-
-// Verification is the outcome of one pass.
-type Verification struct {
-	// Passed is set if no partition differs, is corrupt, or went unchecked.
-	Passed bool   `json:"passed"`
-	Active string `json:"active"`
-	// Standby has a comma between two.
-	Standby string `json:"standby"`
-	Term    int    `json:"term"`
-	// Full is false if the pass left out what earlier ones had compared.
-	Full bool `json:"full"`
-	// Bytes is how much of each region's logs was found equal in this pass.
-	Bytes      int64        `json:"bytes"`
-	Partitions []Comparison `json:"partitions"`
-}
-
-// VerifyOptions shape a pass.
-type VerifyOptions struct {
-	// Topics is empty for all of them.
-	Topics []string
-	// Standby is empty for all of them.
-	Standby string
-	// OnlyNew leaves out what this Verifier has already found equal.
-	OnlyNew bool
-	// Wait is how long partitions that are behind, or cannot be checked, are looked at again.
-	Wait time.Duration
-}
-
-// Verifier compares the active leaders' logs with each standby's, by checksums that the leaders compute. It changes
-// nothing. It makes one pass at a time.
-type Verifier struct {
-	topology *regions.Topology
-	store    *metadata.Store
-	brokers  map[stream.BrokerID]*summer
-	known    map[copyOf]*agreement
-}
-
-// copyOf is a partition of the nth standby. Which region that is may change with a promotion.
-type copyOf struct {
-	id  stream.Partition
-	nth int
-}
-
-// agreement is how far a partition is known to be equal. A promotion or a new incarnation voids it.
-type agreement struct {
-	standby     string
-	term        stream.Term
-	incarnation stream.Incarnation
-	end         stream.Offset
-	// goal is what the active had committed at this pass's first look, or -1.
-	goal  stream.Offset
-	bytes int64
-	// start is where the active started at that look. The standby has been linked, and below
-	// trimDue, since trimDueSince.
-	start, trimDue stream.Offset
-	trimDueSince   time.Time
-}
-
-var errNoStandby = errors.New("the group has one cluster, so there is no standby to compare it with")
-
-// NewVerifier connects on first use.
-func NewVerifier(t *regions.Topology) (*Verifier, error) {
-	if len(t.Clusters()) < 2 {
-		return nil, errNoStandby
-	}
-	store, err := metadata.Open(t, slog.New(slog.DiscardHandler))
-	if err != nil {
-		return nil, err
-	}
-	v := &Verifier{topology: t, store: store, brokers: make(map[stream.BrokerID]*summer)}
-	for _, b := range t.Brokers() {
-		v.brokers[stream.BrokerID(b.ID)] = newSummer(b, t.Identity())
-	}
-	return v, nil
-}
-
-// Close ends the connections to etcd.
-func (v *Verifier) Close() { v.store.Close() }
-
-// Verify makes one pass. The error is for one that could not be made, and that has not passed.
-func (v *Verifier) Verify(ctx context.Context, o VerifyOptions) (Verification, error) {
-	report := Verification{Full: !o.OnlyNew || v.known == nil, Partitions: []Comparison{}}
-	view, err := v.read(ctx)
-	if err != nil {
-		return report, err
-	}
-	pending, err := v.begin(view, o)
-	if err != nil {
-		return report, err
-	}
-	all := slices.Clone(pending)
-	for deadline := (time.Time{}); ; {
-		v.compareAll(ctx, view, o.standbys(view), pending)
-		// Only now can it be known that those who answered were still the leaders.
-		if view, err = v.read(ctx); err != nil {
-			return report, err
-		}
-		pending = slices.DeleteFunc(pending, func(p *pair) bool { return p.settle(view) })
-		if deadline.IsZero() {
-			deadline = time.Now().Add(o.Wait)
-		}
-		if len(pending) == 0 || !time.Now().Before(deadline) {
-			break
-		}
-		select {
-		case <-time.After(compareAgainAfter):
-		case <-ctx.Done():
-			return report, ctx.Err()
-		}
-	}
-
-	report.Passed, report.Active, report.Standby, report.Term = true, view.Active(), strings.Join(o.standbys(view), ","), int(view.Term())
-	for _, p := range all {
-		if view.TopicByID(p.id.Topic) == nil && len(o.Topics) == 0 {
-			continue // It was deleted meanwhile, and nobody asked for it.
-		}
-		report.Partitions = append(report.Partitions, p.Comparison)
-		report.Passed, report.Bytes = report.Passed && !p.Verdict.Fails(), report.Bytes+p.known.bytes
-	}
-	return report, nil
-}
-
-func (v *Verifier) read(ctx context.Context) (*metadata.View, error) {
-	asking, cancel := context.WithTimeout(ctx, verifyAskLimit)
-	defer cancel()
-	switch err := v.store.Refresh(asking); {
-	case ctx.Err() != nil:
-		return nil, ctx.Err()
-	case err != nil:
-		return nil, fmt.Errorf("etcd does not say who leads (%w); see holdfast runbook etcd-quorum-loss", err)
-	case v.store.View().Term() == 0:
-		return nil, errors.New("no controller has founded the group yet; see holdfast status")
-	}
-	return v.store.View(), nil
-}
-
-func (o VerifyOptions) standbys(view *metadata.View) []string {
-	return slices.DeleteFunc(view.Standbys(), func(standby string) bool { return o.Standby != "" && standby != o.Standby })
-}
-
-// begin lists the pass's partitions, and forgets all others.
-func (v *Verifier) begin(view *metadata.View, o VerifyOptions) ([]*pair, error) {
-	for _, name := range o.Topics {
-		if view.Topic(name) == nil {
-			return nil, fmt.Errorf("there is no topic %q; see holdfast topic list", name)
-		}
-	}
-	standbys := o.standbys(view)
-	if len(view.Standbys()) == 0 {
-		return nil, errNoStandby
-	} else if len(standbys) == 0 {
-		return nil, fmt.Errorf("%q is no standby; choose %s", o.Standby, strings.Join(view.Standbys(), " or "))
-	}
-	var pairs []*pair
-	known := make(map[copyOf]*agreement)
-	for c := range view.Copies(view.Active()) {
-		if !slices.Contains(o.Topics, c.Topic.Name) && (len(o.Topics) > 0 || c.Topic.Name == stream.CanaryTopic) {
-			continue
-		}
-		for nth := range standbys {
-			key := copyOf{c.ID, nth}
-			a := v.known[key]
-			if a == nil || !o.OnlyNew {
-				a = new(agreement)
-			}
-			a.goal, a.bytes, known[key] = -1, 0, a
-			pairs = append(pairs, &pair{Comparison: Comparison{Topic: c.Topic.Name, Partition: c.ID.Index}, id: c.ID, nth: nth, known: a, brokers: v.brokers})
-		}
-	}
-	v.known = known
-	return pairs, nil
-}
-
-func (v *Verifier) compareAll(ctx context.Context, view *metadata.View, standbys []string, pairs []*pair) {
-	for _, b := range v.brokers {
-		b.silent.Store(false)
-	}
-	actives, theirs := v.measure(ctx, view.Active()), make([]map[stream.Partition]measure.Partition, len(standbys))
-	for nth, standby := range standbys {
-		theirs[nth] = v.measure(ctx, standby)
-	}
-	var comparing errgroup.Group
-	comparing.SetLimit(comparedAtOnce)
-	for _, p := range pairs {
-		t := view.TopicByID(p.id.Topic)
-		if len(standbys) > 1 {
-			p.Standby = standbys[p.nth]
-		}
-		switch {
-		case p.nth >= len(standbys):
-			p.conclude(Unchecked, "its region is no standby any more")
-		case t == nil:
-			p.conclude(Unchecked, "the topic was deleted")
-		case t.Protection == decide.None:
-			p.conclude(NotMirrored, "")
-		default:
-			p.look(view, t, standbys[p.nth])
-			comparing.Go(func() error { p.compare(ctx, actives[p.id], theirs[p.nth][p.id]); return nil })
-		}
-	}
-	_ = comparing.Wait() // Each error is in its verdict.
-}
-
-// measure spares the calls for partitions that have nothing new, and those to brokers that are silent.
-func (v *Verifier) measure(ctx context.Context, region string) map[stream.Partition]measure.Partition {
-	ctx, cancel := context.WithTimeout(ctx, verifyAskLimit)
-	defer cancel()
-	var addresses []string
-	for _, b := range v.brokers {
-		if b.Region == region {
-			addresses = append(addresses, b.HTTP)
-		}
-	}
-	return measure.Cluster(ctx, v.topology.Identity(), addresses)
-}
+// NewVerifier connects on first use. The caller closes it.
+func NewVerifier(t *regions.Topology) (*Verifier, error) { return verify.New(t) }

@@ -1,25 +1,23 @@
-// Package mirror is the mirror worker, which runs beside a standby and carries the active
-// cluster's committed log to it, and the standby's acks back.
+// Package mirror is the mirror worker ([Run]), and what a person does with mirrored topics: compare the
+// regions ([NewVerifier]), translate a position ([Translate]), and bring stranded records back ([WithSalvage]).
 //
-// A worker keeps a bridge between each broker of the active cluster and each broker of its own. It
-// holds no state and changes no byte: each active leader spreads its partitions over the workers
-// whose bridges are open, and the standby's leader checks the term, the order and every CRC. So a
-// worker may die, freeze or wake at any moment, and acks only pause until another takes over.
-//
-// Workers of both regions also salvage what a promotion has stranded.
+// A worker runs beside a standby. In a group it relays the active cluster's committed log and the
+// standby's acks (internal/bridge). Where either cluster is Apache Kafka, it copies as a client
+// (the module's internal/pair). Workers also salvage what a promotion has stranded (internal/salvage). They keep
+// nothing on a disk of their own, so any of them may die or freeze at any moment.
 package mirror
 
 import (
 	"context"
 	"log/slog"
-	"sync"
 
 	"github.com/holdfast/holdfast/internal/decide"
-	"github.com/holdfast/holdfast/internal/follow"
+	"github.com/holdfast/holdfast/internal/pair/copying"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/internal/vitals"
 	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/mirror/internal/bridge"
 	"github.com/holdfast/holdfast/mirror/internal/salvage"
 	"github.com/holdfast/holdfast/regions"
 )
@@ -39,12 +37,12 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	if cfg.Topology.Paired() {
 		return runPaired(ctx, cfg)
 	}
-	meter := newBridgeMeter()
+	meter := bridge.NewMeter()
 	return metadata.Follow(cfg.Topology, cfg.Logger, decide.Era{}, func(store *metadata.Store) error { return runEra(ctx, cfg, meter, store) })
 }
 
 // runEra works until etcd is recovered.
-func runEra(ctx context.Context, cfg Config, meter *bridgeMeter, store *metadata.Store) error {
+func runEra(ctx context.Context, cfg Config, meter *bridge.Meter, store *metadata.Store) error {
 	self, err := cfg.Topology.Mirror(cfg.Name)
 	if err != nil {
 		return err
@@ -60,7 +58,7 @@ func runEra(ctx context.Context, cfg Config, meter *bridgeMeter, store *metadata
 		store.Run,
 		func(ctx context.Context) error {
 			return serve.HTTP(ctx, admin, cfg.Topology.Identity(), serve.Routes{
-				serve.MetricsPath:         cfg.Topology.Vitals(cfg.Name).Metrics(serve.Measured(meter.collect)),
+				serve.MetricsPath:         cfg.Topology.Vitals(cfg.Name).Metrics(serve.Measured(meter.Collect)),
 				serve.ReadyPath:           serve.Ready(store.Ready),
 				vitals.Pattern:            cfg.Topology.Vitals(cfg.Name).Route(),
 				"GET " + salvage.AblePath: serve.For(trust.Member, salvage.Able(store)),
@@ -68,36 +66,35 @@ func runEra(ctx context.Context, cfg Config, meter *bridgeMeter, store *metadata
 		},
 		func(ctx context.Context) error { return salvage.Work(ctx, salvager, self, cfg.Logger) },
 		func(ctx context.Context) error {
-			v, err := store.Founded(ctx)
-			for err == nil {
-				v, err = workTerm(ctx, cfg, meter, self.Region, store, v)
-			}
-			return err
+			return bridge.Run(ctx, bridge.Config{Topology: cfg.Topology, Self: self, Store: store, Meter: meter, Logger: cfg.Logger})
 		})
 }
 
-// workTerm keeps the bridges of v's term open, and returns the first view of a later term.
-func workTerm(ctx context.Context, cfg Config, meter *bridgeMeter, region string, store *metadata.Store, v *metadata.View) (*metadata.View, error) {
-	var bridges sync.WaitGroup
-	defer bridges.Wait()
-	term, end := context.WithCancel(ctx)
-	defer end()
-	if v.Active() != region {
-		cfg.Logger.Info("mirroring", "from", v.Active(), "to", region, "term", v.Term())
-		wanted := func() (all []bridge) {
-			brokers := cfg.Topology.Brokers()
-			for _, source := range brokers {
-				for _, sink := range brokers {
-					if source.Region == v.Active() && sink.Region == region {
-						all = append(all, bridge{as: cfg.Topology.Identity(), worker: cfg.Name, cluster: v.ClusterID(), era: v.Era().String(), source: source, sink: sink, meter: meter})
-					}
-				}
-			}
-			return all
-		}
-		bridges.Go(func() {
-			follow.Each(term, cfg.Topology, wanted, func(ctx context.Context, b bridge) { b.keep(ctx, cfg.Logger) })
-		})
+// runPaired copies toward the worker's region whenever that is a standby. It needs no etcd.
+func runPaired(ctx context.Context, cfg Config) error {
+	self, err := cfg.Topology.Mirror(cfg.Name)
+	if err != nil {
+		return err
 	}
-	return store.Wait(ctx, func(next *metadata.View) bool { return next.Term() != v.Term() })
+	origin, other, s, err := cfg.Topology.Pair()
+	if err != nil {
+		return err
+	}
+	direction := copying.Config{Source: origin, Target: other, Scope: s, Name: cfg.Name, Logger: cfg.Logger, Standing: true, FromOrigin: true, Meter: new(copying.Meter)}
+	if self.Region == origin.Name {
+		direction.Source, direction.Target, direction.FromOrigin = other, origin, false
+	}
+	admin, err := serve.Listen(cfg.Name+"'s HTTP address", cfg.Topology.Bind(cfg.Name, self.HTTP))
+	if err != nil {
+		return err
+	}
+	defer admin.Close()
+	return serve.Together(ctx,
+		func(ctx context.Context) error {
+			return serve.HTTP(ctx, admin, cfg.Topology.Identity(), serve.Routes{
+				serve.MetricsPath:     cfg.Topology.Vitals(cfg.Name).Metrics(direction.Meter.Collectors()...),
+				vitals.Pattern: cfg.Topology.Vitals(cfg.Name).Route(),
+			})
+		},
+		func(ctx context.Context) error { return copying.Run(ctx, direction) })
 }

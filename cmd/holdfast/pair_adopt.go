@@ -14,8 +14,9 @@ import (
 
 	"github.com/holdfast/holdfast/internal/kafka"
 	"github.com/holdfast/holdfast/internal/ledger"
+	"github.com/holdfast/holdfast/internal/pair/adopt"
+	"github.com/holdfast/holdfast/internal/pair/copying"
 	"github.com/holdfast/holdfast/internal/scope"
-	"github.com/holdfast/holdfast/mirror"
 )
 
 const (
@@ -27,7 +28,7 @@ const (
 
 // adoptReport is what a takeover prints.
 type adoptReport struct {
-	*mirror.Takeover
+	*adopt.Plan
 	Applied bool `json:"applied"`
 }
 
@@ -63,29 +64,29 @@ It changes no record. The exit status is 1 if any partition is refused.`,
 	return cmd
 }
 
-func planTakeover(ctx context.Context, pair ledger.Pair, s scope.Scope, topics []string) (*mirror.Takeover, error) {
-	options := mirror.TakeoverOptions{Topics: topics, Quiet: adoptQuiet}
+func planTakeover(ctx context.Context, pair ledger.Pair, s scope.Scope, topics []string) (*adopt.Plan, error) {
+	options := adopt.Options{Topics: topics, Quiet: adoptQuiet}
 	if isTerminal(os.Stderr) {
 		var read atomic.Int64
 		options.Progress = func(p kafka.Partition, of int) { fmt.Fprintf(os.Stderr, "Read %s (%d of %d).\n", p, read.Add(1), of) }
 	}
-	return mirror.PlanTakeover(ctx, pair, s, options)
+	return adopt.NewPlan(ctx, pair, s, options)
 }
 
 // takeOver prints a plan, asks, and applies it.
-func takeOver(cmd *cobra.Command, plan *mirror.Takeover, output *format, c *consent) (err error) {
+func takeOver(cmd *cobra.Command, plan *adopt.Plan, output *format, c *consent) (err error) {
 	if *output == formatText {
 		fmt.Print(adoptText(plan))
 	}
 	report := adoptReport{Takeover: plan}
-	if len(plan.With(mirror.Adopt)) > 0 {
+	if len(plan.With(adopt.Adopt)) > 0 {
 		var agreed bool
 		if agreed, err = c.ask(cmd, "Take over?"); agreed {
 			err = plan.Apply(cmd.Context(), caller(cmd))
 			report.Applied = err == nil
 		}
 	}
-	if refused := len(plan.With(mirror.Refuse)); refused > 0 && err == nil {
+	if refused := len(plan.With(adopt.Refuse)); refused > 0 && err == nil {
 		err = fmt.Errorf("%d of %d partitions cannot be taken over; holdfast mirror reseed TOPIC copies a topic afresh", refused, len(plan.Partitions))
 	}
 	return errors.Join(err, output.print(report, func(p *page) {
@@ -96,7 +97,7 @@ func takeOver(cmd *cobra.Command, plan *mirror.Takeover, output *format, c *cons
 }
 
 // adoptFirst is for a worker that is about to start, and will show the refused partitions as faults.
-func adoptFirst(ctx context.Context, cfg mirror.CopyConfig, who string) error {
+func adoptFirst(ctx context.Context, cfg copying.Config, who string) error {
 	pair, err := ledger.Connect(ctx, cfg.Source, cfg.Target)
 	if err != nil {
 		return err
@@ -107,22 +108,22 @@ func adoptFirst(ctx context.Context, cfg mirror.CopyConfig, who string) error {
 		return err
 	}
 	fmt.Fprint(os.Stderr, adoptText(plan))
-	if len(plan.Hints) > 0 && len(plan.With(mirror.Adopt))+len(plan.With(mirror.AlreadyMirrored)) == 0 {
+	if len(plan.Hints) > 0 && len(plan.With(adopt.Adopt))+len(plan.With(adopt.Mirrored)) == 0 {
 		return errors.New("there is nothing to take over under these names, and the names cannot change later; give the prefix, or leave out --adopt")
 	}
 	return plan.Apply(ctx, who)
 }
 
-func adoptText(plan *mirror.Takeover) string {
+func adoptText(plan *adopt.Plan) string {
 	var p page
-	adopted, refused := plan.With(mirror.Adopt), plan.With(mirror.Refuse)
+	adopted, refused := plan.With(adopt.Adopt), plan.With(adopt.Refuse)
 	p.line("Partitions: %d to take over, %d refused, %d to copy from the start, %d mirrored already.",
-		len(adopted), len(refused), len(plan.With(mirror.CopyAfresh)), len(plan.With(mirror.AlreadyMirrored)))
+		len(adopted), len(refused), len(plan.With(adopt.Empty)), len(plan.With(adopt.Mirrored)))
 	var duplicates, aborted, twice int64
 	for _, q := range adopted {
 		duplicates, aborted, twice = duplicates+q.Duplicates, aborted+q.Aborted, twice+q.Twice
 	}
-	slices.SortStableFunc(adopted, func(a, b *mirror.TakeoverPartition) int { return cmp.Compare(b.Twice, a.Twice) })
+	slices.SortStableFunc(adopted, func(a, b *adopt.Partition) int { return cmp.Compare(b.Twice, a.Twice) })
 	if len(adopted) > 0 {
 		p.line("\nTOPIC\tPARTITION\tGOES ON FROM\tCOPIES\tDUPLICATES\tABORTED\tOLDER\tCOPIED TWICE")
 	}

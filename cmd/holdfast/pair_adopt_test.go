@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/kafka"
+	"github.com/holdfast/holdfast/internal/pair/adopt"
 	"github.com/holdfast/holdfast/internal/testkafka"
-	"github.com/holdfast/holdfast/mirror"
 )
 
 func TestAdoptAndVerifyAPair(t *testing.T) {
@@ -39,7 +39,7 @@ func TestAdoptAndVerifyAPair(t *testing.T) {
 	u.expect(exitFailed, line("verify")...).mentions("nothing has been mirrored")
 	var report struct {
 		Applied    bool
-		Partitions []mirror.TakeoverPartition
+		Partitions []adopt.Partition
 	}
 	u.expect(exitOK, line("mirror adopt A.orders --prefix A. --yes -o json")...).decode(&report)
 	if p := report.Partitions; !report.Applied || len(p) != 1 || p[0].Resume.Source != 4 || p[0].Duplicates != 4 || p[0].Twice != 2 {

@@ -11,10 +11,12 @@ import (
 	"github.com/holdfast/holdfast/failover"
 	"github.com/holdfast/holdfast/internal/kafka"
 	"github.com/holdfast/holdfast/internal/ledger"
+	"github.com/holdfast/holdfast/internal/pair/copying"
+	"github.com/holdfast/holdfast/internal/pair/lane"
+	"github.com/holdfast/holdfast/internal/pair/translate"
 	"github.com/holdfast/holdfast/internal/scope"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/testkafka"
-	"github.com/holdfast/holdfast/mirror"
 )
 
 func TestLagAndOffsetsOfAPair(t *testing.T) {
@@ -36,23 +38,23 @@ func TestLagAndOffsetsOfAPair(t *testing.T) {
 	u.expect(exitFailed, line("offsets translate --topic orders --partition 0 --offset 40")...).mentions("no ledger")
 
 	stop := testkafka.Go(t, func(ctx context.Context, logger *slog.Logger) error {
-		return mirror.Copy(ctx, mirror.CopyConfig{
+		return copying.Run(ctx, copying.Config{
 			Source: east.Endpoint, Target: west.Endpoint, Scope: scope.Scope{Names: scope.Names{Prefix: "east."}}, Name: "worker", Logger: logger, FromOrigin: true,
 		})
 	})
 	u.eventually("the copy", func() bool { return strings.Contains(u.try(line("lag --region target")...).stdout, "is 60 records") })
 	first := stream.Offset(west.Read(kafka.End, away)[0].Offset)
-	translates := func(words string, want stream.Offset, match mirror.Match) {
+	translates := func(words string, want stream.Offset, match translate.Match) {
 		t.Helper()
-		var got mirror.PairTranslation
+		var got translate.PairTranslation
 		u.expect(exitOK, line("offsets translate -o json --partition 0 "+words)...).decode(&got)
 		if got.Translated != int64(want) || got.Match != match || got.Source != "target" {
 			t.Errorf("%s gives %+v, not %d (%s)", words, got, want, match)
 		}
 	}
-	translates("--topic orders --offset 47", first+17, mirror.MatchExact)
-	translates("--topic orders --offset 3", first, mirror.MatchDeleted)
-	translates("--topic east.orders --region target --offset 20", 50-first, mirror.MatchExact)
+	translates("--topic orders --offset 47", first+17, translate.MatchExact)
+	translates("--topic orders --offset 3", first, translate.MatchDeleted)
+	translates("--topic east.orders --region target --offset 20", 50-first, translate.MatchExact)
 	u.expect(exitFailed, line("offsets translate --topic orders --partition 0 --offset 101")...).mentions("ends at 100")
 	u.expect(exitFailed, line("offsets translate --topic orders --partition 1 --offset 0")...).mentions("nothing is mirrored")
 	u.expect(exitUsage, line("lag --region north")...).mentions("neither source nor target")
@@ -72,7 +74,7 @@ func TestLagAndOffsetsOfAPair(t *testing.T) {
 	})
 	stop()
 	east.Produce(testkafka.Numbered(home, 100, 110)...)
-	translates("--topic orders --offset 105", west.Edge(kafka.End, away), mirror.MatchAhead)
+	translates("--topic orders --offset 105", west.Edge(kafka.End, away), translate.MatchAhead)
 
 	pair, err := ledger.Connect(t.Context(), east.Endpoint, west.Endpoint)
 	if err != nil {
@@ -86,15 +88,15 @@ func TestLagAndOffsetsOfAPair(t *testing.T) {
 	}); err != nil {
 		t.Fatal(err)
 	}
-	if err := mirror.Seal(t.Context(), survivor, "test"); err != nil {
+	if err := lane.Seal(t.Context(), survivor, "test"); err != nil {
 		t.Fatal(err)
 	}
-	translates("--topic orders --offset 105", first+70, mirror.MatchStranded)
+	translates("--topic orders --offset 105", first+70, translate.MatchStranded)
 	u.expect(exitOK, line("offsets reset billing --topic east.orders --to-earliest --yes")...).mentions("east.orders of target", "reads 50 again")
 	var lag failover.ConsumerLag
 	if u.expect(exitOK, line("lag -o json")...).decode(&lag); len(lag.Groups) != 1 || lag.Groups[0].Region != "target" || *lag.Groups[0].Records != 70 {
 		t.Errorf("the lag is %+v", lag)
 	}
 	east.Fake.Close()
-	translates("--topic orders --offset 47", first+17, mirror.MatchExact)
+	translates("--topic orders --offset 47", first+17, translate.MatchExact)
 }

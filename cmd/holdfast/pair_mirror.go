@@ -18,9 +18,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast/holdfast/internal/kafka"
+	"github.com/holdfast/holdfast/internal/pair/copying"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/trust"
-	"github.com/holdfast/holdfast/mirror"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -94,14 +94,14 @@ func mirrorInForeground(cmd *cobra.Command, w *watcher, address string, adopt bo
 		return err
 	}
 	host, _ := os.Hostname() // The name is only for messages.
-	cfg := mirror.CopyConfig{
-		Name: fmt.Sprint(cmp.Or(host, "mirror"), "-", os.Getpid()), FromOrigin: true, Watch: w.watch, Meter: new(mirror.CopyMeter),
+	cfg := copying.Config{
+		Name: fmt.Sprint(cmp.Or(host, "mirror"), "-", os.Getpid()), FromOrigin: true, Watch: w.watch, Meter: new(copying.Meter),
 		Logger: logger,
 	}
 	if cfg.Source, cfg.Target, cfg.Scope, err = topology.Pair(); err != nil {
 		return err
 	}
-	parts := []func(context.Context) error{func(ctx context.Context) error { return mirror.Copy(ctx, cfg) }}
+	parts := []func(context.Context) error{func(ctx context.Context) error { return copying.Run(ctx, cfg) }}
 	if address != "" {
 		admin, err := serve.Listen("--http", address)
 		if err != nil {
@@ -138,7 +138,7 @@ func mirrorInForeground(cmd *cobra.Command, w *watcher, address string, adopt bo
 // progressLine is one report.
 type progressLine struct {
 	At time.Time `json:"at"`
-	mirror.Progress
+	copying.Progress
 	PerSecond int64 `json:"records_per_second"`
 }
 
@@ -148,16 +148,16 @@ type watcher struct {
 	every  time.Duration
 	banner string
 
-	read   func() mirror.Progress
+	read   func() copying.Progress
 	latest atomic.Pointer[progressLine]
 }
 
-func (w *watcher) watch(ctx context.Context, read func() mirror.Progress) error {
+func (w *watcher) watch(ctx context.Context, read func() copying.Progress) error {
 	if w.read == nil {
 		fmt.Fprintln(os.Stderr, w.banner)
 	}
 	w.read = read
-	last := progressLine{At: time.Now(), Progress: mirror.Progress{Copied: read().Copied}}
+	last := progressLine{At: time.Now(), Progress: copying.Progress{Copied: read().Copied}}
 	for kafka.Pause(ctx, w.every) {
 		line := progressLine{At: time.Now(), Progress: read()}
 		line.PerSecond = int64(float64(line.Copied-last.Copied)/line.At.Sub(last.At).Seconds() + 0.5)
@@ -181,12 +181,12 @@ func (w *watcher) answer(*http.Request) (any, error) {
 }
 
 // text has a further line for each fault that is not among those told before.
-func (l progressLine) text(told []mirror.Fault) string {
+func (l progressLine) text(told []copying.Fault) string {
 	at := l.At.Format(time.TimeOnly)
 	if l.Idle {
 		return at + "  nothing to copy: the target has been made active; to copy back, mirror in the other direction\n"
 	}
-	old, causes := map[mirror.Fault]bool{}, []string{}
+	old, causes := map[copying.Fault]bool{}, []string{}
 	for _, f := range told {
 		old[f] = true
 	}

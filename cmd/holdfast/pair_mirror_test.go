@@ -19,11 +19,11 @@ import (
 
 	"github.com/holdfast/holdfast/internal/kafka"
 	"github.com/holdfast/holdfast/internal/ledger"
+	"github.com/holdfast/holdfast/internal/pair/copying"
 	"github.com/holdfast/holdfast/internal/scope"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/testgroup"
 	"github.com/holdfast/holdfast/internal/testkafka"
-	"github.com/holdfast/holdfast/mirror"
 )
 
 func hostsOf(c *testkafka.Cluster) string { return strings.Join(c.Bootstrap, ",") }
@@ -168,8 +168,8 @@ func TestTwoSourcesByFlagsShareATarget(t *testing.T) {
 }
 
 func TestAFaultIsSpelledOutOnce(t *testing.T) {
-	line := progressLine{At: time.Date(2030, 1, 1, 9, 30, 0, 0, time.UTC), PerSecond: 2000, Progress: mirror.Progress{
-		Topics: 2, Partitions: 3, Copied: 10_000, Faults: []mirror.Fault{{Subject: "photos partition 0", Cause: "refused", Message: "too\nlarge"}},
+	line := progressLine{At: time.Date(2030, 1, 1, 9, 30, 0, 0, time.UTC), PerSecond: 2000, Progress: copying.Progress{
+		Topics: 2, Partitions: 3, Copied: 10_000, Faults: []copying.Fault{{Subject: "photos partition 0", Cause: "refused", Message: "too\nlarge"}},
 	}}
 	summary := "09:30:00  2 topics, 3 partitions, 10,000 records copied (2,000/s), ? behind, 0 groups, 1 fault (refused)\n"
 	if first, next := line.text(nil), line.text(line.Faults); first != summary+"  photos partition 0: too large\n" || next != summary {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/holdfast/holdfast/failover"
 	"github.com/holdfast/holdfast/internal/ledger"
+	"github.com/holdfast/holdfast/internal/pair/translate"
 	"github.com/holdfast/holdfast/internal/scope"
 	"github.com/holdfast/holdfast/mirror"
 )
@@ -18,7 +19,7 @@ func pairTranslate(cmd *cobra.Command, output *format, position mirror.Position)
 		if region == pair.Target.Name {
 			pair = pair.Reversed()
 		}
-		t, err := mirror.TranslatePair(cmd.Context(), pair, position)
+		t, err := translate.Pair(cmd.Context(), pair, position)
 		if err != nil {
 			return err
 		}
@@ -26,14 +27,14 @@ func pairTranslate(cmd *cobra.Command, output *format, position mirror.Position)
 	})
 }
 
-func pairTranslationPage(p *page, t mirror.PairTranslation) {
+func pairTranslationPage(p *page, t translate.PairTranslation) {
 	p.line("Offset %d of %s/%d in %s is offset %d of %s/%d in %s.", t.Offset, t.Topic, t.Partition, t.Region, t.Translated, t.ToTopic, t.Partition, t.ToRegion)
 	switch t.Match {
-	case mirror.MatchAhead:
+	case translate.MatchAhead:
 		p.line("That is as far as the partition is known to be copied, so a consumer may read some records again.")
-	case mirror.MatchStranded:
+	case translate.MatchStranded:
 		p.line("A consumer there has read stranded records, which %s lacks; see holdfast salvage list.", t.ToRegion)
-	case mirror.MatchDeleted:
+	case translate.MatchDeleted:
 		p.line("Its record has been deleted, and that is the first after it that is left.")
 	}
 }

@@ -7,20 +7,22 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast/holdfast/internal/ledger"
+	"github.com/holdfast/holdfast/internal/pair/repair"
+	"github.com/holdfast/holdfast/internal/pair/salvage"
 	"github.com/holdfast/holdfast/mirror"
 )
 
 // shownGroups is how many groups a plan's text names.
 const shownGroups = 10
 
-func withRepair(cmd *cobra.Command, use func(mirror.Repair) error) error {
+func withRepair(cmd *cobra.Command, use func(repair.Pair) error) error {
 	if !paired(cmd) {
 		if _, err := loadTopology(cmd); err != nil {
 			return err
 		}
 		return usagef("this is for a pair with an Apache Kafka cluster; a Holdfast standby mends itself")
 	}
-	return withPairSalvage(cmd, func(s mirror.PairSalvage) error { return use(mirror.Repair{Pair: s}) })
+	return withPairSalvage(cmd, func(s salvage.Pair) error { return use(repair.Pair{Pair: s}) })
 }
 
 func mirrorAcceptCommand() *cobra.Command {
@@ -39,17 +41,17 @@ func mirrorAcceptCommand() *cobra.Command {
 		if err := agree.permitted(cmd); err != nil {
 			return err
 		}
-		return withRepair(cmd, func(r mirror.Repair) error {
+		return withRepair(cmd, func(r repair.Pair) error {
 			plan, err := r.PlanAccept(cmd.Context(), args[0], partition)
 			if err != nil {
 				return err
 			}
 			if plan.Idle() {
-				return output.print(planned[mirror.Acceptance]{Plan: plan}, func(p *page) { p.accepted(plan) })
+				return output.print(planned[repair.Acceptance]{Plan: plan}, func(p *page) { p.accepted(plan) })
 			}
 			return carryOut(cmd, output, agree, plan, fmt.Sprintf(either(plan.Forget, "Forget %s?", "Go on mirroring %s?"), plan.Topic),
 				func(p *page) { p.acceptPlan(plan) },
-				func() (mirror.Acceptance, error) {
+				func() (repair.Acceptance, error) {
 					return r.Accept(cmd.Context(), plan, mirror.Operator{Who: caller(cmd), Why: string(*why)})
 				},
 				(*page).accepted)
@@ -58,7 +60,7 @@ func mirrorAcceptCommand() *cobra.Command {
 	return cmd
 }
 
-func (p *page) acceptPlan(plan mirror.Acceptance) {
+func (p *page) acceptPlan(plan repair.Acceptance) {
 	if plan.Forget {
 		p.line("Plan: forget %s, which %s has deleted.\n", plan.Topic, plan.Active)
 		p.line("Its offset map is dropped. Any copy in %s stays until you delete it, and is mirrored", plan.Standby)
@@ -88,7 +90,7 @@ func (p *page) acceptPlan(plan mirror.Acceptance) {
 	}
 }
 
-func (p *page) accepted(done mirror.Acceptance) {
+func (p *page) accepted(done repair.Acceptance) {
 	switch {
 	case done.Idle():
 		p.line("Nothing was changed: %s has no fault to accept.", done.Topic)
@@ -106,22 +108,22 @@ func mirrorReseedCommand() *cobra.Command {
 		if err := agree.permitted(cmd); err != nil {
 			return err
 		}
-		return withRepair(cmd, func(r mirror.Repair) error {
+		return withRepair(cmd, func(r repair.Pair) error {
 			plan, err := r.PlanReseed(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
 			if plan.Idle() {
-				return output.print(planned[mirror.Reseed]{Plan: plan}, func(p *page) {
+				return output.print(planned[repair.Reseed]{Plan: plan}, func(p *page) {
 					p.line("Nothing was changed: %s has no topic %s, and a worker copies it afresh.", plan.Standby, plan.Topic)
 				})
 			}
 			return carryOut(cmd, output, agree, plan, fmt.Sprintf("Delete %s in %s?", plan.Topic, plan.Standby),
 				func(p *page) { p.reseedPlan(plan) },
-				func() (mirror.Reseed, error) {
+				func() (repair.Reseed, error) {
 					return r.Reseed(cmd.Context(), plan, mirror.Operator{Who: caller(cmd), Why: string(*why)})
 				},
-				func(p *page, done mirror.Reseed) {
+				func(p *page, done repair.Reseed) {
 					p.line("Deleted %s in %s. A worker now copies it afresh; holdfast status shows how far it is.", done.Topic, done.Standby)
 				})
 		})
@@ -129,7 +131,7 @@ func mirrorReseedCommand() *cobra.Command {
 	return cmd
 }
 
-func (p *page) reseedPlan(plan mirror.Reseed) {
+func (p *page) reseedPlan(plan repair.Reseed) {
 	p.line("Plan: delete %s in %s, and copy up to %s from %s afresh.\n", plan.Topic, plan.Standby, recordCount(plan.ToCopy), plan.Active)
 	if len(plan.OnlyStandby) == 0 {
 		p.line("%s has no record that %s lacks.", plan.Standby, plan.Active)

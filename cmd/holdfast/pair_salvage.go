@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/ledger"
+	"github.com/holdfast/holdfast/internal/pair/salvage"
 	"github.com/holdfast/holdfast/internal/scope"
 	"github.com/holdfast/holdfast/mirror"
 )
@@ -16,13 +17,13 @@ import (
 // shownKeys is how many keys of a range the text names. JSON has more.
 const shownKeys = 20
 
-func withPairSalvage(cmd *cobra.Command, use func(mirror.PairSalvage) error) error {
+func withPairSalvage(cmd *cobra.Command, use func(salvage.Pair) error) error {
 	return withPair(cmd, func(pair ledger.Pair, s scope.Scope) error {
-		salvage, err := mirror.OpenSalvage(cmd.Context(), pair, s)
+		opened, err := salvage.Open(cmd.Context(), pair, s)
 		if err != nil {
 			return err
 		}
-		return use(salvage)
+		return use(opened)
 	})
 }
 

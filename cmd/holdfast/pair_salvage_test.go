@@ -12,9 +12,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/holdfast/holdfast/internal/kafka"
+	"github.com/holdfast/holdfast/internal/pair/copying"
+	"github.com/holdfast/holdfast/internal/pair/repair"
 	"github.com/holdfast/holdfast/internal/scope"
 	"github.com/holdfast/holdfast/internal/testkafka"
-	"github.com/holdfast/holdfast/mirror"
 )
 
 func TestAForeignWriteIsAcceptedSalvagedReseededAwayAndReplayed(t *testing.T) {
@@ -32,7 +33,7 @@ func TestAForeignWriteIsAcceptedSalvagedReseededAwayAndReplayed(t *testing.T) {
 	east.Produce(testkafka.Numbered(home, 0, 10)...)
 	u.expect(exitFailed, line("salvage list")...).mentions("nothing has been mirrored")
 	testkafka.Go(t, func(ctx context.Context, logger *slog.Logger) error {
-		return mirror.Copy(ctx, mirror.CopyConfig{
+		return copying.Run(ctx, copying.Config{
 			Source: east.Endpoint, Target: west.Endpoint, Scope: scope.Scope{Names: scope.Names{Prefix: "east."}}, Name: "worker", Logger: logger, FromOrigin: true,
 		})
 	})
@@ -55,7 +56,7 @@ func TestAForeignWriteIsAcceptedSalvagedReseededAwayAndReplayed(t *testing.T) {
 	u.expect(exitOK, line("salvage discard orders --dry-run")...).mentions("stop reporting")
 	u.expect(exitOK, line("salvage replay orders --dry-run")...).mentions("put 1 record back in orders", "target still has up to 1 record")
 
-	var reseed planned[mirror.Reseed]
+	var reseed planned[repair.Reseed]
 	if u.expect(exitOK, line("mirror reseed orders --yes -o json")...).decode(&reseed); reseed.Done == nil || len(reseed.Plan.OnlyStandby) != 1 {
 		t.Fatalf("the reseed is %+v", reseed)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/pair/salvage"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/mirror"
 )
@@ -63,7 +64,7 @@ type salvager interface {
 
 func withSalvage(cmd *cobra.Command, use func(salvager) error) error {
 	if paired(cmd) {
-		return withPairSalvage(cmd, func(s mirror.PairSalvage) error { return use(s) })
+		return withPairSalvage(cmd, func(s salvage.Pair) error { return use(s) })
 	}
 	topology, err := loadTopology(cmd)
 	if err != nil {

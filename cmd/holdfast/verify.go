@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast/holdfast/internal/ledger"
+	"github.com/holdfast/holdfast/internal/pair/verify"
 	"github.com/holdfast/holdfast/internal/scope"
 	"github.com/holdfast/holdfast/mirror"
 )
@@ -82,7 +83,7 @@ only behind passes. With --watch, the exit status is that of the last pass.`,
 			return err
 		}
 		if paired(cmd) {
-			return withPair(cmd, func(pair ledger.Pair, s scope.Scope) error { return run(mirror.NewPairVerifier(pair, s)) })
+			return withPair(cmd, func(pair ledger.Pair, s scope.Scope) error { return run(verify.New(pair, s)) })
 		}
 		topology, err := loadTopology(cmd)
 		if err != nil {

@@ -17,8 +17,9 @@ import (
 	"github.com/holdfast/holdfast/internal/kafka"
 	"github.com/holdfast/holdfast/internal/ledger"
 	"github.com/holdfast/holdfast/internal/offsetmap"
+	"github.com/holdfast/holdfast/internal/pair/copying"
+	"github.com/holdfast/holdfast/internal/pair/lane"
 	"github.com/holdfast/holdfast/internal/testkafka"
-	"github.com/holdfast/holdfast/mirror"
 )
 
 const ledgerPages = int32(ledger.Notes) + 1
@@ -51,7 +52,7 @@ func writeLedger(t *testing.T) (file, said []byte) {
 	}
 	east.Commit("billing", orders, 7)
 	stop := testkafka.Go(t, func(ctx context.Context, logger *slog.Logger) error {
-		return mirror.Copy(ctx, mirror.CopyConfig{Source: east.Endpoint, Target: west.Endpoint, Name: "worker", Logger: logger, Standing: true, FromOrigin: true})
+		return copying.Run(ctx, copying.Config{Source: east.Endpoint, Target: west.Endpoint, Name: "worker", Logger: logger, Standing: true, FromOrigin: true})
 	})
 	west.AwaitCommitted("billing", orders, 3)
 	var copied *ledger.Copy
@@ -76,7 +77,7 @@ func writeLedger(t *testing.T) (file, said []byte) {
 		entry := decide.Entry{Seq: 1, Term: 2, Operation: 1, At: time.Now().UTC(), Action: decide.ActionFailover, Who: "admin", Outcome: decide.Done, From: "east", To: "west"}
 		return []ledger.Record{reign.Promote(l.Self).Record(), ledger.Entry{Entry: entry}.Record()}, err
 	}))
-	check(t, errors.Join(mirror.Seal(ctx, l, "admin"), l.Sync(ctx)))
+	check(t, errors.Join(lane.Seal(ctx, l, "admin"), l.Sync(ctx)))
 
 	var lines bytes.Buffer
 	for page := range ledgerPages {

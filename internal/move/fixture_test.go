@@ -23,9 +23,9 @@ import (
 	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/kafka"
 	"github.com/holdfast/holdfast/internal/ledger"
+	"github.com/holdfast/holdfast/internal/pair/copying"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/testkafka"
-	"github.com/holdfast/holdfast/mirror"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -114,13 +114,13 @@ func (p *pair) operator() *failover.Pair {
 func (p *pair) worker(to *site) (stop func()) {
 	source, target, _, err := p.topology.Pair()
 	must(p.T, err)
-	cfg := mirror.CopyConfig{Source: source, Target: target, Name: "to-" + to.Name, Standing: true, FromOrigin: to == p.west}
+	cfg := copying.Config{Source: source, Target: target, Name: "to-" + to.Name, Standing: true, FromOrigin: to == p.west}
 	if to == p.east {
 		cfg.Source, cfg.Target = target, source
 	}
 	return testkafka.Go(p.T, func(ctx context.Context, logger *slog.Logger) error {
 		cfg.Logger = logger
-		return mirror.Copy(ctx, cfg)
+		return copying.Run(ctx, cfg)
 	})
 }
 

@@ -31,7 +31,7 @@ type Mover struct {
 	ledger.Pair
 	Scope scope.Scope
 	Who   string
-	// Seal is mirror.Seal.
+	// Seal is lane.Seal.
 	Seal func(ctx context.Context, active *ledger.Ledger, who string) error
 	// OnStep, if set, is told each step of an operation once, whoever took it.
 	OnStep func(decide.Step)

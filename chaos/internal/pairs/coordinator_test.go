@@ -18,9 +18,10 @@ import (
 	"github.com/holdfast/holdfast/chaos/internal/peers"
 	"github.com/holdfast/holdfast/internal/kafka"
 	"github.com/holdfast/holdfast/internal/ledger"
+	"github.com/holdfast/holdfast/internal/pair/copying"
+	"github.com/holdfast/holdfast/internal/pair/lane"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/testkafka"
-	"github.com/holdfast/holdfast/mirror"
 )
 
 // These tests hold what mirroring assumes of Kafka's group coordinator. Their worker runs in this
@@ -47,13 +48,13 @@ func follow(t *testing.T, east, west *cluster, user peers.User) *following {
 	}
 	east.create(t, followed.Topic, 1)
 	f.source.Produce(testkafka.Numbered(followed, 0, 1000)...)
-	cfg := mirror.CopyConfig{Source: f.source.Endpoint, Target: f.target.Endpoint, Name: "worker", Standing: true, FromOrigin: true}
+	cfg := copying.Config{Source: f.source.Endpoint, Target: f.target.Endpoint, Name: "worker", Standing: true, FromOrigin: true}
 	if cfg.Target.Options = []kgo.Opt{f.gate.Option()}; user != "" {
 		cfg.Target.Options, cfg.Scope.NoACLs = append(cfg.Target.Options, west.kafka.As(user)...), true
 	}
 	testkafka.Go(t, func(ctx context.Context, logger *slog.Logger) error {
 		cfg.Logger = logger
-		return mirror.Copy(ctx, cfg)
+		return copying.Run(ctx, cfg)
 	})
 	pair, err := ledger.Connect(t.Context(), f.source.Endpoint, f.target.Endpoint)
 	must(t, err)
@@ -144,7 +145,7 @@ func TestKafkaFencesAGroupsCommitAtEveryStep(t *testing.T) {
 					reign, err := l.Reign()
 					return []ledger.Record{reign.Promote(l.Self).Record()}, err
 				}))
-				must(t, mirror.Seal(t.Context(), l, "test"))
+				must(t, lane.Seal(t.Context(), l, "test"))
 			})
 			f.stays("billing", 10)
 		})

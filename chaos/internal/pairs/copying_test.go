@@ -19,9 +19,10 @@ import (
 	"github.com/holdfast/holdfast/internal/fence"
 	"github.com/holdfast/holdfast/internal/kafka"
 	"github.com/holdfast/holdfast/internal/ledger"
+	"github.com/holdfast/holdfast/internal/pair/copying"
+	"github.com/holdfast/holdfast/internal/pair/lane"
 	"github.com/holdfast/holdfast/internal/settings"
 	"github.com/holdfast/holdfast/internal/testkafka"
-	"github.com/holdfast/holdfast/mirror"
 )
 
 // These tests hold what the duties for topics and ACLs, and the fence, assume of Kafka's settings and authorizer.
@@ -31,24 +32,24 @@ func guarded(t *testing.T, name string, k *peers.Kafka) *testkafka.Cluster {
 	return testkafka.Reach(t, kafka.Endpoint{Name: name, Bootstrap: k.Bootstrap(peers.SASL)}).User(string(peers.Admin))
 }
 
-// copying is one direction, with a worker in this process.
-type copying struct {
+// direction is a source and a target, with a worker in this process.
+type direction struct {
 	ledger.Pair
 	t    *testing.T
 	stop func()
 }
 
-func startCopying(t *testing.T, source, target *testkafka.Cluster) copying {
+func startCopying(t *testing.T, source, target *testkafka.Cluster) direction {
 	pair, err := ledger.Connect(t.Context(), source.Endpoint, target.Endpoint)
 	must(t, err)
 	t.Cleanup(pair.Close)
-	return copying{pair, t, testkafka.Go(t, func(ctx context.Context, logger *slog.Logger) error {
-		return mirror.Copy(ctx, mirror.CopyConfig{Source: source.Endpoint, Target: target.Endpoint, Name: "worker", Logger: logger, Standing: true, FromOrigin: true})
+	return direction{pair, t, testkafka.Go(t, func(ctx context.Context, logger *slog.Logger) error {
+		return copying.Run(ctx, copying.Config{Source: source.Endpoint, Target: target.Endpoint, Name: "worker", Logger: logger, Standing: true, FromOrigin: true})
 	})}
 }
 
 // copied waits until a topic's first partition has been copied to its end, and returns its note.
-func (c copying) copied(topic string) (note *ledger.Topic) {
+func (c direction) copied(topic string) (note *ledger.Topic) {
 	c.t.Helper()
 	p := kafka.Partition{Topic: topic}
 	eventually(c.t, func() error {
@@ -64,11 +65,11 @@ func (c copying) copied(topic string) (note *ledger.Topic) {
 	return note
 }
 
-func (c copying) promote() {
+func (c direction) promote() {
 	c.t.Helper()
 	ctx := c.t.Context()
 	reign, _, err := c.Reign(ctx)
-	must(c.t, errors.Join(err, c.Target.Learn(ctx, "test", reign.Promote(c.Target.Self)), mirror.Seal(ctx, c.Target, "test")))
+	must(c.t, errors.Join(err, c.Target.Learn(ctx, "test", reign.Promote(c.Target.Self)), lane.Seal(ctx, c.Target, "test")))
 	refused, err := settings.Release(ctx, c.Target)
 	must(c.t, errors.Join(err, unless(len(refused) == 0, "%q", refused), fence.Lift(ctx, c.Target, "test", func(string) bool { return true })))
 }

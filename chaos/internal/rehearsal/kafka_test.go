@@ -16,8 +16,8 @@ import (
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
 	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/kafka"
+	"github.com/holdfast/holdfast/internal/pair/copying"
 	"github.com/holdfast/holdfast/internal/testkafka"
-	"github.com/holdfast/holdfast/mirror"
 )
 
 const badUsage = 2
@@ -50,7 +50,7 @@ func startPair(t *testing.T, binary string) *site {
 	s.kafka[east].Commit("billing", orders, 4)
 	for from, to := range map[string]string{east: west, west: east} {
 		testkafka.Go(t, func(ctx context.Context, logger *slog.Logger) error {
-			return mirror.Copy(ctx, mirror.CopyConfig{
+			return copying.Run(ctx, copying.Config{
 				Source: s.kafka[from].Endpoint, Target: s.kafka[to].Endpoint, Name: to + "-mirror", Logger: logger, Standing: true, FromOrigin: from == east,
 			})
 		})

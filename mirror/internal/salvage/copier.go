@@ -10,27 +10,15 @@ import (
 
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/stranded"
 	"github.com/holdfast/holdfast/internal/stream"
-)
-
-const (
-	// batchBytes is about how much one batch of copies holds.
-	batchBytes = 512 << 10
-	// recordOverhead is the most that a record's lengths, offset and timestamp take, and originBytes
-	// the most that its origin headers do.
-	recordOverhead, originBytes = 40, 1 << 10
-	// ownProducers is the one high bit of salvage's producer ids. Those that brokers issue begin with
-	// a term, one bit higher.
-	ownProducers = 1 << 49
 )
 
 // producerFor is the one producer id under which everyone writes the same copies.
 func producerFor(purpose string, p stream.Partition) int64 {
 	sum := sha256.Sum256([]byte(purpose + " " + p.String()))
-	return ownProducers | int64(binary.BigEndian.Uint64(sum[:])%ownProducers)
+	return stranded.OwnProducers | int64(binary.BigEndian.Uint64(sum[:])%stranded.OwnProducers)
 }
-
-func isOwn(producerID int64) bool { return producerID/ownProducers == 1 }
 
 // copier writes each stranded record to a partition once, however many others are doing the same and
 // whenever any of them dies.
@@ -46,16 +34,16 @@ type copier struct {
 	producer int64
 	// onBatch and onCopy, if they are set, are told of what is read. A copy comes with its origin.
 	onBatch func(batch.Header, []byte) error
-	onCopy  func(Record)
+	onCopy  func(stranded.Record)
 
 	next     stream.Offset
 	sequence int32
-	copies   map[stream.Epoch]copyRuns
+	copies   map[stream.Epoch]stranded.CopyRuns
 
-	queue  []Record
+	queue  []stranded.Record
 	queued int
 	// wanted is asked again before each write.
-	wanted func(Record) bool
+	wanted func(stranded.Record) bool
 	// tooLarge is about the first record that did not fit. The others are written all the same.
 	tooLarge error
 }
@@ -80,7 +68,7 @@ func (l *copier) readOn(ctx context.Context) error {
 		if h.ProducerID == l.producer {
 			l.sequence, l.log.skipped = advance(h.BaseSequence, h.LastOffsetDelta+1), false
 		}
-		if isOwn(h.ProducerID) {
+		if stranded.IsOwn(h.ProducerID) {
 			if err := batch.Records(b, l.enter); err != nil {
 				return err
 			}
@@ -93,29 +81,29 @@ func (l *copier) readOn(ctx context.Context) error {
 }
 
 func (l *copier) enter(c batch.Record) error {
-	r, ok := originOf(c)
+	r, ok := stranded.OriginOf(c)
 	if !ok || r.Topic != l.origin || l.has(r) {
 		return nil
 	}
 	if l.copies == nil {
-		l.copies = make(map[stream.Epoch]copyRuns)
+		l.copies = make(map[stream.Epoch]stranded.CopyRuns)
 	}
-	l.copies[r.Epoch] = l.copies[r.Epoch].with(r.Offset, c.Offset)
+	l.copies[r.Epoch] = l.copies[r.Epoch].With(r.Offset, c.Offset)
 	if l.onCopy != nil {
 		l.onCopy(r)
 	}
 	return nil
 }
 
-func (l *copier) has(r Record) bool {
-	_, found := l.copies[r.Epoch].find(r.Offset)
+func (l *copier) has(r stranded.Record) bool {
+	_, found := l.copies[r.Epoch].Find(r.Offset)
 	return found
 }
 
 // add queues a record, and writes the queue if it is full. The copier has caught up at least once.
-func (l *copier) add(ctx context.Context, r Record) error {
+func (l *copier) add(ctx context.Context, r stranded.Record) error {
 	l.queue = append(l.queue, r)
-	if l.queued += sizeOf(r.Record) + originBytes/4; l.queued < batchBytes {
+	if l.queued += stranded.SizeOf(r.Record) + stranded.OriginBytes/4; l.queued < stranded.BatchBytes {
 		return nil
 	}
 	return l.flush(ctx)
@@ -125,14 +113,14 @@ func (l *copier) add(ctx context.Context, r Record) error {
 func (l *copier) flush(ctx context.Context) error {
 	l.queued = 0
 	for left, since := 0, time.Now(); ; {
-		if l.queue = slices.DeleteFunc(l.queue, func(r Record) bool { return l.has(r) || !l.wanted(r) }); len(l.queue) == 0 {
+		if l.queue = slices.DeleteFunc(l.queue, func(r stranded.Record) bool { return l.has(r) || !l.wanted(r) }); len(l.queue) == 0 {
 			return nil
 		}
 		if len(l.queue) != left {
 			left, since = len(l.queue), time.Now()
 		}
 		b, err := l.nextBatch()
-		if errors.Is(err, errTooLarge) {
+		if errors.Is(err, stranded.ErrTooLarge) {
 			if l.queue = l.queue[1:]; l.tooLarge == nil {
 				l.tooLarge = err
 			}
@@ -165,7 +153,7 @@ func (l *copier) nextBatch() (b []byte, err error) {
 	if topic == nil {
 		return nil, l.log.gone()
 	}
-	if b, _, err = pack(l.queue, topic.Name, stream.MaxMessageBytes(topic.Configs)); err != nil {
+	if b, _, err = stranded.Pack(l.queue, topic.Name, stream.MaxMessageBytes(topic.Configs)); err != nil {
 		return nil, err
 	}
 	batch.SetProducer(b, l.producer, 0, l.sequence)
@@ -174,5 +162,5 @@ func (l *copier) nextBatch() (b []byte, err error) {
 
 // mapOf says where the copies of a run are.
 func (l *copier) mapOf(run stream.Run) decide.Copies {
-	return l.copies[run.Epoch].within(run.From, run.To)
+	return l.copies[run.Epoch].Within(run.From, run.To)
 }

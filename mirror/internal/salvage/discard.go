@@ -7,20 +7,9 @@ import (
 	"slices"
 
 	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/stranded"
 	"github.com/holdfast/holdfast/metadata"
 )
-
-// Discardable reports whether a person may give a range up. One that has been copied needs no help.
-func (r Range) Discardable() bool {
-	if r.Pair != nil {
-		return r.State == decide.SalvageFound || r.Pair.Trouble != ""
-	}
-	return discardable(r.Stranded)
-}
-
-func discardable(s decide.Stranded) bool {
-	return s.State == decide.SalvageHeld || s.State == decide.SalvageFound || s.Note != ""
-}
 
 // givenUp is the state of a range that has been discarded. One that was held for its undecided records
 // loses only those.
@@ -33,7 +22,7 @@ func givenUp(s decide.Stranded) decide.SalvageState {
 
 // Discard gives up ranges that a report listed, so that brokers delete their tails. It passes over any
 // that has come further since, and returns the others, each with the count of what it lost.
-func (g Group) Discard(ctx context.Context, planned []Range, by Operator) (discarded []Range, err error) {
+func (g Group) Discard(ctx context.Context, planned []stranded.Range, by stranded.Operator) (discarded []stranded.Range, err error) {
 	for some := range slices.Chunk(planned, discardsPerWrite) {
 		chosen, err := g.discard(ctx, some, by)
 		if err != nil {
@@ -45,7 +34,7 @@ func (g Group) Discard(ctx context.Context, planned []Range, by Operator) (disca
 }
 
 // discard makes one write. It holds its own entry, so nothing is given up unrecorded.
-func (g Group) discard(ctx context.Context, some []Range, by Operator) (chosen []Range, err error) {
+func (g Group) discard(ctx context.Context, some []stranded.Range, by stranded.Operator) (chosen []stranded.Range, err error) {
 	if g.Store.Relayed() {
 		err = g.Store.Request(ctx, discardPath, discardRequest{some, by.Why}, &chosen)
 		return chosen, err
@@ -56,7 +45,7 @@ func (g Group) discard(ctx context.Context, some []Range, by Operator) (chosen [
 		chosen = nil
 		for _, r := range some {
 			s, exists := v.Get(r.Key()).Value.(decide.Stranded)
-			if exists && discardable(s) {
+			if exists && stranded.Discardable(s) {
 				records += s.AtStake()
 				s.State, s.Note = givenUp(s), ""
 				w.Guards = append(w.Guards, v.Same(s.Key()))
@@ -68,18 +57,10 @@ func (g Group) discard(ctx context.Context, some []Range, by Operator) (chosen [
 			}
 		}
 		detail := fmt.Sprintf("gave up %d: topic %q", records, some[0].Topic)
-		return decide.Recorded(v.View, w, by.entry(ActionDiscard, decide.Done, detail)), len(w.Changes) > 0
+		return decide.Recorded(v.View, w, by.Entry(stranded.ActionDiscard, decide.Done, detail)), len(w.Changes) > 0
 	})
 	return chosen, err
 }
 
 // discardsPerWrite leaves room under etcd's limit of operations in a transaction.
 const discardsPerWrite = 48
-
-// AtStake counts the records that giving the range up would lose. In a pair, it counts offsets.
-func (r Range) AtStake() int64 {
-	if r.Pair != nil && r.Copies != nil {
-		return r.Pair.Lost
-	}
-	return r.Stranded.AtStake()
-}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"time"
 
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
@@ -48,22 +47,6 @@ func (g Group) amend(ctx context.Context, term stream.Term, s decide.Stranded, c
 		return decide.Write{}, false
 	})
 	return cmp.Or(err, refusal)
-}
-
-// The actions that salvage adds to the history.
-const (
-	ActionReplay  = "salvage-replay"
-	ActionDiscard = "salvage-discard"
-)
-
-// Begun is the outcome of an action whose end gets an entry of its own, if it comes.
-const Begun decide.Outcome = "begun"
-
-// Operator is who asks for something and why, for the history.
-type Operator struct{ Who, Why string }
-
-func (by Operator) entry(action string, outcome decide.Outcome, detail string) decide.Entry {
-	return decide.Entry{At: time.Now(), Action: action, Who: by.Who, Why: by.Why, Outcome: outcome, Detail: detail}
 }
 
 func (g Group) record(ctx context.Context, e decide.Entry) error {

@@ -16,6 +16,7 @@ import (
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/measure"
+	"github.com/holdfast/holdfast/internal/stranded"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/testgroup"
 	"github.com/holdfast/holdfast/metadata"
@@ -222,12 +223,12 @@ func (s *story) loseEast() {
 	})
 }
 
-func (s *story) report(topic string) salvage.Report {
-	return s.salvage.Report(s.Context(), salvage.Selection{Topic: topic})
+func (s *story) report(topic string) stranded.Report {
+	return s.salvage.Report(s.Context(), stranded.Selection{Topic: topic})
 }
 
 // awaitRange waits until the topic has one stranded range, of which something is so.
-func (s *story) awaitRange(topic string, is func(salvage.Range) bool) (r salvage.Range) {
+func (s *story) awaitRange(topic string, is func(stranded.Range) bool) (r stranded.Range) {
 	s.Helper()
 	s.until(func() error {
 		report := s.report(topic)
@@ -240,8 +241,8 @@ func (s *story) awaitRange(topic string, is func(salvage.Range) bool) (r salvage
 	return r
 }
 
-func in(state decide.SalvageState) func(salvage.Range) bool {
-	return func(r salvage.Range) bool { return r.State == state }
+func in(state decide.SalvageState) func(stranded.Range) bool {
+	return func(r stranded.Range) bool { return r.State == state }
 }
 
 func (s *story) awaitNoTails(topic string) {
@@ -254,21 +255,21 @@ func (s *story) awaitNoTails(topic string) {
 	})
 }
 
-func (s *story) exported(read func(context.Context, salvage.Selection, func(salvage.Record) error) error, topic string) (values []string) {
+func (s *story) exported(read func(context.Context, stranded.Selection, func(stranded.Record) error) error, topic string) (values []string) {
 	s.Helper()
-	s.must(read(s.Context(), salvage.Selection{Topic: topic}, func(r salvage.Record) error {
+	s.must(read(s.Context(), stranded.Selection{Topic: topic}, func(r stranded.Record) error {
 		values = append(values, string(r.Value))
 		return nil
 	}))
 	return values
 }
 
-func (s *story) wantReplay(topic string, want salvage.Tally) {
+func (s *story) wantReplay(topic string, want stranded.Tally) {
 	s.Helper()
-	sel := salvage.Selection{Topic: topic}
+	sel := stranded.Selection{Topic: topic}
 	plan, err := s.salvage.PlanReplay(s.Context(), sel)
 	s.must(err)
-	done, err := s.salvage.Replay(s.Context(), sel, salvage.Operator{Who: "me"})
+	done, err := s.salvage.Replay(s.Context(), sel, stranded.Operator{Who: "me"})
 	if s.must(err); plan.Tally != want || done.Tally != want {
 		s.Fatalf("the replay of %s planned %+v and did %+v, want %+v", topic, plan.Tally, done.Tally, want)
 	}

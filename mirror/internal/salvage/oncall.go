@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/serve"
+	"github.com/holdfast/holdfast/internal/stranded"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 )
@@ -23,8 +24,8 @@ const (
 const rangesPerRequest = discardsPerWrite
 
 type discardRequest struct {
-	Ranges []Range `json:"ranges"`
-	Reason string  `json:"reason,omitempty"`
+	Ranges []stranded.Range `json:"ranges"`
+	Reason string           `json:"reason,omitempty"`
 }
 
 // replayNote is what a replay tells etcd: that it begins, what it did with some ranges, or its total.
@@ -34,9 +35,9 @@ type replayNote struct {
 	Term      stream.Term `json:"term,omitempty"`
 	Reason    string      `json:"reason,omitempty"`
 	// During is the term in which the records were written.
-	During stream.Term  `json:"during"`
-	Ranges []RangeTally `json:"ranges,omitempty"`
-	Total  *Tally       `json:"total,omitempty"`
+	During stream.Term           `json:"during"`
+	Ranges []stranded.RangeTally `json:"ranges,omitempty"`
+	Total  *stranded.Tally       `json:"total,omitempty"`
 }
 
 // Routes are for a controller. The records of a replay never pass through it.
@@ -54,8 +55,8 @@ func (g Group) Routes() serve.Routes {
 				}
 				q.Ranges[i].Topic = topic.Name
 			}
-			discarded, err := g.Discard(ctx, q.Ranges, Operator{who, q.Reason})
-			return append([]Range{}, discarded...), err
+			discarded, err := g.Discard(ctx, q.Ranges, stranded.Operator{who, q.Reason})
+			return append([]stranded.Range{}, discarded...), err
 		}),
 		"POST " + replayedPath: metadata.OnCall(g.Topology, func(ctx context.Context, who string, n replayNote) (any, error) {
 			if n.Topic == "" {
@@ -85,15 +86,15 @@ func (g Group) note(ctx context.Context, who string, n replayNote) error {
 	if g.Store.Relayed() {
 		return g.Store.Request(ctx, replayedPath, n, new(struct{}))
 	}
-	sel, by := Selection{n.Topic, n.Partition, n.Term}, Operator{who, n.Reason}
-	ranges := sel.ranges(g.Store.View())
+	sel, by := stranded.Selection{n.Topic, n.Partition, n.Term}, stranded.Operator{who, n.Reason}
+	ranges := selectRanges(sel, g.Store.View())
 	switch t := n.Total; {
 	case len(ranges) == 0:
 		return fmt.Errorf("no stranded records of %s are known; see holdfast salvage list", sel)
 	case t != nil:
-		return g.record(ctx, by.entry(ActionReplay, decide.Done, fmt.Sprintf("put back %d, held back %d, back already %d: %s", t.Write, t.HeldBack, t.Back, sel)))
+		return g.record(ctx, by.Entry(stranded.ActionReplay, decide.Done, fmt.Sprintf("put back %d, held back %d, back already %d: %s", t.Write, t.HeldBack, t.Back, sel)))
 	case len(n.Ranges) == 0:
-		return g.record(ctx, by.entry(ActionReplay, Begun, sel.String()))
+		return g.record(ctx, by.Entry(stranded.ActionReplay, stranded.Begun, sel.String()))
 	}
 	for _, t := range n.Ranges {
 		i := slices.IndexFunc(ranges, func(s decide.Stranded) bool { return s.Index == t.Partition && s.Epoch == t.Epoch && s.From == t.From })

@@ -6,18 +6,8 @@ import (
 	"sort"
 
 	"github.com/holdfast/holdfast/internal/batch"
+	"github.com/holdfast/holdfast/internal/stranded"
 	"github.com/holdfast/holdfast/internal/stream"
-)
-
-// Outcome is what the tails say of a record's transaction. It is empty for a record that is in none.
-type Outcome string
-
-// The outcomes. Only a marker tells of a commit. A coordinator acknowledges one before it writes the
-// markers, so an undecided record may have been committed too.
-const (
-	Committed Outcome = "committed"
-	Aborted   Outcome = "aborted"
-	Undecided Outcome = "undecided"
 )
 
 // outcomes holds, by producer and in order, the transactions of a run that did not commit.
@@ -25,16 +15,16 @@ type outcomes map[int64][]ending
 
 type ending struct {
 	first, last stream.Offset
-	outcome     Outcome
+	outcome     stranded.Outcome
 }
 
 // of is the outcome of a transaction's batch in the run.
-func (o outcomes) of(h batch.Header) Outcome {
+func (o outcomes) of(h batch.Header) stranded.Outcome {
 	ends := o[h.ProducerID]
 	if i := sort.Search(len(ends), func(i int) bool { return ends[i].last >= h.Base }); i < len(ends) && ends[i].first <= h.Base {
 		return ends[i].outcome
 	}
-	return Committed
+	return stranded.Committed
 }
 
 // outcomesOf reads a run, and what follows it for as long as one of its transactions is open. It
@@ -49,7 +39,7 @@ func (s shelves) outcomesOf(ctx context.Context, p stream.Partition, run stream.
 			return errEnough // The marker may be among the offsets that are missing.
 		case b.EndsTransaction() && isOpen:
 			if delete(open, b.ProducerID); !b.Ending.Commit {
-				found[b.ProducerID] = append(found[b.ProducerID], ending{first, b.Base, Aborted})
+				found[b.ProducerID] = append(found[b.ProducerID], ending{first, b.Base, stranded.Aborted})
 			}
 		case b.Transactional() && !b.EndsTransaction() && !isOpen && b.Base < run.To:
 			open[b.ProducerID] = b.Base
@@ -63,7 +53,7 @@ func (s shelves) outcomesOf(ctx context.Context, p stream.Partition, run stream.
 		}
 	}
 	for producer, first := range open {
-		found[producer] = append(found[producer], ending{first, end, Undecided})
+		found[producer] = append(found[producer], ending{first, end, stranded.Undecided})
 	}
 	if errors.Is(err, errEnough) {
 		err = nil

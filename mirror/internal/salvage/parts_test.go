@@ -5,13 +5,13 @@ import (
 	"math"
 	"net/http"
 	"net/http/httptest"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/stranded"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/tails"
 	"github.com/holdfast/holdfast/regions"
@@ -19,7 +19,7 @@ import (
 
 func TestResendsAreMatchedByRecord(t *testing.T) {
 	const last = math.MaxInt32
-	stranded := []int32{last - 1, last, 0, 1}
+	lost := []int32{last - 1, last, 0, 1}
 	sent := func(id int64, epoch int16, first, records int32) batch.Header {
 		return batch.Header{ProducerID: id, ProducerEpoch: epoch, BaseSequence: first, LastOffsetDelta: records - 1} // As compaction may leave it.
 	}
@@ -37,14 +37,16 @@ func TestResendsAreMatchedByRecord(t *testing.T) {
 		"a whole turn afterwards": {[]batch.Header{sent(7, 3, 2, 1), sent(7, 3, last, 1)}, nil, false},
 	} {
 		s := newResends()
-		record := func(sequence int32) Record { return Record{sender: producer{7, 3}, sequence: sequence} }
-		for _, sequence := range stranded {
+		record := func(sequence int32) stranded.Record {
+			return stranded.Record{Sender: stranded.Producer{ID: 7, Epoch: 3}, Sequence: sequence}
+		}
+		for _, sequence := range lost {
 			s.expect(record(sequence))
 		}
 		for _, h := range c.log {
 			s.observe(h)
 		}
-		got := slices.DeleteFunc(slices.Clone(stranded), func(sequence int32) bool { return !s.has(record(sequence)) })
+		got := slices.DeleteFunc(slices.Clone(lost), func(sequence int32) bool { return !s.has(record(sequence)) })
 		if !slices.Equal(got, c.want) || (len(s.awaited) > 0) != c.awaited {
 			t.Errorf("%s: %v were resent, and %d producers are awaited", name, got, len(s.awaited))
 		}
@@ -54,7 +56,7 @@ func TestResendsAreMatchedByRecord(t *testing.T) {
 func TestTheMapOfCopiesIsBounded(t *testing.T) {
 	l := copier{origin: "orders"}
 	for i := range stream.Offset(decide.MaxCopyRuns + 5) {
-		c := Record{Record: batch.Record{Offset: 2 * i}, Topic: "orders"}.asCopy()
+		c := stranded.Record{Record: batch.Record{Offset: 2 * i}, Topic: "orders"}.AsCopy()
 		c.Offset = 100 + i
 		if err := l.enter(c); err != nil {
 			t.Fatal(err)
@@ -64,29 +66,6 @@ func TestTheMapOfCopiesIsBounded(t *testing.T) {
 	if got.Records != decide.MaxCopyRuns+4 || len(got.Runs) != decide.MaxCopyRuns || !got.Abridged || got.From != 101 || got.To != 105+decide.MaxCopyRuns {
 		t.Errorf("got %+v", got)
 	}
-}
-
-func FuzzACopyGivesBackItsRecord(f *testing.F) {
-	f.Add([]byte("key"), "holdfast.origin.offset", "x", int64(1<<40), int64(-1), int32(5))
-	f.Add([]byte{}, "", "", int64(0), int64(1<<55), int32(math.MaxInt32))
-	f.Fuzz(func(t *testing.T, key []byte, header, value string, offset, id int64, sequence int32) {
-		r := Record{
-			Record: batch.Record{Offset: stream.Offset(offset), Key: key, Headers: batch.Headers{}.With(header, value)},
-			Topic:  "orders", Index: 3, Epoch: 9, Region: "east", sender: producer{id: -1},
-		}
-		if id >= 0 {
-			r.sender, r.sequence = producer{id, 2}, sequence
-		}
-		err := batch.Records(batch.Build(r.asCopy(), r.Record), func(c batch.Record) error {
-			if got, ok := originOf(c); ok != (c.Offset == 0) || (ok && !reflect.DeepEqual(got, r)) {
-				t.Errorf("record %d gives %+v, %t; the original is %+v", c.Offset, got, ok, r)
-			}
-			return nil
-		})
-		if err != nil {
-			t.Fatal(err)
-		}
-	})
 }
 
 // serveTail stands for a broker whose tail has a batch for each offset, and that breaks off at one.
@@ -127,7 +106,7 @@ func TestARunIsPiecedTogetherFromAnyTailsThatHoldIt(t *testing.T) {
 			s.tails[stream.Partition{}] = append(s.tails[stream.Partition{}], serveTail(t, tail[0], tail[1], tail[2]))
 		}
 		var got []stream.Offset
-		missing, err := s.read(t.Context(), stream.Partition{}, stream.Run{Epoch: 1, From: 2, To: 7}, func(r Record) error {
+		missing, err := s.read(t.Context(), stream.Partition{}, stream.Run{Epoch: 1, From: 2, To: 7}, func(r stranded.Record) error {
 			got = append(got, r.Offset)
 			return nil
 		})
@@ -138,7 +117,7 @@ func TestARunIsPiecedTogetherFromAnyTailsThatHoldIt(t *testing.T) {
 }
 
 func TestAnUndecidedRecordIsResentOnlyAsItWas(t *testing.T) {
-	r := Record{Record: batch.Record{Timestamp: 100}, Outcome: Undecided, sender: producer{7, 3}}
+	r := stranded.Record{Record: batch.Record{Timestamp: 100}, Outcome: stranded.Undecided, Sender: stranded.Producer{ID: 7, Epoch: 3}}
 	marker, err := batch.ParseHeader(batch.Marker(7, 3, batch.Ending{}, 100))
 	if err != nil {
 		t.Fatal(err)
@@ -178,9 +157,9 @@ func TestAnOutcomeIsFoundBeyondItsRun(t *testing.T) {
 	shelve(2, 5, marker(2, false), open(2), marker(2, true), batch.Filler(0, 1, 2), marker(1, true))
 	shelve(2, 11, marker(3, true)) // Another transaction may have ended at the offset that is missing.
 
-	var got []Outcome
-	_, err := s.read(t.Context(), stream.Partition{}, stream.Run{Epoch: 1, To: 5}, func(r Record) error { got = append(got, r.Outcome); return nil })
-	if want := []Outcome{Aborted, Committed, Aborted, Undecided}; err != nil || !slices.Equal(got, want) {
+	var got []stranded.Outcome
+	_, err := s.read(t.Context(), stream.Partition{}, stream.Run{Epoch: 1, To: 5}, func(r stranded.Record) error { got = append(got, r.Outcome); return nil })
+	if want := []stranded.Outcome{stranded.Aborted, stranded.Committed, stranded.Aborted, stranded.Undecided}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v; want %v", got, err, want)
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/stranded"
 	"github.com/holdfast/holdfast/metadata"
 )
 
@@ -16,7 +17,7 @@ func inCopies(v *metadata.View, s decide.Stranded) bool {
 }
 
 // readRange calls each for all of a range's records. Its copies lack those that were left out.
-func (g Group) readRange(ctx context.Context, v *metadata.View, from shelves, s decide.Stranded, each func(Record) error) error {
+func (g Group) readRange(ctx context.Context, v *metadata.View, from shelves, s decide.Stranded, each func(stranded.Record) error) error {
 	if !inCopies(v, s) {
 		missing, err := from.read(ctx, s.Partition(), s.Run, each)
 		switch {
@@ -33,11 +34,11 @@ func (g Group) readRange(ctx context.Context, v *metadata.View, from shelves, s 
 	err := log.scan(ctx, &next, func(h batch.Header, b []byte) error {
 		if left == 0 {
 			return errEnough
-		} else if !isOwn(h.ProducerID) {
+		} else if !stranded.IsOwn(h.ProducerID) {
 			return nil
 		}
 		return batch.Records(b, func(c batch.Record) error {
-			if r, ok := originOf(c); ok && c.Offset >= next && s.Holds(r.Epoch, r.Offset) {
+			if r, ok := stranded.OriginOf(c); ok && c.Offset >= next && s.Holds(r.Epoch, r.Offset) {
 				left--
 				return each(r)
 			}

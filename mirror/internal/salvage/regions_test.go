@@ -14,10 +14,10 @@ import (
 	"github.com/holdfast/holdfast/failover"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/measure"
+	"github.com/holdfast/holdfast/internal/stranded"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/testgroup"
 	"github.com/holdfast/holdfast/metadata"
-	"github.com/holdfast/holdfast/mirror/internal/salvage"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -111,7 +111,7 @@ func TestTwoRegionsAreLostInTurnAndAStandbyThatWasAheadIsSalvaged(t *testing.T) 
 
 	s.Group.Run("east-broker-1", "west-broker-1")
 	s.awaitLevel("east", "west")
-	s.awaitRange("clicks", func(r salvage.Range) bool { return r.Complete })
+	s.awaitRange("clicks", func(r stranded.Range) bool { return r.Complete })
 	s.awaitNoTails("clicks")
 	s.wantValues("clicks.salvaged", "q")
 }

@@ -6,69 +6,32 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/decide"
-	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/internal/stranded"
 	"github.com/holdfast/holdfast/metadata"
 )
 
-// Replay counts what a replay would do, or did, with the records of the selected ranges.
-type Replay struct {
-	Topic     string `json:"topic"`
-	Compacted bool   `json:"compacted"`
-	// Cleaned is set if it is for any of the ranges.
-	Cleaned bool `json:"cleaned"`
-	// Twice counts, in a pair, the records to write that each region may still have in a tail.
-	Twice map[string]int64 `json:"twice,omitempty"`
-	Tally
-	Ranges []RangeTally `json:"ranges"`
-}
-
-// Tally sorts stranded records by what a replay does with them.
-type Tally struct {
-	// Write is those that it puts back, and Back those that a replay already has.
-	Write int64 `json:"write"`
-	Back  int64 `json:"already_back"`
-	// Resent is those that their producer sent again, and HeldBack those whose key has a newer value.
-	Resent   int64 `json:"resent"`
-	HeldBack int64 `json:"held_back"`
-	// Uncommitted is those whose transaction was aborted, or is undecided.
-	Uncommitted int64 `json:"uncommitted"`
-}
-
-func (t Tally) plus(o Tally) Tally {
-	return Tally{t.Write + o.Write, t.Back + o.Back, t.Resent + o.Resent, t.HeldBack + o.HeldBack, t.Uncommitted + o.Uncommitted}
-}
-
-// RangeTally is the tally of one range.
-type RangeTally struct {
-	Partition int32 `json:"partition"`
-	stream.Run
-	Tally
-	// Cleaned says that retention or compaction has removed records since the gap. Those may have been
-	// resent or replayed ones, or the tombstones of stranded keys.
-	Cleaned bool `json:"cleaned"`
-}
-
 // PlanReplay reads all that a replay would, and writes nothing.
-func (g Group) PlanReplay(ctx context.Context, sel Selection) (Replay, error) {
+func (g Group) PlanReplay(ctx context.Context, sel stranded.Selection) (stranded.Replay, error) {
 	return g.replay(ctx, g.Store.View(), sel, false)
 }
 
 // Replay puts the records back at the end of their partitions, and tells the history before and after.
 // It may be repeated at any time, and run by several at once.
-func (g Group) Replay(ctx context.Context, sel Selection, by Operator) (Replay, error) {
+func (g Group) Replay(ctx context.Context, sel stranded.Selection, by stranded.Operator) (stranded.Replay, error) {
 	v := g.Store.View()
-	if _, err := sel.readable(v); err != nil {
-		return Replay{}, err
+	if _, err := selectReadable(sel, v); err != nil {
+		return stranded.Replay{}, err
 	}
 	n := replayNote{Topic: sel.Topic, Partition: sel.Partition, Term: sel.Term, Reason: by.Why, During: v.Term()}
 	if err := g.note(ctx, by.Who, n); err != nil {
-		return Replay{}, err
+		return stranded.Replay{}, err
 	}
 	done, err := g.replay(ctx, v, sel, true)
 	if err != nil {
-		return Replay{}, fmt.Errorf("%w; some records may be back, and the same command adds only the rest", err)
+		return stranded.Replay{}, fmt.Errorf("%w; some records may be back, and the same command adds only the rest", err)
 	}
 	for n.Ranges = range slices.Chunk(done.Ranges, rangesPerRequest) {
 		if err := g.note(ctx, by.Who, n); err != nil {
@@ -79,19 +42,19 @@ func (g Group) Replay(ctx context.Context, sel Selection, by Operator) (Replay, 
 	return done, g.note(ctx, by.Who, n)
 }
 
-func (g Group) replay(ctx context.Context, v *metadata.View, sel Selection, write bool) (Replay, error) {
-	ranges, err := sel.readable(v)
+func (g Group) replay(ctx context.Context, v *metadata.View, sel stranded.Selection, write bool) (stranded.Replay, error) {
+	ranges, err := selectReadable(sel, v)
 	if err != nil {
-		return Replay{}, err
+		return stranded.Replay{}, err
 	}
 	topic := v.TopicByID(ranges[0].TopicID)
 	if topic.Name == stream.OffsetsTopic {
-		return Replay{}, fmt.Errorf("%s cannot be replayed, for that would move groups to old positions; use holdfast offsets reset", topic.Name)
+		return stranded.Replay{}, fmt.Errorf("%s cannot be replayed, for that would move groups to old positions; use holdfast offsets reset", topic.Name)
 	}
 	if topic.Name == stream.TransactionsTopic {
-		return Replay{}, fmt.Errorf("%s cannot be replayed, for its transactions have been ended since; see holdfast history", topic.Name)
+		return stranded.Replay{}, fmt.Errorf("%s cannot be replayed, for its transactions have been ended since; see holdfast history", topic.Name)
 	}
-	all := Replay{Topic: topic.Name, Compacted: topic.Cleaning().Compact}
+	all := stranded.Replay{Topic: topic.Name, Compacted: topic.Cleaning().Compact}
 	found := g.tailsFor(ctx, v, ranges)
 	for len(ranges) > 0 {
 		n := 1
@@ -100,10 +63,10 @@ func (g Group) replay(ctx context.Context, v *metadata.View, sel Selection, writ
 		}
 		tallies, err := g.replayGap(ctx, v, found, ranges[:n], all.Compacted, write)
 		if err != nil {
-			return Replay{}, err
+			return stranded.Replay{}, err
 		}
 		for _, t := range tallies {
-			all.Tally, all.Cleaned = all.plus(t.Tally), all.Cleaned || t.Cleaned
+			all.Tally, all.Cleaned = all.Plus(t.Tally), all.Cleaned || t.Cleaned
 		}
 		all.Ranges, ranges = append(all.Ranges, tallies...), ranges[n:]
 	}
@@ -111,18 +74,18 @@ func (g Group) replay(ctx context.Context, v *metadata.View, sel Selection, writ
 }
 
 // replayGap replays what one promotion stranded of one partition.
-func (g Group) replayGap(ctx context.Context, v *metadata.View, from shelves, ranges []decide.Stranded, compacted, write bool) ([]RangeTally, error) {
+func (g Group) replayGap(ctx context.Context, v *metadata.View, from shelves, ranges []decide.Stranded, compacted, write bool) ([]stranded.RangeTally, error) {
 	first, topic := ranges[0], v.TopicByID(ranges[0].TopicID)
-	resends, keys := newResends(), newNewestByKey()
+	resends, keys := newResends(), stranded.NewNewestByKey()
 	for _, s := range ranges {
-		err := g.readRange(ctx, v, from, s, func(r Record) error {
+		err := g.readRange(ctx, v, from, s, func(r stranded.Record) error {
 			if resends.expect(r); compacted {
-				return keys.expect(r)
+				return keys.Expect(r)
 			}
 			return nil
 		})
 		if err != nil {
-			return nil, rangeError(s, err)
+			return nil, stranded.RangeError(s, err)
 		}
 	}
 	l := copier{
@@ -130,29 +93,29 @@ func (g Group) replayGap(ctx context.Context, v *metadata.View, from shelves, ra
 		// Each gap has its own producer, whose batches all follow it.
 		producer: producerFor(fmt.Sprint("replay ", first.Term), first.Partition()),
 		next:     afterGap(slices.MinFunc(ranges, func(a, b decide.Stranded) int { return cmp.Compare(a.GapTo, b.GapTo) })),
-		wanted:   func(r Record) bool { return !resends.has(r) && !keys.outdate(r) },
+		wanted:   func(r stranded.Record) bool { return !resends.has(r) && !keys.Outdate(r) },
 		onBatch: func(h batch.Header, b []byte) error {
 			resends.observe(h)
-			return keys.observe(h, b)
+			return keys.Observe(h, b)
 		},
 	}
 	defer l.log.close()
 	if err := l.catchUp(ctx); err != nil {
 		return nil, err
 	}
-	var tallies []RangeTally
+	var tallies []stranded.RangeTally
 	for _, s := range ranges {
 		t, err := g.replayRange(ctx, v, from, s, &l, resends, write)
 		if err != nil {
-			return nil, rangeError(s, err)
+			return nil, stranded.RangeError(s, err)
 		}
 		tallies = append(tallies, t)
 	}
 	return tallies, nil
 }
 
-func (g Group) replayRange(ctx context.Context, v *metadata.View, from shelves, s decide.Stranded, l *copier, resends *resends, write bool) (RangeTally, error) {
-	t := RangeTally{Partition: s.Index, Run: s.Run, Cleaned: l.log.cleaned}
+func (g Group) replayRange(ctx context.Context, v *metadata.View, from shelves, s decide.Stranded, l *copier, resends *resends, write bool) (stranded.RangeTally, error) {
+	t := stranded.RangeTally{Partition: s.Index, Run: s.Run, Cleaned: l.log.cleaned}
 	if inCopies(v, s) {
 		t.Resent, t.Uncommitted = s.Copies.Resent, s.Copies.Aborted+s.Copies.Undecided
 	}
@@ -166,7 +129,7 @@ func (g Group) replayRange(ctx context.Context, v *metadata.View, from shelves, 
 	}
 	var queued int64
 	before := l.mapOf(s.Run).Records
-	err := g.readRange(ctx, v, from, s, func(r Record) error {
+	err := g.readRange(ctx, v, from, s, func(r stranded.Record) error {
 		switch {
 		case l.has(r):
 			t.Back++

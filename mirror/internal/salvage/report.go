@@ -5,50 +5,26 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/stranded"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 )
 
-// Selection picks what a command works on. Its zero value is everything.
-type Selection struct {
-	Topic string
-	// Partition is nil for all.
-	Partition *int32
-	// Term, unless it is 0, is that of the promotion that stranded a range, or of the cut that made a tail.
-	Term stream.Term
-}
-
-func (sel Selection) has(topic string, index int32, term stream.Term) bool {
-	return (sel.Topic == "" || sel.Topic == topic) && (sel.Partition == nil || *sel.Partition == index) && (sel.Term == 0 || sel.Term == term)
-}
-
-func (sel Selection) String() string {
-	text := fmt.Sprintf("topic %q", sel.Topic)
-	if sel.Partition != nil {
-		text = fmt.Sprintf("partition %d of %s", *sel.Partition, text)
-	}
-	if sel.Term != 0 {
-		text += fmt.Sprintf(" in term %d", sel.Term)
-	}
-	return text
-}
-
-// ranges lists the selected ranges by topic and partition, each partition's in order.
-func (sel Selection) ranges(v *metadata.View) []decide.Stranded {
+// selectRanges lists the selected ranges by topic and partition, each partition's in order.
+func selectRanges(sel stranded.Selection, v *metadata.View) []decide.Stranded {
 	name := func(s decide.Stranded) string { return v.TopicByID(s.TopicID).Name }
-	ranges := slices.DeleteFunc(v.AllStranded(), func(s decide.Stranded) bool { return !sel.has(name(s), s.Index, s.Term) })
+	ranges := slices.DeleteFunc(v.AllStranded(), func(s decide.Stranded) bool { return !sel.Has(name(s), s.Index, s.Term) })
 	slices.SortStableFunc(ranges, func(a, b decide.Stranded) int {
 		return cmp.Or(cmp.Compare(name(a), name(b)), cmp.Compare(a.Index, b.Index))
 	})
 	return ranges
 }
 
-// readable lists the selected ranges that have not been discarded, and fails if there are none.
-func (sel Selection) readable(v *metadata.View) ([]decide.Stranded, error) {
-	ranges := sel.ranges(v)
+// selectReadable lists the selected ranges that have not been discarded, and fails if there are none.
+func selectReadable(sel stranded.Selection, v *metadata.View) ([]decide.Stranded, error) {
+	ranges := selectRanges(sel, v)
 	if len(ranges) == 0 {
 		return nil, fmt.Errorf("no stranded records of %s are known; see holdfast salvage list", sel)
 	}
@@ -58,53 +34,23 @@ func (sel Selection) readable(v *metadata.View) ([]decide.Stranded, error) {
 	return ranges, nil
 }
 
-// Report is what is known to be stranded, and what the brokers have set aside.
-type Report struct {
-	Ranges []Range `json:"ranges"`
-	Tails  []Tail  `json:"tails"`
-	// Unknown says why there may be more.
-	Unknown []string `json:"unknown"`
-}
-
-// Range is a stranded range.
-type Range struct {
-	Topic string `json:"topic"`
-	decide.Stranded
-	Count int64 `json:"records"`
-	// Complete is false if no replica of the last ISR has given its tail, so that more may be stranded.
-	Complete bool `json:"complete"`
-	// Pair is nil in a group of two Holdfast clusters.
-	Pair *PairRange `json:"pair,omitempty"`
-}
-
-// Tail is what one broker has set aside of one partition.
-type Tail struct {
-	Broker string `json:"broker"`
-	stream.Tail
-	Count int64       `json:"records"`
-	Fate  decide.Fate `json:"fate"`
-	// Expires is zero unless that is its fate.
-	Expires      time.Time `json:"expires,omitzero"`
-	TopicDeleted bool      `json:"topic_deleted,omitempty"`
-}
-
 // Report asks etcd's view and every broker.
-func (g Group) Report(ctx context.Context, sel Selection) Report {
+func (g Group) Report(ctx context.Context, sel stranded.Selection) stranded.Report {
 	found := listTails(ctx, g.Topology.Identity(), g.Topology.Brokers())
 	v := g.Store.View()
-	r := Report{Ranges: []Range{}, Tails: []Tail{}, Unknown: append([]string{}, found.problems...)}
+	r := stranded.Report{Ranges: []stranded.Range{}, Tails: []stranded.Tail{}, Unknown: append([]string{}, found.problems...)}
 	for _, standby := range v.Standbys() {
 		// A standby that has been away for longer may have been deposed by an earlier promotion.
 		if reign := v.Reign(); (reign.Loss != decide.LossNone || standby != reign.Former) && rejoining(v, standby) {
 			r.Unknown = append(r.Unknown, fmt.Sprintf("%s has not caught up since term %d began, and may have more to set aside", standby, reign.Term))
 		}
 	}
-	for _, s := range sel.ranges(v) {
-		r.Ranges = append(r.Ranges, Range{Topic: v.TopicByID(s.TopicID).Name, Stranded: s, Count: s.Records(), Complete: v.Complete(s)})
+	for _, s := range selectRanges(sel, v) {
+		r.Ranges = append(r.Ranges, stranded.Range{Topic: v.TopicByID(s.TopicID).Name, Stranded: s, Count: s.Records(), Complete: v.Complete(s)})
 	}
-	for _, t := range sel.tails(found) {
+	for _, t := range selectTails(sel, found) {
 		topic := v.TopicOf(t.Partition())
-		tail := Tail{Broker: t.broker.Name, Tail: t.Tail, Count: t.Records(), Fate: decide.FateOf(v.View, topic, t.Tail), TopicDeleted: topic == nil}
+		tail := stranded.Tail{Broker: t.broker.Name, Tail: t.Tail, Count: t.Records(), Fate: decide.FateOf(v.View, topic, t.Tail), TopicDeleted: topic == nil}
 		if tail.Fate == decide.TailExpires {
 			tail.Expires = t.CutAt.Add(decide.TailLife)
 		}
@@ -123,11 +69,11 @@ func rejoining(v *metadata.View, region string) bool {
 	return false
 }
 
-// tails lists the selected tails that hold any record, those of a partition together.
-func (sel Selection) tails(found shelves) (tails []kept) {
+// selectTails lists the selected tails that hold any record, those of a partition together.
+func selectTails(sel stranded.Selection, found shelves) (tails []kept) {
 	for _, all := range found.tails {
 		for _, t := range all {
-			if sel.has(t.Topic, t.Index, t.CutIn) && len(t.Runs) > 0 {
+			if sel.Has(t.Topic, t.Index, t.CutIn) && len(t.Runs) > 0 {
 				tails = append(tails, t)
 			}
 		}
@@ -139,22 +85,22 @@ func (sel Selection) tails(found shelves) (tails []kept) {
 }
 
 // Export calls each for every record of the selected ranges, in order, except those that were aborted.
-func (g Group) Export(ctx context.Context, sel Selection, each func(Record) error) error {
+func (g Group) Export(ctx context.Context, sel stranded.Selection, each func(stranded.Record) error) error {
 	v := g.Store.View()
-	ranges, err := sel.readable(v)
+	ranges, err := selectReadable(sel, v)
 	if err != nil {
 		return err
 	}
 	found := g.tailsFor(ctx, v, ranges)
-	unlessAborted := func(r Record) error {
-		if r.Outcome == Aborted {
+	unlessAborted := func(r stranded.Record) error {
+		if r.Outcome == stranded.Aborted {
 			return nil
 		}
 		return each(r)
 	}
 	for _, s := range ranges {
 		if err := g.readRange(ctx, v, found, s, unlessAborted); err != nil {
-			return rangeError(s, err)
+			return stranded.RangeError(s, err)
 		}
 	}
 	return nil
@@ -168,15 +114,11 @@ func (g Group) tailsFor(ctx context.Context, v *metadata.View, ranges []decide.S
 	return listTails(ctx, g.Topology.Identity(), g.Topology.Brokers())
 }
 
-func rangeError(s decide.Stranded, err error) error {
-	return fmt.Errorf("partition %d, offsets %d to %d: %w", s.Index, s.From, s.To-1, err)
-}
-
 // ExportTails calls each once for every record of the selected tails, stranded or not, and whatever
 // the outcome of its transaction.
-func (g Group) ExportTails(ctx context.Context, sel Selection, each func(Record) error) error {
+func (g Group) ExportTails(ctx context.Context, sel stranded.Selection, each func(stranded.Record) error) error {
 	found := listTails(ctx, g.Topology.Identity(), g.Topology.Brokers())
-	tails := sel.tails(found)
+	tails := selectTails(sel, found)
 	if len(tails) == 0 {
 		return fmt.Errorf("no broker that answers has a tail of %s; see holdfast salvage list", sel)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/stranded"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 )
@@ -57,11 +58,11 @@ func (g Group) republish(ctx context.Context, v *metadata.View, from shelves, s 
 	}
 	l := copier{
 		log: g.partition(v, salvaged, s.Index), origin: original.Name, producer: producerFor("salvage", s.Partition()),
-		wanted: func(r Record) bool { return !resends.has(r) },
+		wanted: func(r stranded.Record) bool { return !resends.has(r) },
 		// What a producer sent twice may have been stranded twice.
-		onCopy: func(r Record) {
+		onCopy: func(r stranded.Record) {
 			if !s.Holds(r.Epoch, r.Offset) {
-				resends.note(r.sender, sequences{r.sequence, 1})
+				resends.note(r.Sender, sequences{r.Sequence, 1})
 			}
 		},
 	}
@@ -70,14 +71,14 @@ func (g Group) republish(ctx context.Context, v *metadata.View, from shelves, s 
 		return err
 	}
 	var records, resent, aborted, undecided int64
-	unread, err := from.read(ctx, s.Partition(), s.Run, func(r Record) error {
+	unread, err := from.read(ctx, s.Partition(), s.Run, func(r stranded.Record) error {
 		switch records++; {
 		case l.has(r):
-		case r.Outcome == Aborted:
+		case r.Outcome == stranded.Aborted:
 			aborted++
 		case resends.has(r):
 			resent++
-		case r.Outcome == Undecided:
+		case r.Outcome == stranded.Undecided:
 			undecided++
 		default:
 			return l.add(ctx, r)
@@ -112,7 +113,7 @@ func (g Group) findResends(ctx context.Context, v *metadata.View, from shelves, 
 	found := a.resends
 	if found == nil {
 		found, a.scanned = newResends(), afterGap(s)
-		missing, err := from.read(ctx, s.Partition(), s.Run, func(r Record) error { found.expect(r); return nil })
+		missing, err := from.read(ctx, s.Partition(), s.Run, func(r stranded.Record) error { found.expect(r); return nil })
 		if err != nil {
 			return nil, err
 		} else if missing == 0 {

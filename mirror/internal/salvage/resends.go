@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/holdfast/holdfast/internal/batch"
+	"github.com/holdfast/holdfast/internal/stranded"
 	"github.com/holdfast/holdfast/internal/stream"
 )
 
@@ -20,7 +21,7 @@ type resends struct {
 	// awaited holds each producer that may yet send some again, by id.
 	awaited map[int64]lastSent
 	// again has an entry for every producer of a stranded record.
-	again map[producer][]sequences
+	again map[stranded.Producer][]sequences
 	// undecided has the timestamps of such records. A forced promotion may set a coordinator back, so that
 	// it gives their producer's epoch again, and their sequences go to other records.
 	undecided map[sent]int64
@@ -34,23 +35,23 @@ type lastSent struct {
 }
 
 type sent struct {
-	producer
+	stranded.Producer
 	sequence int32
 }
 
 type sequences struct{ first, count int32 }
 
 func newResends() *resends {
-	return &resends{awaited: make(map[int64]lastSent), again: make(map[producer][]sequences), undecided: make(map[sent]int64)}
+	return &resends{awaited: make(map[int64]lastSent), again: make(map[stranded.Producer][]sequences), undecided: make(map[sent]int64)}
 }
 
 // expect takes the stranded records, in order, before any batch is observed.
-func (s *resends) expect(r Record) {
-	if r.sender.id >= 0 {
-		s.awaited[r.sender.id], s.again[r.sender] = lastSent{r.sender.epoch, r.sequence}, nil
+func (s *resends) expect(r stranded.Record) {
+	if r.Sender.ID >= 0 {
+		s.awaited[r.Sender.ID], s.again[r.Sender] = lastSent{r.Sender.Epoch, r.Sequence}, nil
 	}
-	if r.Outcome == Undecided {
-		s.undecided[sent{r.sender, r.sequence}] = r.Timestamp
+	if r.Outcome == stranded.Undecided {
+		s.undecided[sent{r.Sender, r.Sequence}] = r.Timestamp
 	}
 }
 
@@ -61,7 +62,7 @@ func (s *resends) observe(h batch.Header) {
 		return
 	}
 	// A batch that compaction has thinned still says which sequences it had.
-	sender, count := producer{h.ProducerID, h.ProducerEpoch}, h.LastOffsetDelta+1
+	sender, count := stranded.Producer{ID: h.ProducerID, Epoch: h.ProducerEpoch}, h.LastOffsetDelta+1
 	timestamp, undecided := s.undecided[sent{sender, h.BaseSequence}]
 	if (!undecided || timestamp == h.FirstTimestamp) &&
 		(h.ProducerEpoch < last.epoch || (h.ProducerEpoch == last.epoch && reaches(last.sequence, h.BaseSequence))) {
@@ -74,7 +75,7 @@ func (s *resends) observe(h batch.Header) {
 	}
 }
 
-func (s *resends) note(p producer, more sequences) {
+func (s *resends) note(p stranded.Producer, more sequences) {
 	known, expected := s.again[p]
 	switch n := len(known); {
 	case !expected:
@@ -85,6 +86,6 @@ func (s *resends) note(p producer, more sequences) {
 	}
 }
 
-func (s *resends) has(r Record) bool {
-	return slices.ContainsFunc(s.again[r.sender], func(again sequences) bool { return advance(r.sequence, -again.first) < again.count })
+func (s *resends) has(r stranded.Record) bool {
+	return slices.ContainsFunc(s.again[r.Sender], func(again sequences) bool { return advance(r.Sequence, -again.first) < again.count })
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/measure"
+	"github.com/holdfast/holdfast/internal/stranded"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/mirror/internal/salvage"
@@ -68,9 +69,9 @@ func TestStrandedRecordsAreRepublishedWithTheirOrigin(t *testing.T) {
 	}
 
 	s.Group.Run("east-broker-1")
-	s.awaitRange("orders", func(r salvage.Range) bool { return strings.HasPrefix(r.Note, "waiting until") })
+	s.awaitRange("orders", func(r stranded.Range) bool { return strings.HasPrefix(r.Note, "waiting until") })
 	s.write("orders", sentBy(1, 2, "too"))
-	r := s.awaitRange("orders", func(r salvage.Range) bool { return r.Readers != nil && r.Readers.Final })
+	r := s.awaitRange("orders", func(r stranded.Range) bool { return r.Readers != nil && r.Readers.Final })
 	if want := (stream.Run{Epoch: epoch, From: 1, To: 7}); r.Run != want || r.Term != 2 || r.State != decide.SalvageProtected || !r.Complete ||
 		r.Copies.Records != 4 || r.Copies.Resent != 2 {
 		t.Errorf("the range is %+v with copies %+v", r, r.Copies)
@@ -108,8 +109,8 @@ func TestStrandedRecordsAreRepublishedWithTheirOrigin(t *testing.T) {
 	}
 
 	// With its tail gone, a replay reads the copies.
-	s.wantReplay("orders", salvage.Tally{Write: 4, Resent: 2})
-	s.wantReplay("orders", salvage.Tally{Back: 4, Resent: 2})
+	s.wantReplay("orders", stranded.Tally{Write: 4, Resent: 2})
+	s.wantReplay("orders", stranded.Tally{Back: 4, Resent: 2})
 	s.wantValues("orders", "shipped", "next", "resent", "too", "", strings.Repeat("x", 100_000), "acked", "last")
 	if replayed := s.read("orders")[4]; !reflect.DeepEqual(replayed.Headers, want) {
 		t.Errorf("a replayed record has the headers %q", replayed.Headers)
@@ -120,7 +121,7 @@ func TestStrandedRecordsAreRepublishedWithTheirOrigin(t *testing.T) {
 func (s *story) awaitCut(topic string) {
 	s.Helper()
 	s.Group.Run("east-broker-1")
-	s.awaitRange(topic, func(r salvage.Range) bool { return r.Note != "" })
+	s.awaitRange(topic, func(r stranded.Range) bool { return r.Note != "" })
 	s.Await("east to be in sync", func(status failover.Status) bool { return status.Protected })
 	s.Stop(eastMirrors...)
 }
@@ -230,13 +231,13 @@ func TestEachRecordIsCopiedOnceThroughKillsAndRivals(t *testing.T) {
 	}
 
 	kills = s.killing("orders", int64(1+len(values)), func(ctx context.Context, _ int) {
-		if _, err := s.salvage.Replay(ctx, salvage.Selection{Topic: "orders"}, salvage.Operator{Who: "me"}); err != nil && ctx.Err() == nil {
+		if _, err := s.salvage.Replay(ctx, stranded.Selection{Topic: "orders"}, stranded.Operator{Who: "me"}); err != nil && ctx.Err() == nil {
 			t.Error(err)
 		}
 	})
-	s.wantReplay("orders", salvage.Tally{Back: 900})
+	s.wantReplay("orders", stranded.Tally{Back: 900})
 	s.wantValues("orders", append([]string{"next"}, values...)...)
-	if history := s.view().History(); kills == 0 || history[len(history)-1].Action != salvage.ActionReplay || history[len(history)-1].Outcome != decide.Done {
+	if history := s.view().History(); kills == 0 || history[len(history)-1].Action != stranded.ActionReplay || history[len(history)-1].Outcome != decide.Done {
 		t.Errorf("after %d kills the history is %+v", kills, history)
 	}
 }
@@ -271,18 +272,18 @@ func TestTopicsThatAreUnmirroredCompactedMisnamedOrDeleted(t *testing.T) {
 
 	// A producer that sends a record again after salvage has run is still noticed by a replay.
 	s.write("taken", sentBy(1, 1, "two"))
-	s.wantReplay("taken", salvage.Tally{Write: 1, Resent: 1})
+	s.wantReplay("taken", stranded.Tally{Write: 1, Resent: 1})
 
 	s.awaitRange("table", in(decide.SalvageProtected))
-	s.wantReplay("table", salvage.Tally{Write: 3, HeldBack: 1})
-	s.wantReplay("table", salvage.Tally{Back: 3, HeldBack: 1})
+	s.wantReplay("table", stranded.Tally{Write: 3, HeldBack: 1})
+	s.wantReplay("table", stranded.Tally{Back: 3, HeldBack: 1})
 	s.wantValues("table", "a0", "b0", "c0", "b2", "a1", "c1", "c2")
 
 	held := s.awaitRange("scratch", in(decide.SalvageHeld))
 	if got := s.exported(s.salvage.Export, "scratch"); !slices.Equal(got, []string{"one", "two"}) || s.view().Topic("scratch.salvaged") != nil {
 		t.Errorf("the unmirrored topic exports %q, or was republished", got)
 	}
-	s.wantReplay("scratch", salvage.Tally{Write: 2})
+	s.wantReplay("scratch", stranded.Tally{Write: 2})
 	s.wantValues("scratch", "one", "two")
 
 	// A tail that has rotted is refused.
@@ -291,7 +292,7 @@ func TestTopicsThatAreUnmirroredCompactedMisnamedOrDeleted(t *testing.T) {
 	good, err := os.ReadFile(files[0])
 	s.must(err)
 	s.must(os.WriteFile(files[0], bytes.Replace(good, []byte("two"), []byte("twu"), 1), 0o600))
-	if _, err := s.salvage.PlanReplay(t.Context(), salvage.Selection{Topic: "scratch"}); err == nil || !strings.Contains(err.Error(), "east-broker-1") {
+	if _, err := s.salvage.PlanReplay(t.Context(), stranded.Selection{Topic: "scratch"}); err == nil || !strings.Contains(err.Error(), "east-broker-1") {
 		t.Errorf("a corrupt tail gives %v", err)
 	}
 	s.must(os.WriteFile(files[0], good, 0o600))

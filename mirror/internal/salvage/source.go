@@ -10,6 +10,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/serve"
+	"github.com/holdfast/holdfast/internal/stranded"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/tails"
 	"github.com/holdfast/holdfast/internal/trust"
@@ -71,14 +72,14 @@ type shelved struct {
 
 // read calls each for those of a run's records that any tail holds, once and in order, whatever the
 // outcome of their transactions. It counts the offsets that no tail holds.
-func (s shelves) read(ctx context.Context, p stream.Partition, run stream.Run, each func(Record) error) (missing int64, err error) {
+func (s shelves) read(ctx context.Context, p stream.Partition, run stream.Run, each func(stranded.Record) error) (missing int64, err error) {
 	var ends outcomes
 	var known stream.Offset
 	return s.batches(ctx, p, run, func(b shelved) (err error) {
 		if b.EndsTransaction() {
 			return nil
 		}
-		sender, outcome := producer{b.ProducerID, b.ProducerEpoch}, Outcome("")
+		sender, outcome := stranded.Producer{ID: b.ProducerID, Epoch: b.ProducerEpoch}, stranded.Outcome("")
 		if b.Transactional() {
 			if b.from >= known {
 				if ends, known, err = s.outcomesOf(ctx, p, stream.Run{Epoch: run.Epoch, From: b.from, To: run.To}); err != nil {
@@ -89,16 +90,16 @@ func (s shelves) read(ctx context.Context, p stream.Partition, run stream.Run, e
 		}
 		// After a gap, a copier gives the same sequences to other records, and so may a transactional
 		// producer. One whose transaction has ended sends nothing of it again.
-		if isOwn(sender.id) || outcome == Committed || outcome == Aborted {
-			sender.id = -1
+		if stranded.IsOwn(sender.ID) || outcome == stranded.Committed || outcome == stranded.Aborted {
+			sender.ID = -1
 		}
 		return batch.Records(b.bytes, func(r batch.Record) error {
 			if r.Offset < b.from || r.Offset >= b.to {
 				return nil
 			}
-			return each(Record{
+			return each(stranded.Record{
 				Record: r, Topic: b.in.Topic, Index: b.in.Index, Epoch: b.Epoch, Region: b.in.Region, Outcome: outcome,
-				sender: sender, sequence: advance(b.BaseSequence, int32(r.Offset-b.Base)),
+				Sender: sender, Sequence: advance(b.BaseSequence, int32(r.Offset-b.Base)),
 			})
 		})
 	})

@@ -12,9 +12,9 @@ import (
 
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/measure"
+	"github.com/holdfast/holdfast/internal/stranded"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/testgroup"
-	"github.com/holdfast/holdfast/mirror/internal/salvage"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -77,7 +77,7 @@ func TestRecordsThatWereOffloadedAreSalvagedFromTheStore(t *testing.T) {
 	s.wantValues("orders.salvaged", values[1:]...)
 	s.until(func() error { return unless(s.objects("orders") <= 2, "the salvaged records' objects are kept") })
 
-	var held []salvage.Range
+	var held []stranded.Range
 	s.until(func() error {
 		held = s.report("scratch").Ranges
 		return unless(len(held) == 2 && held[0].State == decide.SalvageHeld, "the unmirrored topic's records are not held")
@@ -85,7 +85,7 @@ func TestRecordsThatWereOffloadedAreSalvagedFromTheStore(t *testing.T) {
 	if got := s.exported(s.salvage.Export, "scratch"); len(got) != 6 || got[0] != values[1] {
 		t.Fatalf("the unmirrored topic's tail has %d records", len(got))
 	}
-	_, err := s.salvage.Discard(t.Context(), held, salvage.Operator{Who: "me"})
+	_, err := s.salvage.Discard(t.Context(), held, stranded.Operator{Who: "me"})
 	s.must(err)
 	s.until(func() error { return unless(s.objects("scratch") == 0, "the discarded records' objects are kept") })
 

@@ -10,21 +10,18 @@ import (
 
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/internal/stranded"
 	"github.com/holdfast/holdfast/metadata"
 )
 
-const (
-	salvagedSuffix = ".salvaged"
-	maxTopicName   = 249
-	// originConfig marks a salvaged topic with the id of its original. No client can set it.
-	originConfig = "holdfast.salvaged.from"
-)
+// originConfig marks a salvaged topic with the id of its original. No client can set it.
+const originConfig = "holdfast.salvaged.from"
 
 // salvagedNames lists the names that a topic's salvaged topic may have, the best first.
 func salvagedNames(t *decide.Topic) []string {
-	tagged := "." + t.ID.String()[:8] + salvagedSuffix
-	names := []string{t.Name + salvagedSuffix, t.Name[:min(len(t.Name), maxTopicName-len(tagged))] + tagged}
-	if len(names[0]) > maxTopicName {
+	tagged := "." + t.ID.String()[:8] + stranded.TopicSuffix
+	names := []string{t.Name + stranded.TopicSuffix, t.Name[:min(len(t.Name), stranded.MaxTopicName-len(tagged))] + tagged}
+	if len(names[0]) > stranded.MaxTopicName {
 		return names[1:]
 	}
 	return names
@@ -60,7 +57,7 @@ func (g Group) salvagedTopic(ctx context.Context, original *decide.Topic) (*deci
 				"retention.ms":                   "-1",
 				"message.timestamp.after.max.ms": strconv.FormatInt(math.MaxInt64, 10),
 				originConfig:                     original.ID.String(),
-				stream.MaxMessageBytesConfig:     strconv.Itoa(stream.MaxMessageBytes(original.Configs) + originBytes),
+				stream.MaxMessageBytesConfig:   strconv.Itoa(stream.MaxMessageBytes(original.Configs) + stranded.OriginBytes),
 			},
 		})
 		if err == nil {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/stranded"
 	"github.com/holdfast/holdfast/internal/stream"
-	"github.com/holdfast/holdfast/mirror/internal/salvage"
 )
 
 func (s *story) client(topic string, opts ...kgo.Opt) *kgo.Client {
@@ -73,9 +73,9 @@ func (s *story) force(target string) {
 	})
 }
 
-func (s *story) outcomes(read func(context.Context, salvage.Selection, func(salvage.Record) error) error, topic string) (all []string) {
+func (s *story) outcomes(read func(context.Context, stranded.Selection, func(stranded.Record) error) error, topic string) (all []string) {
 	s.Helper()
-	s.must(read(s.Context(), salvage.Selection{Topic: topic}, func(r salvage.Record) error {
+	s.must(read(s.Context(), stranded.Selection{Topic: topic}, func(r stranded.Record) error {
 		all = append(all, fmt.Sprintf("%s:%s", r.Value, r.Outcome))
 		return nil
 	}))
@@ -121,11 +121,11 @@ func TestOnlyWhatCommittedIsRepublished(t *testing.T) {
 	if tails := s.report("bank").Tails; len(tails) != 1 || tails[0].Fate != decide.TailNeeded || tails[0].Count != 6 {
 		t.Errorf("with a record undecided, the tails are %+v", tails)
 	}
-	s.wantReplay("bank", salvage.Tally{Write: 4, Uncommitted: 2})
+	s.wantReplay("bank", stranded.Tally{Write: 4, Uncommitted: 2})
 	s.until(func() error { return unless(s.measure("bank").Start > 0, "west has not taken over the start of east") })
 	s.wantValues("bank", "kept", "debit", "credit", "plain")
 
-	gone, err := s.salvage.Discard(t.Context(), []salvage.Range{r}, salvage.Operator{Who: "me"})
+	gone, err := s.salvage.Discard(t.Context(), []stranded.Range{r}, stranded.Operator{Who: "me"})
 	if s.must(err); len(gone) != 1 || gone[0].Count != 1 || gone[0].State != decide.SalvageProtected {
 		t.Errorf("the discard gives %+v", gone)
 	}
@@ -133,7 +133,7 @@ func TestOnlyWhatCommittedIsRepublished(t *testing.T) {
 
 	// Retention does not make a replay that has finished write again.
 	s.trim("bank", s.measure("bank").End)
-	s.wantReplay("bank", salvage.Tally{Back: 4, Uncommitted: 2})
+	s.wantReplay("bank", stranded.Tally{Back: 4, Uncommitted: 2})
 	// One that has not finished goes on with its producer's sequence, which no batch shows any more.
 	s.until(func() error {
 		v := s.view()
@@ -144,10 +144,10 @@ func TestOnlyWhatCommittedIsRepublished(t *testing.T) {
 		stranded.Replayed = nil
 		return errors.Join(errors.New("it still counts as replayed"), s.salvage.Store.Apply(t.Context(), decide.Amend(v.View, stranded)))
 	})
-	s.wantReplay("bank", salvage.Tally{Write: 4, Uncommitted: 2})
+	s.wantReplay("bank", stranded.Tally{Write: 4, Uncommitted: 2})
 
 	s.trim("bank.salvaged", 1)
-	if err := s.salvage.Export(t.Context(), salvage.Selection{Topic: "bank"}, func(salvage.Record) error { return nil }); err == nil {
+	if err := s.salvage.Export(t.Context(), stranded.Selection{Topic: "bank"}, func(stranded.Record) error { return nil }); err == nil {
 		t.Error("an export lacks a deleted copy, and does not say so")
 	}
 	if s.view().Topic(stream.TransactionsTopic+".salvaged") != nil || len(s.report(stream.TransactionsTopic).Tails) == 0 {
@@ -179,7 +179,7 @@ func TestAReplayIntoALogThatHasBeenCompacted(t *testing.T) {
 	if got := s.exported(s.salvage.Export, "cache"); !slices.Equal(got[:2], []string{"b1", "a3"}) || cache.Count != int64(len(got)) {
 		t.Errorf("%d records are reported, and the export is %q", cache.Count, got)
 	}
-	s.wantReplay("cache", salvage.Tally{Write: cache.Count})
+	s.wantReplay("cache", stranded.Tally{Write: cache.Count})
 
 	s.write("table", of("a2"))
 	s.write("table", of("a3"))
@@ -188,12 +188,12 @@ func TestAReplayIntoALogThatHasBeenCompacted(t *testing.T) {
 	s.open("table", "d2")(true)
 	s.until(func() error {
 		s.write("table", of("z"))
-		plan, err := s.salvage.PlanReplay(t.Context(), salvage.Selection{Topic: "table"})
+		plan, err := s.salvage.PlanReplay(t.Context(), stranded.Selection{Topic: "table"})
 		return errors.Join(err, unless(plan.Cleaned, "the log has not been compacted"))
 	})
 	s.open("table", "f-aborted", "e-aborted")(false)
-	s.wantReplay("table", salvage.Tally{Write: 2, HeldBack: 3})
-	s.wantReplay("table", salvage.Tally{Back: 2, HeldBack: 3})
+	s.wantReplay("table", stranded.Tally{Write: 2, HeldBack: 3})
+	s.wantReplay("table", stranded.Tally{Back: 2, HeldBack: 3})
 
 	client := s.client("table", kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{"table": {index: kgo.NewOffset().AtStart()}}))

@@ -1,13 +1,3 @@
-// Package replica runs a broker's replicas: it leads or follows each as the view of etcd says,
-// streams logs to followers and standbys, and tells the API what may be acknowledged.
-//
-// The decisions are package decide's; this package feeds them events and carries them out. One
-// mutex guards each replica, with its leadership and its streams. The locks of the manager and of
-// the links are taken under it, never around it.
-//
-// A record's way: [Leader.Append] (append.go), a feed to each follower (feed.go), their intake
-// (intake.go), their acks back to the feed; once committed, the same again to the standby's leader;
-// and when that has committed it too, [Leader.Await] returns.
 package replica
 
 import (
@@ -32,6 +22,9 @@ import (
 	"github.com/holdfast/holdfast/regions"
 )
 
+// releaseViewsEvery bounds how long an idle replica keeps an old view in memory.
+const releaseViewsEvery = 30 * time.Second
+
 // Config is what a Manager works with.
 type Config struct {
 	Topology *regions.Topology
@@ -53,6 +46,8 @@ type Manager struct {
 	cfg     Config
 	self    decide.Member
 	started time.Time
+	// releasePause is releaseViewsEvery, but in a test.
+	releasePause time.Duration
 
 	mu       sync.RWMutex
 	replicas map[stream.Partition]*replica
@@ -75,16 +70,17 @@ type Manager struct {
 // New returns a Manager, which keeps up with etcd and its peers once Run is called.
 func New(cfg Config) *Manager {
 	return &Manager{
-		cfg:       cfg,
-		self:      decide.Member{Broker: cfg.Hello.Broker, Session: cfg.Hello.Session},
-		started:   time.Now(),
-		replicas:  make(map[stream.Partition]*replica),
-		peers:     peers{sinks: make(map[stream.BrokerID][]*outbound), changed: make(chan struct{}, 1)},
-		evicted:   make(map[stream.Partition]bool),
-		evicting:  make(chan struct{}, 1),
-		pace:      pace{sinks: make(map[stream.BrokerID]*throttle), wake: make(chan struct{}, 1)},
-		copySlot:  make(chan struct{}, 1),
-		proposals: proposals{wake: make(chan struct{}, 1)},
+		cfg:          cfg,
+		self:         decide.Member{Broker: cfg.Hello.Broker, Session: cfg.Hello.Session},
+		started:      time.Now(),
+		releasePause: releaseViewsEvery,
+		replicas:     make(map[stream.Partition]*replica),
+		peers:        peers{sinks: make(map[stream.BrokerID][]*sourceLink), changed: make(chan struct{}, 1)},
+		evicted:      make(map[stream.Partition]bool),
+		evicting:     make(chan struct{}, 1),
+		pace:         pace{sinks: make(map[stream.BrokerID]*throttle), wake: make(chan struct{}, 1)},
+		copySlot:     make(chan struct{}, 1),
+		proposals:    proposals{wake: make(chan struct{}, 1)},
 	}
 }
 
@@ -95,6 +91,7 @@ func (m *Manager) Run(ctx context.Context) {
 	workers.Go(func() { m.propose(ctx) })
 	workers.Go(func() { m.paceMoves(ctx) })
 	workers.Go(func() { m.discardEvicted(ctx) })
+	workers.Go(func() { m.releaseViews(ctx) })
 	m.shareCatchUp(m.cfg.Metadata.View().View)
 	workers.Go(func() { m.keepShare(ctx) })
 	workers.Go(func() { follow.Each(ctx, m.cfg.Topology, m.neighbours, m.keepLinkTo) })
@@ -141,6 +138,29 @@ func (m *Manager) refresh(v *metadata.View, changes metadata.Changes) {
 	}
 	for _, r := range m.all() {
 		r.refresh()
+	}
+}
+
+// releaseViews brings the idle replicas up to date once in a while, if etcd has changed. Each keeps the
+// last view that it saw, so topics that were created one by one would otherwise keep one each for good.
+func (m *Manager) releaseViews(ctx context.Context) {
+	for v := m.cfg.Metadata.View(); ; {
+		select {
+		case <-v.Superseded():
+		case <-ctx.Done():
+			return
+		}
+		select {
+		case <-time.After(m.releasePause):
+		case <-ctx.Done():
+			return
+		}
+		v = m.cfg.Metadata.View()
+		for _, r := range m.all() {
+			r.mu.Lock()
+			r.observeLocked()
+			r.mu.Unlock()
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package ledger_test
 
 import (
 	"errors"
+	"math"
 	"reflect"
 	"strings"
 	"testing"
@@ -134,5 +135,32 @@ func TestReignsMergeAlikeInBothClusters(t *testing.T) {
 		if !reflect.DeepEqual(merged, c.other.Merge(c.one)) || merged.Seat("east", "orders").Active != c.orders || merged.Seat("east", "clicks").Active != c.clicks {
 			t.Errorf("%s: %+v", name, merged)
 		}
+	}
+}
+
+func TestAPenIsFencedWhenItsProducerRunsOutOfEpochs(t *testing.T) {
+	t.Parallel()
+	pair, _ := found(t, testkafka.Start(t, "east"), testkafka.Start(t, "west"))
+	ctx, l := t.Context(), pair.Target
+	take := func() *ledger.Pen {
+		pen, err := l.Take(ctx, l.Cluster, ledger.Notes, "test")
+		if err != nil {
+			t.Fatal(err)
+		}
+		return pen
+	}
+	first := take().Writer
+	for w := first; w.Epoch < math.MaxInt16-50; {
+		var err error
+		if w, err = l.NewWriter(ctx, first.TransactionalID); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for old := take(); old.Writer.ID == first.ID; {
+		next := take()
+		if err := old.Write(ctx, ledger.Table[string]("names").Put("", "late")); !kafka.Fenced(err) {
+			t.Fatalf("the pen of %+v wrote after %+v had taken it: %v", old.Writer.Producer, next.Writer.Producer, err)
+		}
+		old = next
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -22,6 +23,9 @@ const (
 	// renewAfter keeps the transactional id from expiring, which would give its next holder a producer
 	// that cannot fence this one.
 	renewAfter = time.Hour
+	// A producer id that runs out of epochs is replaced by one that cannot fence it. So its epochs from
+	// firstSpareEpoch on are only used to fence the page, and nobody keeps a pen that has one.
+	firstSpareEpoch = math.MaxInt16 - 16
 )
 
 // ErrPenLost means that the page has another writer now, or that a write's fate is unknown. Whoever
@@ -63,15 +67,19 @@ type Pen struct {
 // Take fences the page's earlier writers, and then syncs it and Control. So the new holder sees every
 // promotion that came before, and a later one fences it. It writes over a cluster's connections.
 func (l *Ledger) Take(ctx context.Context, over *kafka.Cluster, page Page, worker string) (*Pen, error) {
-	w, err := over.NewWriter(ctx, fmt.Sprintf("%s-%d", l.Topic(), page))
-	if err != nil {
-		return nil, err
+	for {
+		w, err := over.NewWriter(ctx, fmt.Sprintf("%s-%d", l.Topic(), page))
+		if err != nil {
+			return nil, err
+		}
+		p := &Pen{Writer: w, ledger: l, page: page, worker: worker, renewed: time.Now()}
+		if err := p.Write(ctx, p.Pulse(time.Time{}, "")); err != nil {
+			return nil, err
+		}
+		if w.Epoch < firstSpareEpoch {
+			return p, errors.Join(p.Sync(ctx), l.Sync(ctx, Control))
+		}
 	}
-	p := &Pen{Writer: w, ledger: l, page: page, worker: worker, renewed: time.Now()}
-	if err := p.Write(ctx, p.Pulse(time.Time{}, "")); err != nil {
-		return nil, err
-	}
-	return p, errors.Join(p.Sync(ctx), l.Sync(ctx, Control))
 }
 
 // Pulse is the record that tells of this pen's holder. With a zero sourceSeen it keeps the last one, by

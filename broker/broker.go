@@ -227,7 +227,7 @@ func (b *broker) serve(ctx context.Context, registered *atomic.Pointer[replica.M
 	defer b.serving.Store(nil)
 	b.Logger.Info("serving", "address", b.self.Address, "session", hello.Session)
 
-	clients, links := lend(b.clients), lend(b.links)
+	clients, links := listenForSession(b.clients), listenForSession(b.links)
 	defer clients.Close()
 	defer links.Close()
 	parts, ctx := errgroup.WithContext(ctx)

@@ -56,7 +56,7 @@ type inlet struct {
 	senders     map[string]*sender
 	senderBytes int
 	gathered    map[target][]*forwarded
-	offers      []*replica.Offer
+	together    []*replica.Produced
 	scratch     []byte
 	// admits is whether the broker served clients when the frame came.
 	admits bool
@@ -84,8 +84,8 @@ type sender struct {
 // forwarded is a batch from its frame to its ack.
 type forwarded struct {
 	appended
-	offer  replica.Offer
-	result kmsg.ProduceResponseTopicPartition
+	produced replica.Produced
+	result   kmsg.ProduceResponseTopicPartition
 
 	id     forward.BatchID
 	run    forward.RunID
@@ -288,19 +288,19 @@ func (in *inlet) appendGathered(key target) {
 	all := in.gathered[key]
 	delete(in.gathered, key)
 	for _, f := range all {
-		f.offer = replica.Offer{Header: f.header, Records: f.records}
-		in.offers = append(in.offers, &f.offer)
+		f.produced = replica.Produced{Header: f.header, Records: f.records}
+		in.together = append(in.together, &f.produced)
 	}
-	all[0].leader.ProduceAll(in.offers, &in.scratch)
-	clear(in.offers)
-	in.offers = in.offers[:0]
+	all[0].leader.ProduceAll(in.together, &in.scratch)
+	clear(in.together)
+	in.together = in.together[:0]
 
 	written := all[:0]
 	for _, f := range all {
-		f.offer.Records = nil
-		if err := f.offer.Err; errors.Is(err, replica.ErrMustWait) || errors.Is(err, log.ErrUnverified) {
+		f.produced.Records = nil
+		if err := f.produced.Err; errors.Is(err, replica.ErrMustWait) || errors.Is(err, log.ErrUnverified) {
 			in.divert(f, true)
-		} else if err = f.took(f.offer.Span, err); err != nil {
+		} else if err = f.took(f.produced.Span, err); err != nil {
 			in.refuse(f, err)
 		} else {
 			written = append(written, f)

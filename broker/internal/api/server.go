@@ -1,5 +1,9 @@
 // Package api serves Kafka's protocol to clients. Each request has a file, numbered by its key, and
 // a row in table.go.
+//
+// A handler runs on its connection's reader, so requests take effect in their order. The reply that it
+// returns runs on the writer, and does the waiting. A batch is acknowledged only once package replica
+// says so, and one that may have been written never gets an error that says it was not.
 package api
 
 import (

@@ -191,10 +191,10 @@ func (l *Leader) Trim(ctx context.Context, to stream.Offset) (stream.Offset, err
 // teller sends a feed's marks, which need no room.
 type teller struct{ *feed }
 
-func (t teller) send(p *pump) error {
+func (t teller) send(p *peerLink) error {
 	r := t.leader.r
 	r.mu.Lock()
-	if !t.telling || t.link.pump != p {
+	if !t.telling || t.link.peerLink != p {
 		r.mu.Unlock()
 		return nil
 	}

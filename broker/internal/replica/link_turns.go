@@ -18,10 +18,10 @@ const (
 // pingMessage asks the sink for an echo.
 var pingMessage = link.Message{Kind: link.Receipt}
 
-// outbound is a link on which this broker is the source. The feeds that have a frame for it line up
+// sourceLink is a link on which this broker is the source. The feeds that have a frame for it line up
 // by class, and take turns within each.
-type outbound struct {
-	*pump
+type sourceLink struct {
+	*peerLink
 	// throttle holds back the classes from throttled on: all catch-up to a standby, and moves to a follower.
 	throttle  *throttle
 	throttled class
@@ -33,7 +33,7 @@ type outbound struct {
 	lines  [classes][]place
 	// tickets counts the places that were ever taken.
 	tickets int64
-	// due is set while the link is in its pump's queue, and retrying while a timer will put it there.
+	// due is set while the link is in its writer's queue, and retrying while a timer will put it there.
 	due, retrying bool
 	receiptAt     time.Time
 }
@@ -45,10 +45,10 @@ type place struct {
 	since  time.Duration
 }
 
-func (m *Manager) newOutbound(p *pump, toStandby bool) *outbound {
+func (m *Manager) newSourceLink(p *peerLink, toStandby bool) *sourceLink {
 	// This keeps the monotonic reading, which Truncate drops.
 	origin := m.started.Add(m.started.Truncate(lullEvery).Sub(m.started))
-	o := &outbound{pump: p, origin: origin, window: new(followerWindow)}
+	o := &sourceLink{peerLink: p, origin: origin, window: new(followerWindow)}
 	if !toStandby {
 		o.throttle, o.throttled = m.pace.towards(p.conn.Peer.Broker), classMoving
 	} else {
@@ -61,10 +61,10 @@ func (m *Manager) newOutbound(p *pump, toStandby bool) *outbound {
 	return o
 }
 
-func (o *outbound) now() time.Duration { return time.Since(o.origin) }
+func (o *sourceLink) now() time.Duration { return time.Since(o.origin) }
 
 // lineUp returns the feed's ticket, which is not 0.
-func (o *outbound) lineUp(f *feed, c class) int64 {
+func (o *sourceLink) lineUp(f *feed, c class) int64 {
 	o.lineMu.Lock()
 	defer o.lineMu.Unlock()
 	o.tickets++
@@ -73,7 +73,7 @@ func (o *outbound) lineUp(f *feed, c class) int64 {
 	return o.tickets
 }
 
-func (o *outbound) wakeLocked() {
+func (o *sourceLink) wakeLocked() {
 	if !o.due {
 		o.due = true
 		o.enqueue(o)
@@ -81,7 +81,7 @@ func (o *outbound) wakeLocked() {
 }
 
 // send gives a turn to each feed that is in line, as far as its class has room.
-func (o *outbound) send(*pump) error {
+func (o *sourceLink) send(*peerLink) error {
 	var turns [classes]int
 	o.lineMu.Lock()
 	o.due = false
@@ -109,7 +109,7 @@ func (o *outbound) send(*pump) error {
 }
 
 // next takes the head of a line, if there is room for it.
-func (o *outbound) next(c class) (head place, room int, ping bool) {
+func (o *sourceLink) next(c class) (head place, room int, ping bool) {
 	o.lineMu.Lock()
 	defer o.lineMu.Unlock()
 	head, now := o.lines[c][0], o.now()
@@ -132,10 +132,10 @@ func (o *outbound) next(c class) (head place, room int, ping bool) {
 	return place{}, 0, o.window.held(c, now)
 }
 
-func (o *outbound) throttles(c class) bool { return c >= o.throttled }
+func (o *sourceLink) throttles(c class) bool { return c >= o.throttled }
 
 // sent books a frame, and reports whether a ping is to go in front of it.
-func (o *outbound) sent(c class, bytes int) (ping bool) {
+func (o *sourceLink) sent(c class, bytes int) (ping bool) {
 	o.lineMu.Lock()
 	defer o.lineMu.Unlock()
 	now := o.now()
@@ -145,7 +145,7 @@ func (o *outbound) sent(c class, bytes int) (ping bool) {
 	return o.window.sent(c, bytes, now)
 }
 
-func (o *outbound) received(bytes int) {
+func (o *sourceLink) received(bytes int) {
 	o.lineMu.Lock()
 	defer o.lineMu.Unlock()
 	o.receiptAt = time.Now()
@@ -158,7 +158,7 @@ func (o *outbound) received(bytes int) {
 }
 
 // delivering reports whether the sink has lately read something. Its heartbeats do not show that.
-func (o *outbound) delivering() bool {
+func (o *sourceLink) delivering() bool {
 	o.lineMu.Lock()
 	defer o.lineMu.Unlock()
 	return time.Since(o.receiptAt) < deliveringFor

@@ -7,23 +7,23 @@ import (
 	"github.com/holdfast/holdfast/internal/link"
 )
 
-// maxQueued bounds a pump's queue. Each partition has at most a few entries in it, so only a peer
+// maxQueued bounds a link's queue. Each partition has at most a few entries in it, so only a peer
 // that sends without reading gets here, and its link is closed.
 const maxQueued = 1 << 18
 
 // sender is something with a frame to send. It is asked when its turn comes, so one frame covers
 // all that happened while it waited, and a link carries only the partitions that changed.
 type sender interface {
-	send(*pump) error
+	send(*peerLink) error
 }
 
 // note is a frame whose contents are already known.
 type note link.Message
 
-func (n note) send(p *pump) error { return p.conn.Send(link.Message(n)) }
+func (n note) send(p *peerLink) error { return p.conn.Send(link.Message(n)) }
 
-// pump is the one writer of a link.
-type pump struct {
+// peerLink is a link to another broker, with the queue of its one writer.
+type peerLink struct {
 	conn *link.Conn
 	wake chan struct{}
 	// heard is called for every frame that arrives, heartbeats too.
@@ -34,12 +34,12 @@ type pump struct {
 	closed bool
 }
 
-func newPump(conn *link.Conn) *pump {
-	return &pump{conn: conn, wake: make(chan struct{}, 1), heard: func() {}}
+func newPeerLink(conn *link.Conn) *peerLink {
+	return &peerLink{conn: conn, wake: make(chan struct{}, 1), heard: func() {}}
 }
 
 // enqueue never blocks.
-func (p *pump) enqueue(s sender) {
+func (p *peerLink) enqueue(s sender) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
@@ -52,14 +52,14 @@ func (p *pump) enqueue(s sender) {
 	}
 }
 
-func (p *pump) open() bool {
+func (p *peerLink) open() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return !p.closed
 }
 
 // run sends what is enqueued and hands what arrives to receive, until the link breaks.
-func (p *pump) run(receive func(link.Message)) error {
+func (p *peerLink) run(receive func(link.Message)) error {
 	stop := make(chan struct{})
 	var writer sync.WaitGroup
 	writer.Go(func() {
@@ -85,7 +85,7 @@ func (p *pump) run(receive func(link.Message)) error {
 	}
 }
 
-func (p *pump) write(stop <-chan struct{}) error {
+func (p *peerLink) write(stop <-chan struct{}) error {
 	beat := time.NewTimer(link.NextBeat())
 	defer beat.Stop()
 	var turn []sender

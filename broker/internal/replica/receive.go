@@ -14,7 +14,7 @@ import (
 // leader's from the active leader. All of it is guarded by the replica's mutex.
 type intake struct {
 	r    *replica
-	link *pump
+	link *peerLink
 	// offer is kept without its history.
 	offer decide.Offer
 	// An intake that has ended stays in place, so that an older offer is still refused.
@@ -28,7 +28,7 @@ type intake struct {
 }
 
 // offered answers an Offer: it cuts what diverges from the source's log, and accepts the stream.
-func (r *replica) offered(from *pump, m link.Message) error {
+func (r *replica) offered(from *peerLink, m link.Message) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.observeLocked(); r.retired {
@@ -61,7 +61,7 @@ func (r *replica) offered(from *pump, m link.Message) error {
 }
 
 // took takes an Append, a Seed or Marks. One of any stream but the present is dropped: that has had its End.
-func (r *replica) took(from *pump, m link.Message) {
+func (r *replica) took(from *peerLink, m link.Message) {
 	var err error
 	if m.Kind == link.Append {
 		err = checkBatches(m.Data)
@@ -159,7 +159,7 @@ func (in *intake) scheduleLocked() {
 }
 
 // send writes one Ack for all that has happened since the last.
-func (in *intake) send(p *pump) error {
+func (in *intake) send(p *peerLink) error {
 	r := in.r
 	r.mu.Lock()
 	at, marks, ok := in.newsLocked()

@@ -15,8 +15,8 @@ import (
 // ErrMustWait says that nothing was appended, because [Leader.Produce] would have waited.
 var ErrMustWait = errors.New("the batch must wait")
 
-// Offer is a validated batch for [Leader.ProduceAll], which sets Span and Err as Produce returns them.
-type Offer struct {
+// Produced is a validated batch for [Leader.ProduceAll], which sets Span and Err as Produce returns them.
+type Produced struct {
 	Header  batch.Header
 	Records []byte
 	Span    log.Span
@@ -25,22 +25,22 @@ type Offer struct {
 
 // ProduceAll is Produce for batches of different connections, with one write and one step for as many
 // as it can. It never waits, and goes on after a batch that it refuses. scratch is a buffer to use again.
-func (l *Leader) ProduceAll(offers []*Offer, scratch *[]byte) {
+func (l *Leader) ProduceAll(batches []*Produced, scratch *[]byte) {
 	r := l.r
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := r.m.now()
 	// joined have passed every check. They are of different producers, and none is part of a transaction,
 	// so that none's check depends on another's append.
-	joined, records := make([]*Offer, 0, len(offers)), int64(0)
+	joined, records := make([]*Produced, 0, len(batches)), int64(0)
 	write := func() {
 		l.writeLocked(joined, scratch, now)
 		joined, records = joined[:0], 0
 	}
-	for _, o := range offers {
+	for _, o := range batches {
 		h := o.Header
 		if len(joined) > 0 {
-			again := h.ProducerID >= 0 && slices.ContainsFunc(joined, func(j *Offer) bool { return j.Header.ProducerID == h.ProducerID })
+			again := h.ProducerID >= 0 && slices.ContainsFunc(joined, func(j *Produced) bool { return j.Header.ProducerID == h.ProducerID })
 			// Room takes more than the bound for one large batch, which may pass it.
 			together := records + int64(h.Records)
 			if again || h.Transactional() || together > min(r.copy.Topic.MaxStranded, maxJoinedRecords) || !l.fitsLocked(int32(together), now) {
@@ -67,7 +67,7 @@ func (l *Leader) ProduceAll(offers []*Offer, scratch *[]byte) {
 const maxJoinedRecords = 1 << 30
 
 // writeLocked appends all of the batches, or none.
-func (l *Leader) writeLocked(joined []*Offer, scratch *[]byte, now decide.Tick) {
+func (l *Leader) writeLocked(joined []*Produced, scratch *[]byte, now decide.Tick) {
 	if len(joined) == 0 {
 		return
 	}

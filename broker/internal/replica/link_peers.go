@@ -18,7 +18,7 @@ import (
 type peers struct {
 	mu sync.RWMutex
 	// sinks has one link for a follower, and one through each live worker for a standby's broker.
-	sinks   map[stream.BrokerID][]*outbound
+	sinks   map[stream.BrokerID][]*sourceLink
 	changed chan struct{}
 	// bridged has, by region, when one of its brokers last spoke, as a Tick. A link alone proves
 	// nothing: the worker at its other end may reach no further.
@@ -27,10 +27,10 @@ type peers struct {
 
 // pick returns the link for a partition's stream to a broker, or nil. The links themselves say
 // which workers are live, so a handover needs no word from etcd.
-func (p *peers) pick(sink stream.BrokerID, id stream.Partition) *outbound {
+func (p *peers) pick(sink stream.BrokerID, id stream.Partition) *sourceLink {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
-	var best *outbound
+	var best *sourceLink
 	var highest uint64
 	for _, out := range p.sinks[sink] {
 		// Of two links from one worker, the later is the one that it still uses.
@@ -41,14 +41,14 @@ func (p *peers) pick(sink stream.BrokerID, id stream.Partition) *outbound {
 	return best
 }
 
-func (p *peers) set(out *outbound, open bool) {
+func (p *peers) set(out *sourceLink, open bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	sink := out.conn.Peer.Broker
 	if open {
 		p.sinks[sink] = append(p.sinks[sink], out)
 	} else {
-		p.sinks[sink] = slices.DeleteFunc(p.sinks[sink], func(other *outbound) bool { return other == out })
+		p.sinks[sink] = slices.DeleteFunc(p.sinks[sink], func(other *sourceLink) bool { return other == out })
 	}
 	signal(p.changed)
 }
@@ -79,7 +79,7 @@ func (m *Manager) Serve(conn *link.Conn) {
 	brokers := m.cfg.Topology.Brokers()
 	i := slices.IndexFunc(brokers, func(b regions.Broker) bool { return stream.BrokerID(b.ID) == peer.Broker })
 	bridge := i >= 0 && brokers[i].Region != m.cfg.Self.Region
-	p := newPump(conn)
+	p := newPeerLink(conn)
 	if bridge {
 		last := m.peers.lastHeard(brokers[i].Region)
 		p.heard = func() { last.Store(int64(m.now())) }
@@ -89,7 +89,7 @@ func (m *Manager) Serve(conn *link.Conn) {
 	case peer.Role == link.Source && i >= 0:
 		_ = m.beSink(p)
 	case peer.Role == link.Sink && bridge:
-		_ = m.beSource(m.newOutbound(p, true))
+		_ = m.beSource(m.newSourceLink(p, true))
 	}
 }
 
@@ -108,11 +108,11 @@ func (m *Manager) keepLinkTo(ctx context.Context, b regions.Broker) {
 			return err
 		}
 		defer context.AfterFunc(ctx, conn.Close)()
-		return m.beSource(m.newOutbound(newPump(conn), false))
+		return m.beSource(m.newSourceLink(newPeerLink(conn), false))
 	})
 }
 
-func (m *Manager) beSource(out *outbound) error {
+func (m *Manager) beSource(out *sourceLink) error {
 	m.peers.set(out, true)
 	defer m.peers.set(out, false)
 	return out.run(func(answer link.Message) {
@@ -124,7 +124,7 @@ func (m *Manager) beSource(out *outbound) error {
 	})
 }
 
-func (m *Manager) beSink(in *pump) error {
+func (m *Manager) beSink(in *peerLink) error {
 	defer m.wakeReadersOf(in)
 	var unreported receipts
 	return in.run(func(message link.Message) {

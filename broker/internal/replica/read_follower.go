@@ -92,7 +92,7 @@ func (f Follower) still(err error) error {
 func (f Follower) Watch(wake chan<- struct{}) (cancel func()) { return f.r.watch(wake) }
 
 // wakeReadersOf is for a link that has broken.
-func (m *Manager) wakeReadersOf(broken *pump) {
+func (m *Manager) wakeReadersOf(broken *peerLink) {
 	for _, r := range m.all() {
 		r.mu.Lock()
 		if r.intake != nil && r.intake.link == broken {

@@ -1,6 +1,9 @@
 // Package door is what Kafka clients meet first, at a broker and at a gateway alike: TLS, SASL, ApiVersions,
 // pipelining with ordered answers, and the limits on connections and memory. Every other request goes to
 // a [Session].
+//
+// A connection has one reader, which handles its requests in order, and one writer, which waits for their
+// replies in the same order. So a reply that waits delays later answers, but not later requests.
 package door
 
 import (

@@ -1,5 +1,8 @@
 // Package kafka reaches any cluster that speaks Kafka's protocol as an ordinary client does, through
 // franz-go. It reads and writes whole batches, which franz-go's consumer and producer would take apart.
+//
+// franz-go repeats a request to a coordinator, so those are all safe to repeat. It never repeats one to a
+// named broker, as Produce and Fetch are here. Nothing resets an offset: one out of range is an error.
 package kafka
 
 import (
@@ -65,6 +68,8 @@ func Open(e Endpoint, more ...kgo.Opt) (*Cluster, error) {
 	}
 	client, err := kgo.NewClient(slices.Concat([]kgo.Opt{
 		kgo.SeedBrokers(e.Bootstrap...), kgo.ClientID(ClientID), kgo.MaxVersions(versions), kgo.DisableClientMetrics(),
+		// franz-go puts this in place of the acks of every Produce request, even one that it has not built.
+		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.MetadataMinAge(RetryAfter), kgo.RetryBackoffFn(func(int) time.Duration { return RetryAfter }),
 		kgo.RetryTimeout(requestLimit), kgo.RequestTimeoutOverhead(requestLimit), kgo.BrokerMaxReadBytes(maxResponseBytes),
 	}, e.Options, more)...)

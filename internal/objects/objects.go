@@ -1,4 +1,7 @@
 // Package objects is a region's object store: a folder, or a bucket that speaks S3.
+//
+// A store must show a finished write or deletion to every later read and listing, as Amazon's S3 does.
+// Nothing is assumed of a listing's order, nor that an ETag is the MD5, nor that a range is honoured.
 package objects
 
 import (

@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// HandshakeLimit is how long either end has to complete TLS's handshake.
-const HandshakeLimit = 10 * time.Second
+// handshakeLimit is how long either end has to complete TLS's handshake.
+const handshakeLimit = 10 * time.Second
 
 // ErrStranger ends the error of a dial that met a good certificate in a name that is no member's.
 var ErrStranger = errors.New("which is not one of this group's servers")
@@ -40,7 +40,7 @@ func (id *Identity) Dial(ctx context.Context, address string, protocols ...strin
 			return nil
 		},
 	}
-	ctx, cancel := context.WithTimeout(ctx, HandshakeLimit)
+	ctx, cancel := context.WithTimeout(ctx, handshakeLimit)
 	defer cancel()
 	return (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", address)
 }
@@ -86,7 +86,7 @@ func (id *Identity) Accept(ctx context.Context, socket net.Conn) (net.Conn, Peer
 	if id == nil {
 		return socket, anyone, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, HandshakeLimit)
+	ctx, cancel := context.WithTimeout(ctx, handshakeLimit)
 	defer cancel()
 	conn := tls.Server(socket, id.ServerConfig())
 	if err := conn.HandshakeContext(ctx); err != nil {

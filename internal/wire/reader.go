@@ -24,8 +24,8 @@ const (
 	MaxProduceBytes = 100 << 20
 	// MaxRequestBytes is the size of the largest request of any other kind.
 	MaxRequestBytes = 4 << 20
-	// MaxStrangerBytes is the size of the largest request before authentication.
-	MaxStrangerBytes = 8 << 10
+	// maxStrangerBytes is the size of the largest request before authentication.
+	maxStrangerBytes = 8 << 10
 	// SmallBytes is the size up to which a request is not charged to the budget, so that heartbeats
 	// and metadata still flow while producers are held back.
 	SmallBytes = 16 << 10
@@ -44,7 +44,7 @@ const (
 
 // Reader reads the requests of one connection.
 type Reader struct {
-	// Stranger holds requests to MaxStrangerBytes.
+	// Stranger holds requests to maxStrangerBytes.
 	Stranger bool
 
 	conn   net.Conn
@@ -105,7 +105,7 @@ func (r *Reader) NextToken() (*Frame, error) {
 		return nil, err
 	}
 	size := int(binary.BigEndian.Uint32(b[:]))
-	if size > MaxStrangerBytes {
+	if size > maxStrangerBytes {
 		return nil, strangerError(size)
 	}
 	f := &Frame{Header: Header{Key: kmsg.SASLAuthenticate.Int16()}, Size: size, data: make([]byte, size)}
@@ -113,7 +113,7 @@ func (r *Reader) NextToken() (*Frame, error) {
 }
 
 func strangerError(size int) error {
-	return fmt.Errorf("%w: a request of %d bytes came before authentication, when the limit is %d", ErrProtocol, size, MaxStrangerBytes)
+	return fmt.Errorf("%w: a request of %d bytes came before authentication, when the limit is %d", ErrProtocol, size, maxStrangerBytes)
 }
 
 func (r *Reader) readHeader() (*Frame, error) {
@@ -127,7 +127,7 @@ func (r *Reader) readHeader() (*Frame, error) {
 		return nil, fmt.Errorf("%w: the client speaks TLS, and this group has no security section; give it security.protocol=PLAINTEXT", ErrProtocol)
 	case size < headerSize || size > MaxProduceBytes:
 		return nil, fmt.Errorf("%w: a request cannot be %d bytes long (the limit is %d); is this a Kafka client?", ErrProtocol, size, MaxProduceBytes)
-	case r.Stranger && size > MaxStrangerBytes:
+	case r.Stranger && size > maxStrangerBytes:
 		return nil, strangerError(size)
 	}
 	if err := r.fill(b[:], nil); err != nil {

@@ -83,4 +83,3 @@ func (l *Leader) awaitLocked(ctx context.Context, done func() bool) error {
 	}
 	return nil
 }
-

@@ -109,4 +109,3 @@ func (f *feed) sending(id int64, next frame, readErr error) (booked, ping bool) 
 	f.scheduleLocked()
 	return true, ping
 }
-

@@ -78,7 +78,7 @@ func takeOver(cmd *cobra.Command, plan *adopt.Plan, output *format, c *consent) 
 	if *output == formatText {
 		fmt.Print(adoptText(plan))
 	}
-	report := adoptReport{Takeover: plan}
+	report := adoptReport{Plan: plan}
 	if len(plan.With(adopt.Adopt)) > 0 {
 		var agreed bool
 		if agreed, err = c.ask(cmd, "Take over?"); agreed {

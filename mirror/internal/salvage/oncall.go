@@ -55,7 +55,7 @@ func (g Group) Routes() serve.Routes {
 				}
 				q.Ranges[i].Topic = topic.Name
 			}
-			discarded, err := g.Discard(ctx, q.Ranges, stranded.Operator{who, q.Reason})
+			discarded, err := g.Discard(ctx, q.Ranges, stranded.Operator{Who: who, Why: q.Reason})
 			return append([]stranded.Range{}, discarded...), err
 		}),
 		"POST " + replayedPath: metadata.OnCall(g.Topology, func(ctx context.Context, who string, n replayNote) (any, error) {
@@ -86,7 +86,7 @@ func (g Group) note(ctx context.Context, who string, n replayNote) error {
 	if g.Store.Relayed() {
 		return g.Store.Request(ctx, replayedPath, n, new(struct{}))
 	}
-	sel, by := stranded.Selection{n.Topic, n.Partition, n.Term}, stranded.Operator{who, n.Reason}
+	sel, by := stranded.Selection{Topic: n.Topic, Partition: n.Partition, Term: n.Term}, stranded.Operator{Who: who, Why: n.Reason}
 	ranges := selectRanges(sel, g.Store.View())
 	switch t := n.Total; {
 	case len(ranges) == 0:

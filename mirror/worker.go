@@ -92,8 +92,8 @@ func runPaired(ctx context.Context, cfg Config) error {
 	return serve.Together(ctx,
 		func(ctx context.Context) error {
 			return serve.HTTP(ctx, admin, cfg.Topology.Identity(), serve.Routes{
-				serve.MetricsPath:     cfg.Topology.Vitals(cfg.Name).Metrics(direction.Meter.Collectors()...),
-				vitals.Pattern: cfg.Topology.Vitals(cfg.Name).Route(),
+				serve.MetricsPath: cfg.Topology.Vitals(cfg.Name).Metrics(direction.Meter.Collectors()...),
+				vitals.Pattern:    cfg.Topology.Vitals(cfg.Name).Route(),
 			})
 		},
 		func(ctx context.Context) error { return copying.Run(ctx, direction) })

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stranded"
+	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 )
 

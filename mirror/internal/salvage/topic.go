@@ -9,8 +9,8 @@ import (
 	"strconv"
 
 	"github.com/holdfast/holdfast/internal/decide"
-	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/stranded"
+	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 )
 
@@ -57,7 +57,7 @@ func (g Group) salvagedTopic(ctx context.Context, original *decide.Topic) (*deci
 				"retention.ms":                   "-1",
 				"message.timestamp.after.max.ms": strconv.FormatInt(math.MaxInt64, 10),
 				originConfig:                     original.ID.String(),
-				stream.MaxMessageBytesConfig:   strconv.Itoa(stream.MaxMessageBytes(original.Configs) + stranded.OriginBytes),
+				stream.MaxMessageBytesConfig:     strconv.Itoa(stream.MaxMessageBytes(original.Configs) + stranded.OriginBytes),
 			},
 		})
 		if err == nil {

@@ -156,11 +156,21 @@ func TestAPenIsFencedWhenItsProducerRunsOutOfEpochs(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	for old := take(); old.Writer.ID == first.ID; {
-		next := take()
-		if err := old.Write(ctx, ledger.Table[string]("names").Put("", "late")); !kafka.Fenced(err) {
-			t.Fatalf("the pen of %+v wrote after %+v had taken it: %v", old.Writer.Producer, next.Writer.Producer, err)
-		}
-		old = next
+	// The fake forgets a producer id that it has replaced, where a real partition goes by the epochs in
+	// its log. So the log is what is checked.
+	var last kafka.Producer
+	for pen := take(); pen.Writer.ID == first.ID; pen = take() {
+		last = pen.Writer.Producer
+	}
+	page, fenced := kafka.Partition{Topic: l.Topic(), Index: int32(ledger.Notes)}, false
+	end, err := l.Offset(ctx, kafka.End, page)
+	if err = errors.Join(err, l.Scan(ctx, kafka.End, page, 0, end, func(b kafka.Batch) error {
+		fenced = fenced || b.ProducerID == last.ID && b.ProducerEpoch > last.Epoch
+		return nil
+	})); err != nil {
+		t.Fatal(err)
+	}
+	if !fenced {
+		t.Errorf("the page has no batch that fences %+v, the last pen of its producer id", last)
 	}
 }

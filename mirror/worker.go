@@ -3,8 +3,8 @@
 //
 // A worker runs beside a standby. In a group it relays the active cluster's committed log and the
 // standby's acks (internal/bridge). Where either cluster is Apache Kafka, it copies as a client
-// (the module's internal/pair). Workers also salvage what a promotion has stranded (internal/salvage). They keep
-// nothing on a disk of their own, so any of them may die or freeze at any moment.
+// (the module's internal/pair). Workers also salvage what a promotion has stranded (internal/salvage).
+// They keep nothing on a disk of their own, so any of them may die or freeze at any moment.
 package mirror
 
 import (

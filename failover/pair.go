@@ -2,137 +2,100 @@ package failover
 
 import (
 	"context"
-	"errors"
-	"strings"
-	"sync"
 
-	"github.com/holdfast/holdfast/internal/decide"
-	"github.com/holdfast/holdfast/internal/kafka"
-	"github.com/holdfast/holdfast/internal/ledger"
-	"github.com/holdfast/holdfast/internal/move"
-	"github.com/holdfast/holdfast/internal/pair/lane"
-	"github.com/holdfast/holdfast/internal/scope"
+	"github.com/holdfast/holdfast/failover/internal/consumers"
+	"github.com/holdfast/holdfast/failover/internal/pair"
+	"github.com/holdfast/holdfast/failover/internal/reach"
 	"github.com/holdfast/holdfast/regions"
 )
 
-type (
-	// PairEntry is one promotion or operator's action in a pair's history.
-	PairEntry = ledger.Entry
-	// Loss is what a pair's standby is known to lack.
-	Loss = ledger.Loss
-)
-
-// Pair is Client for a group in which either cluster is Apache Kafka. It reads and writes the clusters'
+// Pair is [Client] for a group in which either cluster is Apache Kafka. It reads and writes the clusters'
 // ledgers, so it needs neither etcd nor a controller. It is safe for concurrent use.
 type Pair struct {
-	topology      *regions.Topology
-	origin, other kafka.Endpoint
-	scope         scope.Scope
+	clusters *pair.Client
 	// own is nil unless the file has controllers.
-	own *Client
-
-	mu      sync.Mutex
-	ledgers *ledger.Pair
+	own *reach.Group
 }
 
 // NewPair connects on first use.
-func NewPair(t *regions.Topology) (*Pair, error) {
-	p, err := newPair(t, nil)
-	if err == nil && len(t.Controllers()) > 0 {
-		p.own, err = NewClient(t)
+func NewPair(t *regions.Topology) (_ *Pair, err error) {
+	p := new(Pair)
+	if len(t.Controllers()) > 0 {
+		if p.own, err = reach.Open(t); err != nil {
+			return nil, err
+		}
 	}
-	return p, err
-}
-
-func newPair(t *regions.Topology, own *Client) (*Pair, error) {
-	origin, other, s, err := t.Pair()
-	return &Pair{topology: t, origin: origin, other: other, scope: s, own: own}, err
+	if p.clusters, err = pair.New(t, p.own); err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
 }
 
 // Close ends the connections.
 func (p *Pair) Close() {
-	p.disconnect()
+	p.clusters.Disconnect()
 	if p.own != nil {
-		p.own.Close()
+		p.own.Store.Close()
 	}
 }
 
-func (p *Pair) disconnect() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.ledgers != nil {
-		p.ledgers.Close()
-		p.ledgers = nil
-	}
-}
+// Status works while either cluster answers. If it cannot tell which is active, it returns the reason too.
+func (p *Pair) Status(ctx context.Context) (PairStatus, error) { return p.clusters.Status(ctx) }
 
-func (p *Pair) connect(ctx context.Context) (ledger.Pair, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.ledgers == nil {
-		ledgers, err := ledger.Connect(ctx, p.origin, p.other)
-		if err != nil {
-			return ledgers, err
-		}
-		p.ledgers = &ledgers
-	}
-	return *p.ledgers, nil
-}
-
-// see fails unless the pair is founded. Its sight leaves the region that is active for all but the topics
-// that have moved alone.
-func (p *Pair) see(ctx context.Context, look func(context.Context, ledger.Pair) move.Sight) (move.Sight, error) {
-	ledgers, err := p.connect(ctx)
-	if err != nil {
-		return move.Sight{}, err
-	}
-	s := look(ctx, ledgers)
-	if errors.Is(errors.Join(s.Source.Unread, s.Target.Unread), ledger.ErrReplaced) {
-		p.disconnect() // The next look learns the new cluster's id.
-	}
-	if err := s.Founded(); err != nil {
-		return s, err
-	}
-	return s.From(s.Reign.All.Active), nil
-}
-
-func (p *Pair) mover(s move.Sight, who string) *move.Mover {
-	return &move.Mover{Pair: s.Pair(), Scope: p.scope, Who: who, Seal: lane.Seal}
-}
-
-func bootstrapOf(s *move.Side) string { return strings.Join(s.Bootstrap, ",") }
-
-// History lists the promotions and operators' actions that the clusters keep, oldest first. If one does
-// not answer, unheard says why, and the list is the other's.
+// History is oldest first. If one cluster does not answer, unheard says why, and the list is the other's.
 func (p *Pair) History(ctx context.Context) (entries []PairEntry, unheard, err error) {
-	s, err := p.see(ctx, move.Glance)
-	if err != nil {
-		return nil, nil, err
-	}
-	entries, err = s.History()
-	return append([]PairEntry{}, entries...), errors.Join(s.Source.Err(), s.Target.Err()), err
+	return p.clusters.History(ctx)
 }
 
-// Pause holds back automatic promotion until Resume. A pause that stands is left as it is.
+// Plan says what a switchover or a failover would do.
+func (p *Pair) Plan(ctx context.Context, m PairMove) (PairPlan, error) {
+	return p.clusters.Plan(ctx, m)
+}
+
+// Carry carries out a plan, and follows it to its end. With neither an entry nor an error, the target is
+// active by other means.
+func (p *Pair) Carry(ctx context.Context, plan PairPlan, onStep func(Step)) (*PairEntry, error) {
+	return p.clusters.Carry(ctx, plan, onStep)
+}
+
+// Pause holds back automatic promotion until Resume.
 func (p *Pair) Pause(ctx context.Context, who, why string) (PauseResult, error) {
-	before, now, err := p.setPause(ctx, true, who, why)
-	return PauseResult{Paused: now != nil, Changed: before == nil, Pause: now}, err
+	return p.clusters.Pause(ctx, who, why)
 }
 
 // Resume ends the pause, if there is one.
 func (p *Pair) Resume(ctx context.Context, who, why string) (PauseResult, error) {
-	before, now, err := p.setPause(ctx, false, who, why)
-	return PauseResult{Paused: now != nil, Changed: before != nil, Pause: before}, err
+	return p.clusters.Resume(ctx, who, why)
 }
 
-func (p *Pair) setPause(ctx context.Context, paused bool, who, why string) (before, now *decide.Pause, err error) {
-	s, err := p.see(ctx, move.Glance)
+// Lag measures one consumer group or, if the name is empty, all. It takes each topic where that is active,
+// unless it is given a region's name.
+func (p *Pair) Lag(ctx context.Context, region, group string) (ConsumerLag, error) {
+	if err := p.clusters.KnownCluster(region); err != nil {
+		return ConsumerLag{}, err
+	}
+	ledgers, err := p.clusters.Connect(ctx)
 	if err != nil {
-		return nil, nil, err
+		return ConsumerLag{}, err
 	}
-	if before, err = s.SetPause(ctx, paused, who, why); err != nil {
-		return nil, nil, err
+	return consumers.InPair{Pair: ledgers}.Lag(ctx, region, group)
+}
+
+// PlanReset says how a consumer group's offsets would move. The topic is named as in the cluster where it is active.
+func (p *Pair) PlanReset(ctx context.Context, r ResetRequest) (ResetPlan, error) {
+	ledgers, err := p.clusters.Connect(ctx)
+	if err != nil {
+		return ResetPlan{}, err
 	}
-	now, err = s.Pause()
-	return before, now, err
+	return consumers.InPair{Pair: ledgers}.PlanReset(ctx, r)
+}
+
+// Reset carries out a plan. The standby follows it like any other commit.
+func (p *Pair) Reset(ctx context.Context, plan ResetPlan) error {
+	ledgers, err := p.clusters.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	return consumers.InPair{Pair: ledgers}.Reset(ctx, plan)
 }

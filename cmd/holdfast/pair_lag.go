@@ -5,15 +5,11 @@ import (
 
 	"github.com/holdfast/holdfast/failover"
 	"github.com/holdfast/holdfast/internal/ledger"
-	"github.com/holdfast/holdfast/internal/scope"
 )
 
 func pairLag(cmd *cobra.Command, group string) (lag failover.ConsumerLag, err error) {
-	err = withPair(cmd, func(pair ledger.Pair, _ scope.Scope) error {
-		region, err := chosenRegion(cmd, pair)
-		if err == nil {
-			lag, err = failover.PairConsumers{Pair: pair}.Lag(cmd.Context(), region, group)
-		}
+	err = withPairClient(cmd, func(pair *failover.Pair) error {
+		lag, err = pair.Lag(cmd.Context(), cmd.Flag("region").Value.String(), group)
 		return err
 	})
 	return lag, err

@@ -40,7 +40,5 @@ func pairTranslationPage(p *page, t translate.PairTranslation) {
 }
 
 func pairReset(cmd *cobra.Command, request failover.ResetRequest, output *format, consent *consent) error {
-	return withPair(cmd, func(pair ledger.Pair, _ scope.Scope) error {
-		return resetGroup(cmd, failover.PairConsumers{Pair: pair}, request, output, consent)
-	})
+	return withPairClient(cmd, func(pair *failover.Pair) error { return resetGroup(cmd, pair, request, output, consent) })
 }

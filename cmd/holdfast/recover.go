@@ -106,7 +106,7 @@ func recoveryPage(p *page, plan failover.RecoveryPlan) {
 		{"emptied", "not mirrored", plan.Emptied},
 	} {
 		if len(loss.names) > 0 {
-			p.line("  %s\t%s: %s", loss.label, loss.why, failover.Some(loss.names))
+			p.line("  %s\t%s: %s", loss.label, loss.why, firstFew(loss.names))
 		}
 	}
 	p.line("  unknown\twhat another region acknowledged alone, unheard of here; it is stranded")
@@ -116,4 +116,13 @@ func recoveryPage(p *page, plan failover.RecoveryPlan) {
 		p.line("  acks\tnone until a standby is back, for on_standby_loss is block")
 	}
 	p.line("")
+}
+
+// firstFew lists the first names, and counts the rest.
+func firstFew(names []string) string {
+	const most = 5
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
 }

@@ -2,9 +2,7 @@ package decide
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/stream"
@@ -13,12 +11,6 @@ import (
 // startUpGrace is how long a new controller gives a cluster that it has never seen serving. After
 // a power cut everything starts at once, and the slower region should not lose its role for that.
 const startUpGrace = 15 * time.Second
-
-// The reasons why the controller leaves a promotion to a person.
-var (
-	ErrPaused      = errors.New("automatic failover is paused")
-	ErrNeverStrand = errors.New("failover.strand_async is never")
-)
 
 // Cluster is a region that has brokers.
 type Cluster struct {
@@ -151,50 +143,6 @@ func (c *Controller) drop(v View, s Reports, region string, now time.Time) (Writ
 	w.guard(Guard{Key: exceptionsOf(other), Test: Empty})
 	return w, covered && CanServe(v, other, s.Surely(v)) == nil
 }
-
-// LeftToAPerson says why a lost active would not be replaced automatically, whatever the state of
-// its standby. A lost active cannot say what it had shipped, so any async topic may strand records.
-func LeftToAPerson(v View, neverStrand bool) error {
-	if p, paused := v.Pause(); paused {
-		return fmt.Errorf("%w, by %s (%s); run `holdfast resume` or `holdfast failover`", ErrPaused, p.Who, p.Why)
-	}
-	for _, t := range v.Topics() {
-		if neverStrand && t.Protection == Async {
-			return fmt.Errorf("%w, and topic %s is async; see holdfast runbook forced-failover", ErrNeverStrand, t.Name)
-		}
-	}
-	return nil
-}
-
-func (c *Controller) failOver(v View, s Reports, now time.Time) (Write, error) {
-	reign := v.Reign()
-	if c.lostSince.IsZero() || c.lostIn != reign.Term {
-		c.lostSince, c.lostIn = now, reign.Term
-	}
-	if err := LeftToAPerson(v, c.NeverStrand); err != nil {
-		return Write{}, err
-	}
-	var dead bool
-	for _, cluster := range c.Clusters {
-		if cluster.Region == reign.Active {
-			dead = !slices.ContainsFunc(cluster.Brokers, s.Possibly(v)) || wiped(v, cluster.Region, c.Norm)
-		}
-	}
-	if until := reign.PromotedAt.Add(c.CoolDown); !dead && now.Before(until) {
-		return Write{}, fmt.Errorf("some of its brokers are up, and the cool-down lasts until %s", until.UTC().Format(time.RFC3339))
-	}
-	target := BestStandby(v, s.Surely(v))
-	if target == "" {
-		return Write{}, errors.New("there is no standby")
-	}
-	entry := Entry{Action: ActionAutomatic, Who: c.Name, Why: reign.Active + " could not commit writes", Steps: then(nil, StepLost, c.lostSince)}
-	w, err := Promote(v, Promotion{Target: target, Loss: LossAsync, At: now, Entry: entry}, s.Surely(v))
-	w.guard(Guard{Key: PauseKey})
-	return w, cannotTakeOver(target, err)
-}
-
-// wiped reports whether a cluster has lost data for good, so that waiting would not bring it back.
-func wiped(v View, region string, norm Norm) bool { return Lost(v, region, norm, everyone) }
 
 // TakeOver makes a controller the elected one, unless another has since been.
 func TakeOver(v View, name string) Write {

@@ -26,16 +26,6 @@ func (asyncStandby) Error() string {
 }
 func (asyncStandby) Unwrap() error { return ErrOutOfSync }
 
-// Found begins term 1, in which the first region is active, unless some controller already has.
-func Found(clusterID string, regions ...Region) Write {
-	var w Write
-	active := regions[0].Name
-	w.guard(Guard{Key: ReignKey})
-	w.put(ReignKey, Reign{ClusterID: clusterID, Term: 1, Active: active, Regions: regions})
-	w.tell("cluster group founded", "active", active)
-	return w
-}
-
 // Protects returns nil if the standby has every acknowledged message of the sync topics, is within
 // the bound of the async ones, and could serve them now.
 func Protects(v View, standby string, alive Alive) error {

@@ -1,7 +1,6 @@
 package decide
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/holdfast/holdfast/internal/stream"
@@ -125,29 +124,12 @@ func Unbridged(v View, self string, hears func(region string) bool) bool {
 	return len(others) > 0 && (!slices.ContainsFunc(others, hears) || (self == v.Reign().Active && slices.ContainsFunc(v.syncStandbys(), promotable)))
 }
 
-// BestStandby names the standby to promote, or none if the group has none. One that protects comes
-// first, then one that can serve, then that with the fewest partitions out of sync, then that with the
-// fewest replicas missing, and then the one that joined first.
-func BestStandby(v View, alive Alive) string {
-	standbys := v.Standbys()
-	if len(standbys) < 2 {
-		return cmp.Or(standbys...)
-	}
-	faults := make(map[string][]int)
-	for _, standby := range standbys {
-		var outOfSync, missing int
-		for c := range v.Copies(standby) {
-			outOfSync += count(c.Topic.Guarded() && v.OutOfSync(standby, c.ID))
-			missing += max(c.Factor()-len(v.Intact(c, alive)), 0)
-		}
-		faults[standby] = []int{count(Protects(v, standby, alive) != nil), count(CanServe(v, standby, alive) != nil), outOfSync, missing}
-	}
-	return slices.MinFunc(standbys, func(a, b string) int { return slices.Compare(faults[a], faults[b]) })
-}
-
-func count(condition bool) int {
-	if condition {
-		return 1
-	}
-	return 0
+// Found begins term 1, in which the first region is active, unless some controller already has.
+func Found(clusterID string, regions ...Region) Write {
+	var w Write
+	active := regions[0].Name
+	w.guard(Guard{Key: ReignKey})
+	w.put(ReignKey, Reign{ClusterID: clusterID, Term: 1, Active: active, Regions: regions})
+	w.tell("cluster group founded", "active", active)
+	return w
 }

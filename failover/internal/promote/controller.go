@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/failover/internal/detect"
+	"github.com/holdfast/holdfast/failover/internal/reach"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/failpoint"
 	"github.com/holdfast/holdfast/internal/follow"
@@ -57,7 +58,7 @@ func (c *Controller) Run(ctx context.Context) {
 		Norm:     decide.Norm{Replicas: policy.Topics.ReplicationFactor, MinInSync: policy.Topics.MinInSyncReplicas},
 		CoolDown: policy.Failover.CoolDown, PreferAfter: policy.Topics.PreferredLeaderAfter, Started: time.Now(),
 	}
-	clusters := follow.Derived(c.Topology, clustersOf)
+	clusters := follow.Derived(c.Topology, func(t *regions.Topology, _ []decide.Cluster) []decide.Cluster { return reach.Clusters(t) })
 	c.outOfSync = make(map[string]bool)
 	var proving sync.WaitGroup
 	defer proving.Wait()
@@ -75,17 +76,6 @@ func (c *Controller) Run(ctx context.Context) {
 		c.Store.AwaitChange(waiting, v, changed)
 		cancel()
 	}
-}
-
-func clustersOf(t *regions.Topology, _ []decide.Cluster) (clusters []decide.Cluster) {
-	for _, region := range t.Clusters() {
-		cluster := decide.Cluster{Region: region.Name}
-		for _, b := range region.Brokers {
-			cluster.Brokers = append(cluster.Brokers, stream.BrokerID(b.ID))
-		}
-		clusters = append(clusters, cluster)
-	}
-	return clusters
 }
 
 // step does what the view and the reports call for, and says how soon to look again regardless.

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/holdfast/holdfast/failover"
+	"github.com/holdfast/holdfast/failover/internal/promote"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/regions"
@@ -51,7 +52,7 @@ func TestTwoOperatorsGetOnePromotion(t *testing.T) {
 		!slices.Equal(steps, []string{decide.StepRequested, decide.StepDraining, decide.StepPromoted, decide.StepProved}) {
 		t.Errorf("the entry is %+v", e)
 	}
-	proof, err := kadm.NewClient(s.kafka).FetchOffsets(s.ctx, failover.ProofGroup)
+	proof, err := kadm.NewClient(s.kafka).FetchOffsets(s.ctx, promote.ProofGroup)
 	if found, _ := proof.Lookup(stream.OffsetsTopic, 0); err != nil || found.At != 2 {
 		t.Errorf("the proof's commit is %+v (%v)", found, err)
 	}

@@ -2,6 +2,7 @@ package failover_test
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -174,4 +175,20 @@ func TestALostGatewayIsAProblemButNoBarToAFailover(t *testing.T) {
 	g.want(s.Next.Runbook == "gateway-loss" && s.Next.Command == "holdfast gateway --name witness-gateway-1", "advice to start it", s)
 	g.Stop("east-broker-1")
 	g.Await("the promotion", func(s failover.Status) bool { return s.Active == "west" })
+}
+
+func TestStatusNamesABrokerThatHoldsReplicasAndIsNotListed(t *testing.T) {
+	g := observe(t, testgroup.Options{Brokers: 2, Mirrors: 1})
+	g.topic("orders", 2)
+	for _, name := range []string{"east-broker-2", "west-broker-2"} {
+		b, err := g.Topology.Broker(name)
+		g.check(err)
+		client, err := failover.NewClient(g.Topology.Without(name))
+		g.check(err)
+		defer client.Close()
+		s, err := client.Status(t.Context())
+		g.check(err)
+		g.want(complains(s, fmt.Sprintf("broker %d of %s holds replicas", b.ID, b.Region)), "the broker among the problems", s)
+		g.want(s.Next.Command == fmt.Sprint("holdfast rebalance --drain ", b.ID), "the advice to put it back and drain it", s)
+	}
 }

@@ -176,14 +176,11 @@ func (a *announcer) next(v *metadata.View, c decide.Cursor, exists bool) (decide
 
 // flipped reports whether the protection has, for long enough, not been as the receiver believes.
 func (a *announcer) flipped(v *metadata.View, believed bool) bool {
-	clusters := a.topology.Clusters()
-	if (len(clusters) == 1 && a.pair == nil) || time.Since(a.looked) < lookEvery {
+	if (len(a.topology.Clusters()) == 1 && a.pair == nil) || time.Since(a.looked) < lookEvery {
 		return false
 	}
 	a.looked = time.Now()
-	protected := slices.ContainsFunc(clusters, func(r regions.Region) bool {
-		return r.Name != v.Active() && decide.Protects(v.View, r.Name, v.Live) == nil
-	})
+	protected := decide.Protected(v.View, v.Live)
 	if a.pair != nil {
 		protected = a.pair.Protected
 	}

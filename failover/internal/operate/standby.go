@@ -174,7 +174,7 @@ func standbyWarnings(g *reach.Group, v *metadata.View, q StandbyChange) []string
 	case q.Mode != regions.Sync:
 		warn("no other standby protects the group, so nothing fails over by itself")
 	}
-	if status.Pending(v.View).Awaits == q.Region && q.Action == RemoveStandby {
+	if q.Action == RemoveStandby && status.MayHoldStranded(v.View, q.Region) {
 		warn("%s may hold stranded records; they are salvaged only if its brokers run again, with their disks, and are in the configuration", q.Region)
 	}
 	return warnings

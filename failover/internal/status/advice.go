@@ -34,6 +34,10 @@ func (j *judge) advise() Advice {
 		return Advice{"Let the switchover finish or roll back:", WatchCommand, "switchover"}
 	case s.Operation != nil:
 		return Advice{"Let the failover finish:", WatchCommand, "forced-failover"}
+	case len(j.unlisted) > 0 && !slices.ContainsFunc(s.Nodes, func(n NodeStatus) bool { return n.Role == "broker" && !n.Up && j.needed(n) }):
+		// It could not be asked, so it has counted as down, and the cluster may only seem not to serve.
+		text := fmt.Sprintf("Put broker %d back into the configuration. To remove it, first drain it:", j.unlisted[0])
+		return Advice{text, fmt.Sprintf("holdfast rebalance --drain %d", j.unlisted[0]), ""}
 	case !s.Serving:
 		return j.adviseOutage()
 	}

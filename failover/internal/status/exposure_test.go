@@ -126,3 +126,27 @@ func TestAFullListOfGapsMayLackTheOldest(t *testing.T) {
 		}
 	}
 }
+
+func TestATailOutlastsThePromotionAfterTheOneThatStrandedIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		stranded   int
+		away, want bool
+	}{
+		"east is still away":              {1, true, true},
+		"it has caught up":                {1, false, false},
+		"its deposition stranded nothing": {0, true, false},
+	} {
+		records := written{
+			decide.ReignKey:           decide.Reign{Term: 3, Active: "south", Former: "west", Regions: []decide.Region{{Name: "east"}, {Name: "west"}, {Name: "south"}}},
+			decide.TopicKey("clicks"): &decide.Topic{Name: "clicks", Mirroring: decide.Mirroring{Protection: decide.Async}, Replicas: map[string][][]stream.BrokerID{"east": {{1}}, "west": {{2}}, "south": {{3}}}},
+			decide.HistoryKey(1):      decide.Entry{Seq: 1, Term: 2, From: "east", To: "west", Stranding: &decide.Stranding{Partitions: c.stranded}},
+			decide.HistoryKey(2):      decide.Entry{Seq: 2, Term: 3, From: "west", To: "south", Stranding: &decide.Stranding{}},
+		}
+		if c.away {
+			records[decide.BlanketKey("east")] = decide.Exception{Reason: decide.ReasonDemoted}
+		}
+		if got := MayHoldStranded(decide.View{Records: records}, "east"); got != c.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}

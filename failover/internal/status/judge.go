@@ -28,6 +28,8 @@ type judge struct {
 	// These are set only with a view that a quorum stands behind.
 	v     *metadata.View
 	alive decide.Alive
+	// unlisted has the brokers that hold replicas, and that the configuration lacks.
+	unlisted []stream.BrokerID
 }
 
 func (j *judge) withView(v *metadata.View) {
@@ -98,7 +100,12 @@ func (j *judge) count(r *RegionStatus, brokers map[stream.BrokerID]*ReplicaCount
 		r.OutOfSync += tally.One(standby && c.Topic.Protection != decide.None && v.OutOfSync(r.Name, c.ID))
 		stuck += tally.One(!led || len(intact) < c.Topic.MinInSync)
 		for _, id := range c.Replicas {
-			if b := brokers[id]; b != nil && !c.Filling(id) {
+			if b := brokers[id]; b == nil {
+				if !slices.Contains(j.unlisted, id) {
+					j.unlisted = append(j.unlisted, id)
+					j.s.problem("broker %d of %s holds replicas, but is not in the configuration", id, r.Name)
+				}
+			} else if !c.Filling(id) {
 				b.All++
 				b.InISR += tally.One(slices.ContainsFunc(intact, func(m decide.Member) bool { return m.Broker == id }))
 				b.Leading += tally.One(led && c.Leader.Broker == id)

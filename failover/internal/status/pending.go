@@ -40,3 +40,23 @@ func Pending(v decide.View) *PendingSalvage {
 	}
 	return &p
 }
+
+// MayHoldStranded reports whether a standby may have stranded records that are yet to be found. With three
+// regions that need not be the last active: another promotion may have followed while it was away.
+func MayHoldStranded(v decide.View, standby string) bool {
+	if standby == v.Reign().Former {
+		return Pending(v).Awaits == standby
+	}
+	lossy := false
+	for _, e := range v.History() {
+		if e.Stranding != nil && e.From == standby {
+			lossy = e.Stranding.Partitions > 0
+		}
+	}
+	for c := range v.Copies(standby) {
+		if lossy && c.Topic.Guarded() && v.Rejoining(c) {
+			return true
+		}
+	}
+	return false
+}

@@ -24,7 +24,6 @@ import (
 	"github.com/holdfast/holdfast/internal/ledger"
 	"github.com/holdfast/holdfast/internal/measure"
 	"github.com/holdfast/holdfast/internal/stream"
-	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
 )
 

@@ -21,7 +21,6 @@ import (
 	"github.com/holdfast/holdfast/internal/vitals"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/mirror"
-	"github.com/holdfast/holdfast/regions"
 )
 
 // maxHistories is how many a controller reads at once. Each asks etcd.
@@ -46,8 +45,8 @@ func Routes(g *reach.Group, name string, memory *recall.Memory, p *pair.Client, 
 			}
 			return answers.Status.Get(r.Context()), nil
 		})),
-		translationPattern:    serve.For(trust.Reader, translation),
-		vitals.Pattern: g.Topology.Vitals(name).Route(),
+		translationPattern: serve.For(trust.Reader, translation),
+		vitals.Pattern:     g.Topology.Vitals(name).Route(),
 
 		"GET /v1/history": serve.For(trust.Reader, serve.AtMost(maxHistories, http.StatusTooManyRequests, serve.JSON(func(r *http.Request) (any, error) {
 			entries, err := history(r.Context(), store, p)

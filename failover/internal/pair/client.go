@@ -16,8 +16,8 @@ import (
 	"github.com/holdfast/holdfast/internal/kafka"
 	"github.com/holdfast/holdfast/internal/ledger"
 	"github.com/holdfast/holdfast/internal/move"
-	"github.com/holdfast/holdfast/internal/scope"
 	"github.com/holdfast/holdfast/internal/pair/lane"
+	"github.com/holdfast/holdfast/internal/scope"
 	"github.com/holdfast/holdfast/regions"
 )
 

@@ -158,11 +158,12 @@ func chooseEtcd(g *reach.Group, plan *Plan, quorums []metadata.Quorum) {
 
 func describe(g *reach.Group, r Request, recovery *decide.Recovery, term stream.Term) (Plan, error) {
 	base, none := recovery.Base, []string{}
+	isStandby := func(region decide.Region) bool { return !region.Removed && region.Name != r.To }
 	plan := Plan{
 		To: r.To, Term: int(term), Former: base.Reign.Active, FormerTerm: int(base.Reign.Term),
 		Topics: len(base.Topics), Partitions: len(recovery.Copies),
 		Absent: none, Unsure: none, Leaderless: none, OutOfSync: none, Behind: none, Async: none, Emptied: none,
-		Blocked: g.Topology.Policy.OnStandbyLoss == regions.Block && len(g.Topology.Clusters()) > 1, request: r,
+		Blocked: g.Topology.Policy.OnStandbyLoss == regions.Block && slices.ContainsFunc(base.Reign.Regions, isStandby), request: r,
 	}
 	note := func(list *[]string, name string, is bool) {
 		if is {

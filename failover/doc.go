@@ -19,10 +19,9 @@
 //  5. decide/failover.go: a pause, the policy or the cool-down may hold the failover back. Otherwise
 //     it chooses the standby.
 //  6. decide/promotion.go: one write checks that the standby is in sync, and raises the term.
-//  7. decide/election.go: each partition of the new active gets a leader in the new term.
-//  8. decide/opening.go: that leader, in its broker, leaves a gap if records may be stranded, and then
-//     acknowledges writes.
-//  9. canary/canary.go times the first of them, and announce tells the webhooks.
+//  7. decide/opening.go: no election follows. Each of the standby's leaders sees the new term, which gives
+//     it a new epoch, leaves a gap if records may be stranded, and then acknowledges writes.
+//  8. canary/canary.go times the first of them, and announce tells the webhooks.
 //
 // An operator's switchover or failover begins in operate/plan.go and operate/carry.go, is carried out by
 // decide/operate.go in place of steps 4 and 5, and ends with the write of promote/proof.go.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/internal/valid"
 )
 
 const (
@@ -29,7 +30,7 @@ func mirroringOf(topic string, configs map[string]string) (decide.Mirroring, err
 		}
 		n, bad := strconv.ParseInt(text, 10, 64)
 		if bad != nil || (n != unset && (n < least || n > most)) {
-			err = refusal{kerr.InvalidConfig, fmt.Sprintf("%s is %.100q, and must be a number from %d to %d", name, text, least, most)}
+			err = valid.Refuse(kerr.InvalidConfig, fmt.Sprintf("%s is %.100q, and must be a number from %d to %d", name, text, least, most))
 		}
 		return n
 	}
@@ -40,7 +41,7 @@ func mirroringOf(topic string, configs map[string]string) (decide.Mirroring, err
 	}
 	if text, set := configs[stream.ProtectionConfig]; set {
 		if m.Protection = decide.Protection(text); m.Protection != decide.Sync && m.Protection != decide.Async && m.Protection != decide.None {
-			err = refusal{kerr.InvalidConfig, fmt.Sprintf("%s is %.100q, and must be sync, async or none", stream.ProtectionConfig, text)}
+			err = valid.Refuse(kerr.InvalidConfig, fmt.Sprintf("%s is %.100q, and must be sync, async or none", stream.ProtectionConfig, text))
 		}
 	}
 	return m, err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/internal/valid"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -78,16 +79,16 @@ func (s *Store) reassignment(v *View, r Reassignment, asked []stream.BrokerID) (
 	w, err := decide.Reassign(v.View, c, to, r.Rate)
 	switch {
 	case errors.Is(err, decide.ErrBadReplicas):
-		err = refusal{kerr.InvalidReplicaAssignment, err.Error()}
+		err = valid.Refuse(kerr.InvalidReplicaAssignment, err.Error())
 	case errors.Is(err, decide.ErrMoving):
-		err = refusal{kerr.PolicyViolation, err.Error()}
+		err = valid.Refuse(kerr.PolicyViolation, err.Error())
 	}
 	return w, to, err
 }
 
 func checkReplicas(t *regions.Topology, c decide.Copy, to []stream.BrokerID) error {
 	invalid := func(format string, args ...any) error {
-		return refusal{kerr.InvalidReplicaAssignment, fmt.Sprintf(format, args...)}
+		return valid.Refuse(kerr.InvalidReplicaAssignment, fmt.Sprintf(format, args...))
 	}
 	if len(to) < 1 || len(to) > maxReplicas {
 		return invalid("a partition is assigned %d replicas; give it 1 to %d", len(to), maxReplicas)

@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/trust"
+	"github.com/holdfast/holdfast/internal/valid"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -78,14 +79,6 @@ func ownHost(t *regions.Topology, authority string) bool {
 	host := hostOf(authority)
 	_, err := netip.ParseAddr(host)
 	return err == nil || host == "localhost" || slices.ContainsFunc(t.Servers(), func(s regions.Server) bool { return hostOf(s.HTTP) == host })
-}
-
-// CheckReason refuses a request's reason that the history could not keep as it is.
-func CheckReason(reason string) error {
-	if err := decide.CheckText(reason); err != nil {
-		return serve.Refuse(http.StatusBadRequest, "reason: %v", err)
-	}
-	return nil
 }
 
 // Request has a controller make a change for a store that is [Store.Relayed], and returns once the view
@@ -154,7 +147,7 @@ func (s *Store) serveGiveUp(ctx context.Context, who string, q giveUpRequest) (a
 	if q.Operation == 0 || q.Step == "" || q.Reason == "" {
 		return nil, serve.Refuse(http.StatusBadRequest, "give the operation, the step that it is at, and a reason")
 	}
-	if err := CheckReason(q.Reason); err != nil {
+	if err := valid.Reason(q.Reason); err != nil {
 		return nil, err
 	}
 	if _, err := s.CaughtUp(ctx); err != nil {

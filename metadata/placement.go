@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/internal/valid"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -41,7 +42,7 @@ func (p Placement) extended(t *regions.Topology, topic *decide.Topic, count, rep
 				continue
 			}
 			if err != nil {
-				return nil, refusal{kerr.InvalidReplicationFactor, err.Error()}
+				return nil, valid.Refuse(kerr.InvalidReplicationFactor, err.Error())
 			}
 			added = placed[had:]
 		}
@@ -52,7 +53,7 @@ func (p Placement) extended(t *regions.Topology, topic *decide.Topic, count, rep
 	}
 	for region := range topic.Replicas {
 		if all[region] == nil {
-			return nil, refusal{kerr.InvalidReplicaAssignment, fmt.Sprintf("the topic has replicas in %s, which this broker's configuration lacks; bring that up to date", region)}
+			return nil, valid.Refuse(kerr.InvalidReplicaAssignment, fmt.Sprintf("the topic has replicas in %s, which this broker's configuration lacks; bring that up to date", region))
 		}
 	}
 	return all, nil
@@ -95,7 +96,7 @@ func (p Placement) usable(cluster regions.Region, replicas, minInSync int) regio
 // check names the cluster that the assignment is for, if there is one.
 func (p Placement) check(t *regions.Topology, partitions, replicas int) (region string, _ error) {
 	invalid := func(format string, args ...any) error {
-		return refusal{kerr.InvalidReplicaAssignment, fmt.Sprintf(format, args...)}
+		return valid.Refuse(kerr.InvalidReplicaAssignment, fmt.Sprintf(format, args...))
 	}
 	if p.Assigned != nil && len(p.Assigned) != partitions {
 		return "", invalid("%d partitions are added, and %d assigned; assign each, or none", partitions, len(p.Assigned))

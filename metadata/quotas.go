@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/valid"
 )
 
 // AlterQuota sets some of an entity's rates, where 0 removes one, or with checkOnly says whether it
@@ -18,7 +19,7 @@ func (s *Store) AlterQuota(ctx context.Context, e decide.Entity, checkOnly bool,
 		}
 		w, err := decide.SetQuota(v.View, q)
 		if err != nil {
-			return stillSo(w.Guards...), refusal{kerr.PolicyViolation, err.Error()}
+			return stillSo(w.Guards...), valid.Refuse(kerr.PolicyViolation, err.Error())
 		} else if checkOnly {
 			return stillSo(w.Guards...), nil
 		}

@@ -7,13 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/internal/valid"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -39,18 +39,16 @@ type TopicSpec struct {
 	Placement
 }
 
-var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
-
 // NewTopic picks a topic's id and places its replicas in every cluster. Its errors wrap kerr's.
 func NewTopic(t *regions.Topology, spec TopicSpec) (decide.Topic, error) {
 	policy := t.Policy.Topics
 	partitions := cmp.Or(spec.Partitions, policy.Partitions)
 	replicas := cmp.Or(spec.ReplicationFactor, policy.ReplicationFactor)
-	if err := cmp.Or(CheckName(spec.Name), checkCount(partitions), checkConfigs(spec.Configs)); err != nil {
+	if err := cmp.Or(valid.TopicName(spec.Name), checkCount(partitions), checkConfigs(spec.Configs)); err != nil {
 		return decide.Topic{}, err
 	}
 	if replicas < 1 || replicas > maxReplicas {
-		return decide.Topic{}, refusal{kerr.InvalidReplicationFactor, fmt.Sprintf("the replication factor is %d; use 1 to %d", replicas, maxReplicas)}
+		return decide.Topic{}, valid.Refuse(kerr.InvalidReplicationFactor, fmt.Sprintf("the replication factor is %d; use 1 to %d", replicas, maxReplicas))
 	}
 	minInSync, err := minInSyncOf(policy, spec.MinInSync, replicas)
 	if err != nil {
@@ -66,17 +64,9 @@ func NewTopic(t *regions.Topology, spec TopicSpec) (decide.Topic, error) {
 	return topic, err
 }
 
-// CheckName refuses a name that no topic can have. Its error wraps kerr's.
-func CheckName(name string) error {
-	if !topicName.MatchString(name) || name == "." || name == ".." {
-		return refusal{kerr.InvalidTopicException, "a topic's name is 1 to 249 of a-z, A-Z, 0-9, '.', '_' and '-', and is not '.' or '..'"}
-	}
-	return nil
-}
-
 func checkCount(partitions int) error {
 	if partitions < 1 || partitions > stream.MaxTopicPartitions {
-		return refusal{kerr.InvalidPartitions, fmt.Sprintf("%d partitions were asked for; a topic has 1 to %d", partitions, stream.MaxTopicPartitions)}
+		return valid.Refuse(kerr.InvalidPartitions, fmt.Sprintf("%d partitions were asked for; a topic has 1 to %d", partitions, stream.MaxTopicPartitions))
 	}
 	return nil
 }
@@ -84,7 +74,7 @@ func checkCount(partitions int) error {
 func checkConfigs(configs map[string]string) error {
 	for name, value := range configs {
 		if len(value) > maxConfigBytes {
-			return refusal{kerr.InvalidConfig, fmt.Sprintf("the value of %.64s is %d bytes long, and the limit is %d", name, len(value), maxConfigBytes)}
+			return valid.Refuse(kerr.InvalidConfig, fmt.Sprintf("the value of %.64s is %d bytes long, and the limit is %d", name, len(value), maxConfigBytes))
 		}
 	}
 	return nil
@@ -100,19 +90,10 @@ func roomFor(v *View, partitions int) bool {
 // minInSyncOf takes 0 for the policy's.
 func minInSyncOf(policy regions.TopicPolicy, chosen, replicas int) (int, error) {
 	if chosen < 0 || chosen > replicas {
-		return 0, refusal{kerr.InvalidConfig, fmt.Sprintf("%s is %d; use 1 to %d, the replication factor", stream.MinInSyncConfig, chosen, replicas)}
+		return 0, valid.Refuse(kerr.InvalidConfig, fmt.Sprintf("%s is %d; use 1 to %d, the replication factor", stream.MinInSyncConfig, chosen, replicas))
 	}
 	return cmp.Or(chosen, min(policy.MinInSyncReplicas, replicas)), nil
 }
-
-// refusal gives one of Kafka's error codes a message of ours.
-type refusal struct {
-	code    *kerr.Error
-	message string
-}
-
-func (r refusal) Error() string { return r.message }
-func (r refusal) Unwrap() error { return r.code }
 
 // CreateTopic adds a topic, which the view shows on return. If ctx ends first, it may yet appear.
 func (s *Store) CreateTopic(ctx context.Context, t decide.Topic) error {
@@ -142,13 +123,13 @@ func (s *Store) AddPartitions(ctx context.Context, name string, checkOnly bool, 
 		case old != nil && old.ID == t.ID && t.Partitions() == count:
 			return decide.Write{}, errDone
 		case count <= t.Partitions():
-			return unchanged, refusal{kerr.InvalidPartitions, fmt.Sprintf("the topic has %d partitions, and cannot lose any; ask for more than that", t.Partitions())}
+			return unchanged, valid.Refuse(kerr.InvalidPartitions, fmt.Sprintf("the topic has %d partitions, and cannot lose any; ask for more than that", t.Partitions()))
 		}
 		if err := checkCount(count); err != nil {
 			return unchanged, err
 		}
 		if !roomFor(v, count-t.Partitions()) {
-			return unchanged, refusal{kerr.InvalidPartitions, ErrTooManyPartitions.Error()}
+			return unchanged, valid.Refuse(kerr.InvalidPartitions, ErrTooManyPartitions.Error())
 		}
 		replicas, err := where.extended(s.topology, t, count, t.ReplicationFactor())
 		if old = t; err != nil || checkOnly {
@@ -197,7 +178,7 @@ func (s *Store) alteration(v *View, t *decide.Topic, edit Edit) (none decide.Wri
 	}
 	w, err := decide.AlterTopic(v.View, t, to)
 	if err != nil {
-		return none, refusal{kerr.InvalidConfig, err.Error()}
+		return none, valid.Refuse(kerr.InvalidConfig, err.Error())
 	}
 	return w, nil
 }

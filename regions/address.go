@@ -2,21 +2,13 @@ package regions
 
 import (
 	"net"
-	"net/netip"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
-)
 
-const (
-	loopback     = "127.0.0.1"
-	maxHostBytes = 253
+	"github.com/holdfast/holdfast/internal/hostname"
 )
-
-// The last label has a letter, so that a mistyped IP address does not pass for a name.
-var hostName = regexp.MustCompile(`^([\w-]+\.)*[\w-]*[A-Za-z][\w-]*\.?$`)
 
 // address is hostPort for an address that nothing else in the file may have.
 func (v *validator) address(at *string, who string) (machine string) {
@@ -51,11 +43,11 @@ func (v *validator) hostPort(at *string, who string) (machine string) {
 		v.report(at, "%s %q has no valid port; use 1 to 65535", key, *at)
 		return ""
 	}
-	switch host = plainHost(host); {
-	case !validHost(host):
+	switch host = hostname.Plain(host); {
+	case !hostname.Valid(host):
 		v.report(at, "%s %q has no valid host; use an IP address or a DNS name", key, *at)
 		return ""
-	case unspecified(host):
+	case hostname.Unspecified(host):
 		v.report(at, "%s %q cannot be dialled; use the host's own IP address or name, and add `listen: %q`", key, *at, host)
 		return ""
 	case strings.Contains(host, "%"):
@@ -63,51 +55,7 @@ func (v *validator) hostPort(at *string, who string) (machine string) {
 		return ""
 	}
 	*at = net.JoinHostPort(host, strconv.FormatUint(port, 10))
-	return machineOf(host)
-}
-
-// plainHost spells each IP address one way. It takes localhost for 127.0.0.1, since a server binds only one of a name's addresses.
-func plainHost(host string) string {
-	if ip, err := netip.ParseAddr(host); err == nil {
-		return ip.Unmap().String()
-	} else if host == "" || strings.EqualFold(host, "localhost") {
-		return loopback
-	}
-	return host
-}
-
-// certifiedHost spells a host as a certificate does.
-func certifiedHost(host string) string {
-	if ip, err := netip.ParseAddr(host); err == nil {
-		return ip.Unmap().String()
-	}
-	return strings.TrimSuffix(strings.ToLower(host), ".")
-}
-
-// machineOf is the same for two hosts that are plainly one machine.
-func machineOf(host string) string {
-	if Loopback(net.JoinHostPort(host, "1")) {
-		return loopback
-	}
-	return certifiedHost(host)
-}
-
-func validHost(host string) bool {
-	_, err := netip.ParseAddr(host)
-	return err == nil || (len(host) <= maxHostBytes && hostName.MatchString(host))
-}
-
-func unspecified(host string) bool {
-	ip, _ := netip.ParseAddr(host) // A name gives the zero address.
-	return ip.Unmap().IsUnspecified()
-}
-
-// unbracket takes an IPv6 address out of its brackets.
-func unbracket(host string) string {
-	if strings.HasPrefix(host, "[") && strings.HasSuffix(host, "]") {
-		return host[1 : len(host)-1]
-	}
-	return host
+	return hostname.Machine(host)
 }
 
 // dataDir makes a data folder absolute, and checks that it overlaps no other on its machine.

@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/auth"
+	"github.com/holdfast/holdfast/internal/hostname"
 	"github.com/holdfast/holdfast/internal/textfile"
 	"github.com/holdfast/holdfast/internal/trust"
+	"github.com/holdfast/holdfast/internal/valid"
 )
 
 // Issued is a certificate that has been written, with its key beside it.
@@ -74,34 +76,33 @@ func (t *Topology) Issue(names, hosts []string, lifetime time.Duration) ([]Issue
 }
 
 func (t *Topology) planIssue(names, hosts []string) (plan []Issued, err error) {
-	refuse := func(format string, args ...any) error { return invalidError(fmt.Sprintf(format, args...)) }
 	var asked []string
 	for _, host := range hosts {
-		if host = unbracket(host); !validHost(host) || unspecified(host) {
-			return nil, refuse("%q is not a host; give an IP address or a DNS name, with no port", host)
+		if host = hostname.Unbracket(host); !hostname.Valid(host) || hostname.Unspecified(host) {
+			return nil, valid.Errorf("%q is not a host; give an IP address or a DNS name, with no port", host)
 		}
-		asked = append(asked, certifiedHost(host))
+		asked = append(asked, hostname.Certified(host))
 	}
 	s, servers := t.Security, t.Servers()
 	for _, name := range names {
 		c := Issued{Name: name, File: s.folder().Certificate(name), Hosts: asked}
-		if !validName(name) || authorityName(name) {
-			return nil, refuse("%q cannot name a certificate's file; use %s, and no authority's name", name, nameRule)
+		if !valid.Name(name) || authorityName(name) {
+			return nil, valid.Errorf("%q cannot name a certificate's file; use %s, and no authority's name", name, valid.NameRule)
 		}
 		var former []string
 		if chain, err := ReadCertificates(c.File); err == nil {
 			if former = HostsOf(chain[0]); chain[0].IsCA {
-				return nil, refuse("%s is an authority's certificate, which this would replace; choose another name", c.File)
+				return nil, valid.Errorf("%s is an authority's certificate, which this would replace; choose another name", c.File)
 			}
 		}
 		server := slices.IndexFunc(servers, func(s Server) bool { return strings.EqualFold(s.Name, name) })
 		switch user := slices.Contains(s.Operators, name) || slices.Contains(s.Readers, name); {
 		case server >= 0 && servers[server].Name != name:
-			return nil, refuse("%s differs only in case from the server %s; use that name, or quite another", name, servers[server].Name)
+			return nil, valid.Errorf("%s differs only in case from the server %s; use that name, or quite another", name, servers[server].Name)
 		case server >= 0:
 			c.Hosts = slices.Compact(slices.Sorted(slices.Values(slices.Concat(servers[server].Hosts(), asked))))
 		case user && len(asked) > 0:
-			return nil, refuse("%s is an operator or a reader, and only a server's certificate has hosts; issue it apart", name)
+			return nil, valid.Errorf("%s is an operator or a reader, and only a server's certificate has hosts; issue it apart", name)
 		case !user && len(asked) == 0:
 			c.Hosts = former
 		}

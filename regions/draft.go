@@ -9,6 +9,9 @@ import (
 	"strconv"
 	"strings"
 	"text/template"
+
+	"github.com/holdfast/holdfast/internal/hostname"
+	"github.com/holdfast/holdfast/internal/valid"
 )
 
 // The ports of a host's first server of each role. Each further one of that role adds portStep.
@@ -54,7 +57,7 @@ func (d Draft) File() ([]byte, error) {
 	}
 	t := Topology{Version: fileVersion, Group: d.Group}
 	for _, address := range d.ExternalEtcd {
-		if host := unbracket(address); validHost(host) {
+		if host := hostname.Unbracket(address); hostname.Valid(host) {
 			address = net.JoinHostPort(host, strconv.Itoa(etcdClientPort))
 		}
 		t.ExternalEtcd = append(t.ExternalEtcd, address)
@@ -69,33 +72,32 @@ func (d Draft) File() ([]byte, error) {
 }
 
 func (d Draft) check() error {
-	refuse := func(format string, args ...any) error { return invalidError(fmt.Sprintf(format, args...)) }
 	switch n := len(d.Sites); {
-	case !validName(d.Group):
-		return refuse("the group %q is not a name; use %s", d.Group, nameRule)
+	case !valid.Name(d.Group):
+		return valid.Errorf("the group %q is not a name; use %s", d.Group, valid.NameRule)
 	case d.DataDir == "":
-		return refuse("the data folder is empty; name one, such as /var/lib/holdfast")
+		return valid.Errorf("the data folder is empty; name one, such as /var/lib/holdfast")
 	case n < pairSides || n > maxClusters+1:
-		return refuse("name three sites, not %d: two for the clusters, and then a witness", n)
+		return valid.Errorf("name three sites, not %d: two for the clusters, and then a witness", n)
 	case n == pairSides && len(d.ExternalEtcd) == 0:
-		return refuse("etcd needs three sites to outlive the loss of any one; name a third as the witness, or an external etcd")
+		return valid.Errorf("etcd needs three sites to outlive the loss of any one; name a third as the witness, or an external etcd")
 	}
 	sites := map[string]bool{}
 	for i, site := range d.Sites {
 		switch n := len(site.Hosts); {
-		case !validName(site.Name) || !validName(site.Name+"-controller"):
-			return refuse("the site %q cannot begin its servers' names, which take %s", site.Name, nameRule)
+		case !valid.Name(site.Name) || !valid.Name(site.Name+"-controller"):
+			return valid.Errorf("the site %q cannot begin its servers' names, which take %s", site.Name, valid.NameRule)
 		case sites[strings.ToLower(site.Name)]:
-			return refuse("the site %s is named twice; list all its hosts at once, with commas", site.Name)
+			return valid.Errorf("the site %s is named twice; list all its hosts at once, with commas", site.Name)
 		case n == 0 || n > maxDraftHosts:
-			return refuse("the site %s has %d hosts; give it 1 to %d", site.Name, n, maxDraftHosts)
+			return valid.Errorf("the site %s has %d hosts; give it 1 to %d", site.Name, n, maxDraftHosts)
 		case i == pairSides && n > 1:
-			return refuse("the third site, %s, is the witness, and needs only one host; name the two clusters first", site.Name)
+			return valid.Errorf("the third site, %s, is the witness, and needs only one host; name the two clusters first", site.Name)
 		}
 		sites[strings.ToLower(site.Name)] = true
 		for _, host := range site.Hosts {
-			if host = unbracket(host); !validHost(host) || unspecified(host) {
-				return refuse("%q, in the site %s, is not a host; give the IP address or DNS name at which others reach it, with no port", host, site.Name)
+			if host = hostname.Unbracket(host); !hostname.Valid(host) || hostname.Unspecified(host) {
+				return valid.Errorf("%q, in the site %s, is not a host; give the IP address or DNS name at which others reach it, with no port", host, site.Name)
 			}
 		}
 	}
@@ -104,7 +106,7 @@ func (d Draft) check() error {
 
 func (d Draft) region(index int, site Site, taken ports) Region {
 	r := Region{Name: site.Name}
-	host := func(i int) string { return unbracket(site.Hosts[i%len(site.Hosts)]) }
+	host := func(i int) string { return hostname.Unbracket(site.Hosts[i%len(site.Hosts)]) }
 	if index < pairSides {
 		brokers := len(site.Hosts)
 		if brokers == 1 {
@@ -137,7 +139,7 @@ type ports map[string]bool
 
 func (taken ports) next(host string, port int) string {
 	for ; ; port += portStep {
-		if key := net.JoinHostPort(certifiedHost(plainHost(host)), strconv.Itoa(port)); !taken[key] {
+		if key := net.JoinHostPort(hostname.Certified(hostname.Plain(host)), strconv.Itoa(port)); !taken[key] {
 			taken[key] = true
 			return net.JoinHostPort(host, strconv.Itoa(port))
 		}

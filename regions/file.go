@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/holdfast/holdfast/internal/valid"
 )
 
 const maxFileBytes = 1 << 20
@@ -26,7 +28,7 @@ func Load(path string) (*Topology, error) {
 		if errors.As(err, &inner) {
 			err = inner.Err
 		}
-		return nil, invalidError(fmt.Sprintf("%s: %v; name the configuration file with --config, or let `holdfast init` or `holdfast up` write one", path, err))
+		return nil, valid.Errorf("%s: %v; name the configuration file with --config, or let `holdfast init` or `holdfast up` write one", path, err)
 	}
 	return Parse(data, path)
 }
@@ -44,11 +46,11 @@ func readFile(path string) ([]byte, error) {
 // for each problem, of the form "path:line: what is wrong; what to do".
 func Parse(data []byte, path string) (*Topology, error) {
 	if len(data) > maxFileBytes {
-		return nil, invalidError(fmt.Sprintf("%s: the file is over the limit of %d MiB; check that it is the configuration", path, maxFileBytes>>20))
+		return nil, valid.Errorf("%s: the file is over the limit of %d MiB; check that it is the configuration", path, maxFileBytes>>20)
 	}
 	folder, err := filepath.Abs(filepath.Dir(path))
 	if err != nil {
-		return nil, invalidError(fmt.Sprintf("%s: %v; name the file by its absolute path", path, err))
+		return nil, valid.Errorf("%s: %v; name the file by its absolute path", path, err)
 	}
 	s := &source{path: path, origins: map[any]origin{}}
 	root := s.document(s.text(data))

@@ -2,10 +2,10 @@ package regions
 
 import (
 	"net"
-	"net/netip"
 	"slices"
 	"strconv"
-	"strings"
+
+	"github.com/holdfast/holdfast/internal/hostname"
 )
 
 // Server is any process of the group, with all that it listens on. Its Node points into the topology.
@@ -67,7 +67,7 @@ func (s Server) Hosts() []string {
 	var hosts []string
 	for _, l := range s.Listeners {
 		host, _, _ := net.SplitHostPort(l.Address) // It has been validated.
-		if hosts = append(hosts, certifiedHost(host)); Loopback(l.Address) {
+		if hosts = append(hosts, hostname.Certified(host)); hostname.Loopback(l.Address) {
 			hosts = append(hosts, "localhost")
 		}
 	}
@@ -98,27 +98,20 @@ func (n *Node) bind(address, override string) string {
 	return address
 }
 
-// Loopback reports whether only this host can reach a listener on host:port. No host means loopback.
-func Loopback(address string) bool {
-	host, _, err := net.SplitHostPort(address)
-	ip, _ := netip.ParseAddr(host) // A name gives the zero address.
-	return err == nil && (host == "" || strings.EqualFold(host, "localhost") || ip.IsLoopback())
-}
-
 // listeners puts each host to bind in its plain form, and refuses two binds that cannot both succeed.
 func (v *validator) listeners(t *Topology) {
 	for _, s := range t.Servers() {
 		if at := &s.Listen; *at != "" {
-			if host := unbracket(*at); validHost(host) {
-				*at = plainHost(host)
+			if host := hostname.Unbracket(*at); hostname.Valid(host) {
+				*at = hostname.Plain(host)
 			} else {
 				v.report(at, `listen %q is not a host; write one with no port, such as 0.0.0.0 or "::", or give host:port under http_listen and its like`, *at)
 			}
 		}
 		for _, l := range s.Listeners {
 			host, digits, _ := net.SplitHostPort(*l.override) // Without a port, there are no digits.
-			if port, err := strconv.ParseUint(digits, 10, 16); err == nil && port > 0 && (host == "" || validHost(host)) {
-				*l.override = net.JoinHostPort(plainHost(host), strconv.FormatUint(port, 10))
+			if port, err := strconv.ParseUint(digits, 10, 16); err == nil && port > 0 && (host == "" || hostname.Valid(host)) {
+				*l.override = net.JoinHostPort(hostname.Plain(host), strconv.FormatUint(port, 10))
 			} else if *l.override != "" {
 				v.report(l.override, `%s_listen %q is not host:port; write it as "0.0.0.0:9092" or "[::]:9092"`, l.Key, *l.override)
 			}
@@ -155,10 +148,10 @@ func (b binding) clashes(other binding) bool {
 	_, port, _ := net.SplitHostPort(b.Address)
 	_, otherPort, _ := net.SplitHostPort(other.Address)
 	// Containers each bind the same port of their own, and their host publishes them on different ones.
-	if unspecified(b.host) && unspecified(other.host) && b.server.Node != other.server.Node && port != otherPort {
+	if hostname.Unspecified(b.host) && hostname.Unspecified(other.host) && b.server.Node != other.server.Node && port != otherPort {
 		return false
 	}
-	return b.host == other.host || unspecified(b.host) || unspecified(other.host)
+	return b.host == other.host || hostname.Unspecified(b.host) || hostname.Unspecified(other.host)
 }
 
 // sound says whether a listener is made of values that have no problem.
@@ -181,5 +174,5 @@ func (s Server) boundBy(l Listener) *string {
 func (s Server) machine() string {
 	i := slices.IndexFunc(s.Listeners, func(l Listener) bool { return l.Key != "address" && l.Key != "client" })
 	host, _, _ := net.SplitHostPort(s.Listeners[i].Address)
-	return machineOf(host)
+	return hostname.Machine(host)
 }

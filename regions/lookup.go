@@ -1,8 +1,9 @@
 package regions
 
 import (
-	"fmt"
 	"strings"
+
+	"github.com/holdfast/holdfast/internal/valid"
 )
 
 // Clusters lists the regions that have Holdfast's brokers, in the file's order.
@@ -118,5 +119,5 @@ func find[N interface{ name() string }](role, name string, nodes []N) (N, error)
 		remedy = "use one of " + strings.Join(names, ", ")
 	}
 	var none N
-	return none, invalidError(fmt.Sprintf("no %s is named %q; %s", role, name, remedy))
+	return none, valid.Errorf("no %s is named %q; %s", role, name, remedy)
 }

@@ -2,13 +2,13 @@ package regions
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/holdfast/holdfast/internal/scope"
+	"github.com/holdfast/holdfast/internal/valid"
 )
 
 const (
@@ -118,7 +118,7 @@ func (m Mirroring) scope() (scope.Scope, error) {
 		for _, p := range patterns {
 			r, err := scope.Whole(p)
 			if compiled = append(compiled, r); err != nil {
-				problems = append(problems, invalidError(fmt.Sprintf("pattern %q: %v", p, err)))
+				problems = append(problems, valid.Errorf("pattern %q: %v", p, err))
 			}
 		}
 		return compiled

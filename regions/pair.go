@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/kafka"
 	"github.com/holdfast/holdfast/internal/scope"
+	"github.com/holdfast/holdfast/internal/valid"
 )
 
 // The values of Region.Kind.
@@ -30,7 +31,7 @@ func (t *Topology) Sides() []Region {
 func (t *Topology) Pair() (origin, other kafka.Endpoint, s scope.Scope, err error) {
 	sides := t.Sides()
 	if !t.Paired() || len(sides) != pairSides {
-		return origin, other, s, invalidError("this is only for two clusters of which one or both are `kind: kafka`; see docs/apache-kafka.md")
+		return origin, other, s, valid.Errorf("this is only for two clusters of which one or both are `kind: kafka`; see docs/apache-kafka.md")
 	}
 	origin, originErr := t.endpoint(sides[0])
 	other, otherErr := t.endpoint(sides[1])
@@ -50,7 +51,7 @@ func (t *Topology) endpoint(r Region) (kafka.Endpoint, error) {
 	}
 	credentials, err := r.Credentials()
 	if err != nil {
-		return e, invalidError(fmt.Sprintf("the credentials of %q: %v", r.Name, err))
+		return e, valid.Errorf("the credentials of %q: %v", r.Name, err)
 	}
 	if e.Options, e.Principal = credentials.Options(), r.Principal; e.Principal == "" {
 		e.Principal = credentials.Principal()

@@ -2,21 +2,15 @@ package regions
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/holdfast/holdfast/internal/valid"
 )
 
 // ErrInvalid is wrapped by every error about the configuration, or about a name that it lacks.
-var ErrInvalid = errors.New("invalid configuration")
-
-// invalidError wraps ErrInvalid without repeating its words, so that each line can begin with
-// file:line, which editors understand.
-type invalidError string
-
-func (e invalidError) Error() string { return string(e) }
-func (e invalidError) Unwrap() error { return ErrInvalid }
+var ErrInvalid = valid.ErrInvalid
 
 // maxProblems is how many problems one error spells out. The rest are counted.
 const maxProblems = 50
@@ -83,5 +77,5 @@ func (s *source) err() error {
 		}
 		lines = append(lines, fmt.Sprintf("%s:%d: %s", s.path, p.line, p.text))
 	}
-	return invalidError(strings.Join(lines, "\n"))
+	return valid.Errorf("%s", strings.Join(lines, "\n"))
 }

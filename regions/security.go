@@ -14,7 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/holdfast/holdfast/internal/follow"
+	"github.com/holdfast/holdfast/internal/hostname"
 	"github.com/holdfast/holdfast/internal/trust"
+	"github.com/holdfast/holdfast/internal/valid"
 )
 
 // Admin is the user whose certificate commands take by default, and the operator if the file names none.
@@ -133,7 +135,7 @@ func (v *validator) unsecured(t *Topology) {
 	}
 	for _, server := range t.Servers() {
 		for _, l := range server.Listeners {
-			if v.sound(server, l) && !Loopback(l.Listen) {
+			if v.sound(server, l) && !hostname.Loopback(l.Listen) {
 				v.report(server.boundBy(l), "%s would listen on %s, beyond loopback, for anyone and in plain text; add `security:` as `holdfast init` writes it, or say `insecure: true`",
 					server.Name, l.Listen)
 				return
@@ -149,7 +151,7 @@ func (t *Topology) As(certificate string) (*Topology, error) {
 	}
 	as := t.with(cmp.Or(certificate, t.Security.folder().Certificate(Admin)), nil)
 	if _, err := as.identity.Self(); err != nil {
-		return nil, invalidError(fmt.Sprintf("%v; name your certificate with --cert or HOLDFAST_CERT", err))
+		return nil, valid.Errorf("%v; name your certificate with --cert or HOLDFAST_CERT", err)
 	}
 	return as, nil
 }
@@ -171,7 +173,7 @@ func (t *Topology) AsServer(name string, logger *slog.Logger) (*Topology, error)
 		err = fmt.Errorf("%s is for %s", certificate, self)
 	}
 	if err != nil {
-		return nil, invalidError(fmt.Sprintf("%v; give %s a certificate in its own name, signed by the servers' authority", err, name))
+		return nil, valid.Errorf("%v; give %s a certificate in its own name, signed by the servers' authority", err, name)
 	}
 	return as, nil
 }

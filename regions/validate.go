@@ -2,20 +2,19 @@ package regions
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/internal/valid"
 )
 
 const (
-	fileVersion  = 1
-	maxBrokerID  = 9999
-	maxClusters  = 3
-	pairSides    = 2
-	maxNameBytes = 63
+	fileVersion = 1
+	maxBrokerID = 9999
+	maxClusters = 3
+	pairSides   = 2
 
 	defaultPartitions           = 1
 	defaultReplicationFactor    = 3
@@ -40,13 +39,6 @@ const (
 	minCanaryEvery              = 100 * time.Millisecond
 	maxCanaryEvery              = time.Hour
 )
-
-// Names become parts of etcd keys, paths and command lines.
-var safeName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
-
-var nameRule = fmt.Sprintf("up to %d of a-z, A-Z, 0-9, '.', '_' and '-', beginning with a letter or digit", maxNameBytes)
-
-func validName(name string) bool { return len(name) <= maxNameBytes && safeName.MatchString(name) }
 
 // validator checks a decoded Topology, and fills in its defaults on the way.
 type validator struct {
@@ -153,8 +145,8 @@ func (v *validator) node(n *Node, role string, r *Region) string {
 }
 
 func (v *validator) name(at *string) bool {
-	if !validName(*at) {
-		v.report(at, "%s %q is not safe in keys and paths; use %s", v.origins[at].key, *at, nameRule)
+	if !valid.Name(*at) {
+		v.report(at, "%s %q is not safe in keys and paths; use %s", v.origins[at].key, *at, valid.NameRule)
 		return false
 	}
 	return true

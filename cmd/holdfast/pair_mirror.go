@@ -17,11 +17,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/holdfast/holdfast/internal/hostname"
 	"github.com/holdfast/holdfast/internal/kafka"
 	"github.com/holdfast/holdfast/internal/pair/copying"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/trust"
-	"github.com/holdfast/holdfast/regions"
 )
 
 const (
@@ -69,7 +69,7 @@ With --name it is that worker of the configuration, and logs to standard error.`
 		if _, _, err := net.SplitHostPort(*address); flags.Changed("http") && err != nil {
 			return usagef("--http %q is not host:port; write it as :9101 for loopback, or 10.0.0.1:9101", *address)
 		}
-		if flags.Changed("http") && !regions.Loopback(*address) && !*insecure {
+		if flags.Changed("http") && !hostname.Loopback(*address) && !*insecure {
 			return usagef("--http %s would listen beyond loopback, for anyone and in plain text; write it as :PORT, or add --insecure", *address)
 		}
 		if _, err := loadTopology(cmd); err != nil && configPath(cmd) != defaultConfig {

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/internal/valid"
 )
 
 // userIterations is how many times a password is hashed.
@@ -38,7 +38,7 @@ SCRAM-SHA-512. With neither flag, it is asked for. Connections made with an earl
 	source := addPasswordFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		name := args[0]
-		if err := metadata.CheckUserName(name); err != nil {
+		if err := valid.UserName(name); err != nil {
 			return usageError{err}
 		}
 		password, err := source.read(cmd)

@@ -17,6 +17,7 @@ import (
 	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/internal/valid"
 	"github.com/holdfast/holdfast/metadata"
 )
 
@@ -80,7 +81,7 @@ func (c *call) describeTopics(view *metadata.View, req *kmsg.MetadataRequest, re
 		if err == nil {
 			err = c.need(kmsg.ACLOperationDescribe, acl.Topic(topic.Name))
 		} else if ref.id == (stream.TopicID{}) && t.Topic != nil {
-			err = cmp.Or(c.need(kmsg.ACLOperationDescribe, acl.Topic(ref.name)), refused[ref.name], metadata.CheckName(ref.name), err)
+			err = cmp.Or(c.need(kmsg.ACLOperationDescribe, acl.Topic(ref.name)), refused[ref.name], valid.TopicName(ref.name), err)
 		}
 		if err == nil {
 			answers = append(answers, c.conn.server.described(view, topic))

@@ -15,7 +15,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/decide"
-	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/internal/valid"
 )
 
 type (
@@ -73,7 +73,7 @@ func (s *Server) configsOf(c *call, kind kmsg.ConfigResourceType, name string) (
 	case kmsg.ConfigResourceTypeTopic:
 		topic, err := findTopic(s.cfg.Metadata.View(), &name, [16]byte{})
 		if err != nil {
-			return nil, cmp.Or(metadata.CheckName(name), err)
+			return nil, cmp.Or(valid.TopicName(name), err)
 		}
 		return describeConfigs(topic), nil
 	default:

@@ -9,6 +9,7 @@ import (
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/internal/valid"
 	"github.com/holdfast/holdfast/metadata"
 )
 
@@ -38,13 +39,13 @@ func Routes(g *reach.Group) serve.Routes {
 			if q.Reason == "" {
 				return nil, serve.Refuse(http.StatusBadRequest, "give a reason, for whoever finds the pause")
 			}
-			if err := metadata.CheckReason(q.Reason); err != nil {
+			if err := valid.Reason(q.Reason); err != nil {
 				return nil, err
 			}
 			return beginPause(ctx, g, who, q)
 		}),
 		"POST " + resumePath: metadata.OnCall(g.Topology, func(ctx context.Context, who string, q pauseRequest) (any, error) {
-			if err := metadata.CheckReason(q.Reason); err != nil {
+			if err := valid.Reason(q.Reason); err != nil {
 				return nil, err
 			}
 			return endPause(ctx, g, who, q)
@@ -88,7 +89,7 @@ func (q moveRequest) check(forced bool) error {
 	case q.AcceptDataLoss && !forced:
 		return serve.Refuse(http.StatusBadRequest, "a switchover loses nothing, so it takes no accept_data_loss")
 	}
-	return metadata.CheckReason(q.Reason)
+	return valid.Reason(q.Reason)
 }
 
 // serveMove returns once the operation is in etcd. The elected controller carries it out.

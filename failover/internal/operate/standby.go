@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast/holdfast/failover/internal/status"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/serve"
+	"github.com/holdfast/holdfast/internal/valid"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
 )
@@ -63,7 +64,7 @@ func (q StandbyChange) check() error {
 	case q.Mode != regions.Sync && q.Mode != regions.Async && (q.Mode != "" || q.Action == SetStandby):
 		return serve.Refuse(http.StatusBadRequest, "mode is %.100q; use sync or async", q.Mode)
 	}
-	return metadata.CheckReason(q.Reason)
+	return valid.Reason(q.Reason)
 }
 
 // ChangeStandby plans a change and, unless it is a dry run, makes it. The controllers then do the rest.

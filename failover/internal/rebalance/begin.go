@@ -20,6 +20,7 @@ import (
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/internal/valid"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
 )
@@ -147,7 +148,7 @@ func Routes(g *reach.Group) serve.Routes {
 		if n := len(g.Topology.Brokers()); len(q.Drain) > n || len(q.Undrain) > n {
 			return nil, serve.Refuse(http.StatusBadRequest, "the group has only %d brokers; name each once", n)
 		}
-		if err := metadata.CheckReason(q.Reason); err != nil {
+		if err := valid.Reason(q.Reason); err != nil {
 			return nil, err
 		}
 		return Begin(ctx, g, who, q)

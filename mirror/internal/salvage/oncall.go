@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/stranded"
 	"github.com/holdfast/holdfast/internal/stream"
+	"github.com/holdfast/holdfast/internal/valid"
 	"github.com/holdfast/holdfast/metadata"
 )
 
@@ -75,7 +76,7 @@ func (g Group) begin(ctx context.Context, reason string, ranges int) (*metadata.
 	if ranges > rangesPerRequest {
 		return nil, serve.Refuse(http.StatusBadRequest, "send at most %d ranges at once, not %d", rangesPerRequest, ranges)
 	}
-	if err := metadata.CheckReason(reason); err != nil {
+	if err := valid.Reason(reason); err != nil {
 		return nil, err
 	}
 	return g.Store.CaughtUp(ctx)

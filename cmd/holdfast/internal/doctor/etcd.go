@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
+	"github.com/holdfast/holdfast/internal/hostname"
 	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
@@ -68,7 +69,7 @@ func votersAt(ctx context.Context, address string, as *trust.Identity) (voters [
 		var hosts []string
 		for _, address := range slices.Concat(m.PeerURLs, m.ClientURLs) {
 			// Many a member also lists loopback, which would place it everywhere.
-			if u, err := url.Parse(address); err == nil && (len(hosts) == 0 || !regions.Loopback(u.Host)) {
+			if u, err := url.Parse(address); err == nil && (len(hosts) == 0 || !hostname.Loopback(u.Host)) {
 				hosts = append(hosts, u.Hostname())
 			}
 		}

@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/holdfast/holdfast/internal/hostname"
 	"github.com/holdfast/holdfast/internal/textfile"
 	"github.com/holdfast/holdfast/internal/vitals"
-	"github.com/holdfast/holdfast/regions"
 )
 
-func beyondLoopback(address string) bool { return !regions.Loopback(address) }
+func beyondLoopback(address string) bool { return !hostname.Loopback(address) }
 
 // judgeSettings finds what the file leaves open. Each was someone's choice, so only an open secret is a failure.
 func (e *exam) judgeSettings() {

@@ -50,8 +50,8 @@ func (s *source) decode(n *yaml.Node, v reflect.Value, key string, line int) {
 	s.origins[at] = origin{key: key, line: line, given: true}
 
 	switch kind := v.Kind(); {
-	case v.Type() == reflect.TypeFor[Renames]():
-		s.decodeRenames(n, at.(*Renames), key)
+	case v.Type() == reflect.TypeFor[map[string]string]():
+		s.decodeRenames(n, at.(*map[string]string), key)
 	case n.Kind == yaml.ScalarNode && (v.Type() == reflect.TypeFor[Addresses]() || v.Type() == reflect.TypeFor[Patterns]()):
 		s.decode(&yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{n}}, v, key, line)
 	case n.Kind == yaml.ScalarNode && v.Type() == reflect.TypeFor[[]string]():
@@ -97,14 +97,14 @@ func listOf(n *yaml.Node, key string) *yaml.Node {
 // switches are the words for on and off.
 var switches = map[string]bool{"on": true, "true": true, "yes": true, "off": false, "false": false, "no": false}
 
-func (s *source) decodeRenames(n *yaml.Node, at *Renames, key string) {
+func (s *source) decodeRenames(n *yaml.Node, at *map[string]string, key string) {
 	if n.Kind != yaml.MappingNode {
 		s.report(at, "%s must be `old name: new name` pairs", key)
 		return
 	}
 	for pair := range slices.Chunk(n.Content, 2) {
 		if *at == nil {
-			*at = Renames{}
+			*at = map[string]string{}
 		}
 		home, away := strings.TrimSpace(resolve(pair[0]).Value), strings.TrimSpace(resolve(pair[1]).Value)
 		if first, twice := s.origins[renameOf(home)]; twice {

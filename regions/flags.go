@@ -10,19 +10,9 @@ import (
 
 // The regions of a topology that comes from flags.
 const (
-	From = "source"
-	To   = "target"
+	fromRegion = "source"
+	toRegion   = "target"
 )
-
-// Flags describe two Kafka clusters on the command line, in place of a file.
-type Flags struct {
-	From, To                     string
-	FromProperties, ToProperties string
-	// Each of these may have several patterns, with commas between them.
-	Topics, ExcludeTopics, Groups, ExcludeGroups, ExcludeConfigs []string
-	Prefix                                                       string
-	NoACLs                                                       bool
-}
 
 // Reach is one Kafka cluster, from the flags --bootstrap and --properties. The second may be empty.
 func Reach(bootstrap, properties string) (kafka.Endpoint, error) {
@@ -38,9 +28,9 @@ func Reach(bootstrap, properties string) (kafka.Endpoint, error) {
 	return new(Topology).endpoint(r)
 }
 
-// Topology validates the flags as Parse does a file. Its regions are From and To.
-func (f Flags) Topology() (*Topology, error) {
-	t := &Topology{Version: fileVersion, Group: "mirror", Regions: []Region{{Name: From, Kind: Kafka}, {Name: To, Kind: Kafka}}}
+// ParseFlags validates the command's flags as Parse does a file. Its regions are named source and target.
+func ParseFlags(f scope.Flags) (*Topology, error) {
+	t := &Topology{Version: fileVersion, Group: "mirror", Regions: []Region{{Name: fromRegion, Kind: Kafka}, {Name: toRegion, Kind: Kafka}}}
 	from, to, m := &t.Regions[0], &t.Regions[1], &t.Mirroring
 	from.Bootstrap, from.Properties = Addresses{f.From}, f.FromProperties
 	to.Bootstrap, to.Properties = Addresses{f.To}, f.ToProperties

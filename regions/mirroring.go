@@ -44,14 +44,12 @@ type Choice struct {
 // Rename gives topics their names in the second cluster.
 type Rename struct {
 	// Prefix goes before each name that Topics lacks.
-	Prefix string  `yaml:"prefix,omitempty"`
-	Topics Renames `yaml:"topics,omitempty"`
+	Prefix string `yaml:"prefix,omitempty"`
+	// Topics has each new name by the old.
+	Topics map[string]string `yaml:"topics,omitempty"`
 }
 
-// Renames has each new name by the old.
-type Renames map[string]string
-
-// renameOf keys the origin of an entry of Renames, which has no address.
+// renameOf keys the origin of an entry of Rename.Topics, which has no address.
 type renameOf string
 
 var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)

@@ -40,7 +40,7 @@ func (t *Topology) Pair() (origin, other kafka.Endpoint, s scope.Scope, err erro
 }
 
 func (t *Topology) endpoint(r Region) (kafka.Endpoint, error) {
-	e := kafka.Endpoint{Name: r.Name, Bootstrap: r.Bootstrap, Unnamed: r.Name == From || r.Name == To}
+	e := kafka.Endpoint{Name: r.Name, Bootstrap: r.Bootstrap, Unnamed: r.Name == fromRegion || r.Name == toRegion}
 	for _, b := range r.Brokers {
 		e.Bootstrap = append(e.Bootstrap, b.Address)
 	}

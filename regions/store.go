@@ -60,8 +60,8 @@ func (t *Topology) CanTier() bool {
 	return slices.ContainsFunc(t.Sites(), func(r Region) bool { return r.ObjectStore != nil })
 }
 
-// String says where the objects are, and has no secret.
-func (s *ObjectStore) String() string {
+// place says where the objects are, and has no secret.
+func (s *ObjectStore) place() string {
 	if s.Folder != "" {
 		return s.Folder
 	}
@@ -86,7 +86,7 @@ func (v *validator) objectStores(t *Topology) {
 			}
 			// Each cluster would collect the other's objects as orphans. Like paths on different hosts are different folders.
 			for _, other := range sound {
-				if (within(s.String(), other.String()) || within(other.String(), s.String())) && (s.Folder == "" || t.shareHost(s, other)) {
+				if (within(s.place(), other.place()) || within(other.place(), s.place())) && (s.Folder == "" || t.shareHost(s, other)) {
 					v.report(s, "this object_store overlaps the one on line %d; give each cluster its own, in its own region", v.origins[other].line)
 				}
 			}

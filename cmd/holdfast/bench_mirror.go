@@ -11,12 +11,12 @@ import (
 
 	"github.com/holdfast/holdfast/chaos"
 	"github.com/holdfast/holdfast/internal/ledger"
-	"github.com/holdfast/holdfast/regions"
+	"github.com/holdfast/holdfast/internal/scope"
 )
 
 func aimAtPair(cmd *cobra.Command, c *chaos.BenchConfig) error {
 	text := func(name string) string { return cmd.Flag(name).Value.String() }
-	topology, err := flagTopology(cmd, regions.Flags{
+	topology, err := flagTopology(cmd, scope.Flags{
 		From: text("from"), To: text("to"), FromProperties: text("from-properties"), ToProperties: text("to-properties"),
 	})
 	if err == nil {

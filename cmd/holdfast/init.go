@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast/holdfast/chaos"
+	"github.com/holdfast/holdfast/cmd/holdfast/internal/starter"
 	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/regions"
 )
@@ -32,7 +33,7 @@ third is the witness. With no --site, all is on 127.0.0.1, and the data is besid
 		Example: "  holdfast init --group orders --site east=10.1.0.1,10.1.0.2,10.1.0.3 --site west=10.2.0.1,10.2.0.2,10.2.0.3 --site witness=10.3.0.1",
 		Args:    cobra.NoArgs,
 	}
-	var draft regions.Draft
+	var draft starter.Draft
 	flags := cmd.Flags()
 	dir := flags.String("dir", ".", "the `folder` to write in")
 	flags.StringVar(&draft.Group, "group", "main", "the cluster group's `name`")
@@ -53,7 +54,7 @@ third is the witness. With no --site, all is on 127.0.0.1, and the data is besid
 			if !found {
 				return usagef("--site %q has no hosts; write it as east=10.1.0.1,10.1.0.2,10.1.0.3", site)
 			}
-			draft.Sites = append(draft.Sites, regions.Site{Name: strings.TrimSpace(name), Hosts: commaList(hosts)})
+			draft.Sites = append(draft.Sites, starter.Site{Name: strings.TrimSpace(name), Hosts: commaList(hosts)})
 		}
 		if draft.ExternalEtcd = commaList(*etcd...); flags.Changed("external-etcd") && len(draft.ExternalEtcd) == 0 {
 			return usagef("--external-etcd is empty; list its members' client addresses, or leave it out")
@@ -73,7 +74,7 @@ func commaList(lists ...string) []string {
 }
 
 // writeDraft writes the file and its certificates, or neither.
-func writeDraft(draft regions.Draft, path string) (*regions.Topology, error) {
+func writeDraft(draft starter.Draft, path string) (*regions.Topology, error) {
 	text, err := draft.File()
 	if err != nil {
 		return nil, err

@@ -50,7 +50,7 @@ func addPairFlags(cmd *cobra.Command) {
 }
 
 // pairFlags reads the flags that describe a pair, and reports whether any is given.
-func pairFlags(cmd *cobra.Command) (flags regions.Flags, given bool) {
+func pairFlags(cmd *cobra.Command) (flags scope.Flags, given bool) {
 	texts := map[string]*string{
 		"from": &flags.From, "to": &flags.To, "from-properties": &flags.FromProperties, "to-properties": &flags.ToProperties, "prefix": &flags.Prefix,
 	}
@@ -74,7 +74,7 @@ func pairFlags(cmd *cobra.Command) (flags regions.Flags, given bool) {
 	return flags, given
 }
 
-func flagTopology(cmd *cobra.Command, flags regions.Flags) (*regions.Topology, error) {
+func flagTopology(cmd *cobra.Command, flags scope.Flags) (*regions.Topology, error) {
 	switch {
 	case cmd.Flag("config").Changed:
 		return nil, usagef("--config and the flags that go with --from and --to each describe the clusters; give one or the other")
@@ -86,7 +86,7 @@ func flagTopology(cmd *cobra.Command, flags regions.Flags) (*regions.Topology, e
 			return nil, usagef("--%s is empty; name a file, or leave it out", name)
 		}
 	}
-	topology, err := flags.Topology()
+	topology, err := regions.ParseFlags(flags)
 	if err != nil {
 		return nil, usageError{err}
 	}

@@ -7,13 +7,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/holdfast/holdfast/cmd/holdfast/internal/starter"
 	"github.com/holdfast/holdfast/regions"
 )
 
 // onPaper judges a file as init would write it, less the lines that match, and asks nothing of the network.
 func onPaper(t *testing.T, etcd, without, more string) findings {
 	t.Helper()
-	text, err := regions.Draft{Group: "g", DataDir: "/data", ExternalEtcd: strings.Fields(etcd), Sites: []regions.Site{
+	text, err := starter.Draft{Group: "g", DataDir: "/data", ExternalEtcd: strings.Fields(etcd), Sites: []starter.Site{
 		{Name: "east", Hosts: []string{"e1", "e2", "e3"}}, {Name: "west", Hosts: []string{"w1"}}, {Name: "witness", Hosts: []string{"x1"}},
 	}}.File()
 	check(t, err)
@@ -51,7 +52,7 @@ func TestInsecureSettings(t *testing.T) {
 }
 
 func TestGatewaysBehindOneAddress(t *testing.T) {
-	text, err := regions.Draft{Group: "g", DataDir: "/data", Sites: []regions.Site{
+	text, err := starter.Draft{Group: "g", DataDir: "/data", Sites: []starter.Site{
 		{Name: "east", Hosts: []string{"e1"}}, {Name: "west", Hosts: []string{"w1"}}, {Name: "witness", Hosts: []string{"x1"}},
 	}}.File()
 	check(t, err)

@@ -1,4 +1,6 @@
-package regions
+// Package starter writes the commented holdfast.yaml that `holdfast init` gives a new group. No two of its
+// servers share a port on one host, and the policy that it spells out is the default.
+package starter
 
 import (
 	"bytes"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/hostname"
 	"github.com/holdfast/holdfast/internal/valid"
+	"github.com/holdfast/holdfast/regions"
 )
 
 // The ports of a host's first server of each role. Each further one of that role adds portStep.
@@ -24,7 +27,11 @@ const (
 )
 
 const (
+	draftClusters = 2
 	draftMirrors  = 2
+	// loneBrokers is how many a cluster of one host gets: the default replication factor.
+	loneBrokers   = 3
+	maxDraftSites = 4
 	maxDraftHosts = 100 // of a site
 )
 
@@ -50,12 +57,12 @@ type Site struct {
 	Hosts []string
 }
 
-// File is the text of a commented holdfast.yaml. What is wrong across its entries is left to [Parse].
+// File is the text of a commented holdfast.yaml. What is wrong across its entries is left to [regions.Parse].
 func (d Draft) File() ([]byte, error) {
 	if err := d.check(); err != nil {
 		return nil, err
 	}
-	t := Topology{Version: fileVersion, Group: d.Group}
+	t := regions.Topology{Version: 1, Group: d.Group}
 	for _, address := range d.ExternalEtcd {
 		if host := hostname.Unbracket(address); hostname.Valid(host) {
 			address = net.JoinHostPort(host, strconv.Itoa(etcdClientPort))
@@ -77,9 +84,9 @@ func (d Draft) check() error {
 		return valid.Errorf("the group %q is not a name; use %s", d.Group, valid.NameRule)
 	case d.DataDir == "":
 		return valid.Errorf("the data folder is empty; name one, such as /var/lib/holdfast")
-	case n < pairSides || n > maxClusters+1:
+	case n < draftClusters || n > maxDraftSites:
 		return valid.Errorf("name three sites, not %d: two for the clusters, and then a witness", n)
-	case n == pairSides && len(d.ExternalEtcd) == 0:
+	case n == draftClusters && len(d.ExternalEtcd) == 0:
 		return valid.Errorf("etcd needs three sites to outlive the loss of any one; name a third as the witness, or an external etcd")
 	}
 	sites := map[string]bool{}
@@ -91,7 +98,7 @@ func (d Draft) check() error {
 			return valid.Errorf("the site %s is named twice; list all its hosts at once, with commas", site.Name)
 		case n == 0 || n > maxDraftHosts:
 			return valid.Errorf("the site %s has %d hosts; give it 1 to %d", site.Name, n, maxDraftHosts)
-		case i == pairSides && n > 1:
+		case i == draftClusters && n > 1:
 			return valid.Errorf("the third site, %s, is the witness, and needs only one host; name the two clusters first", site.Name)
 		}
 		sites[strings.ToLower(site.Name)] = true
@@ -104,30 +111,30 @@ func (d Draft) check() error {
 	return nil
 }
 
-func (d Draft) region(index int, site Site, taken ports) Region {
-	r := Region{Name: site.Name}
+func (d Draft) region(index int, site Site, taken ports) regions.Region {
+	r := regions.Region{Name: site.Name}
 	host := func(i int) string { return hostname.Unbracket(site.Hosts[i%len(site.Hosts)]) }
-	if index < pairSides {
+	if index < draftClusters {
 		brokers := len(site.Hosts)
 		if brokers == 1 {
-			brokers = defaultReplicationFactor
+			brokers = loneBrokers
 		}
 		for i := range brokers {
 			name := fmt.Sprintf("%s-broker-%d", site.Name, i+1)
-			r.Brokers = append(r.Brokers, Broker{
-				Node: Node{Name: name, HTTP: taken.next(host(i), brokerHTTPPort)}, ID: int32(index*maxDraftHosts + i + 1),
+			r.Brokers = append(r.Brokers, regions.Broker{
+				Node: regions.Node{Name: name, HTTP: taken.next(host(i), brokerHTTPPort)}, ID: int32(index*maxDraftHosts + i + 1),
 				Address: taken.next(host(i), kafkaPort), Link: taken.next(host(i), brokerLinkPort), DataDir: filepath.Join(d.DataDir, name),
 			})
 		}
 		for i := range draftMirrors {
-			r.Mirrors = append(r.Mirrors, Mirror{Node{Name: fmt.Sprintf("%s-mirror-%d", site.Name, i+1), HTTP: taken.next(host(i), mirrorHTTPPort)}})
+			r.Mirrors = append(r.Mirrors, regions.Mirror{Node: regions.Node{Name: fmt.Sprintf("%s-mirror-%d", site.Name, i+1), HTTP: taken.next(host(i), mirrorHTTPPort)}})
 		}
 	}
 	last := host(len(site.Hosts) - 1)
-	r.Controller = &Controller{Node: Node{Name: site.Name + "-controller", HTTP: taken.next(last, controllerHTTPPort)}, Link: taken.next(last, controllerLinkPort)}
+	r.Controller = &regions.Controller{Node: regions.Node{Name: site.Name + "-controller", HTTP: taken.next(last, controllerHTTPPort)}, Link: taken.next(last, controllerLinkPort)}
 	if name := site.Name + "-etcd"; len(d.ExternalEtcd) == 0 {
-		r.Etcd = &EtcdMember{
-			Node:   Node{Name: name, HTTP: taken.next(last, etcdHTTPPort)},
+		r.Etcd = &regions.EtcdMember{
+			Node:   regions.Node{Name: name, HTTP: taken.next(last, etcdHTTPPort)},
 			Client: taken.next(last, etcdClientPort), Peer: taken.next(last, etcdPeerPort), DataDir: filepath.Join(d.DataDir, name),
 		}
 	}

@@ -1,4 +1,4 @@
-package regions
+package starter
 
 import (
 	"errors"
@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/holdfast/holdfast/regions"
 )
 
 func draftOf(sites ...string) Draft {
@@ -24,6 +26,15 @@ func drafted(t *testing.T, d Draft) string {
 		t.Fatal(err)
 	}
 	return string(text)
+}
+
+func parse(t *testing.T, text string) *regions.Topology {
+	t.Helper()
+	topology, err := regions.Parse([]byte(text), "/etc/holdfast/holdfast.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return topology
 }
 
 func TestADraftPlacesItsServers(t *testing.T) {
@@ -79,7 +90,7 @@ func TestBadDrafts(t *testing.T) {
 		`the group "a\nb" is not`:  {Group: "a\nb"},
 		"data folder is empty":     {Group: "g"},
 	} {
-		if _, err := d.File(); !errors.Is(err, ErrInvalid) || !strings.Contains(err.Error(), want) {
+		if _, err := d.File(); !errors.Is(err, regions.ErrInvalid) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

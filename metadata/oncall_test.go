@@ -65,7 +65,7 @@ regions:
     controller: {name: west-controller, link: ":6", http: "`+west.Addr().String()+`"}
 `), filepath.Join(t.TempDir(), "holdfast.yaml"))
 	check(err)
-	check(topology.IssueCertificates())
+	check(topology.Issuer().Found())
 
 	// Whichever is asked first loses its quorum as it writes.
 	statuses := make(chan int, 2)

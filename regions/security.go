@@ -2,8 +2,6 @@ package regions
 
 import (
 	"cmp"
-	"fmt"
-	"log/slog"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -11,16 +9,10 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/holdfast/holdfast/internal/follow"
 	"github.com/holdfast/holdfast/internal/hostname"
+	"github.com/holdfast/holdfast/internal/issuer"
 	"github.com/holdfast/holdfast/internal/trust"
-	"github.com/holdfast/holdfast/internal/valid"
 )
-
-// Admin is the user whose certificate commands take by default, and the operator if the file names none.
-const Admin = "admin"
 
 // maxCommonName is X.509's own limit.
 const maxCommonName = 64
@@ -62,9 +54,9 @@ func (v *validator) security(t *Topology) {
 	}
 	v.certificateFiles(t)
 	v.roles(s)
-	taken := slices.Concat([]string{Admin}, s.Operators, s.Readers)
+	taken := slices.Concat([]string{trust.Admin}, s.Operators, s.Readers)
 	for _, server := range t.Servers() {
-		if authorityName(server.Name) || slices.ContainsFunc(taken, func(user string) bool { return strings.EqualFold(server.Name, user) }) {
+		if issuer.AuthorityName(server.Name) || slices.ContainsFunc(taken, func(user string) bool { return strings.EqualFold(server.Name, user) }) {
 			v.report(&server.Name, "%q is also the name of an authority or a user, whose certificate would have the same file; choose another", server.Name)
 		}
 	}
@@ -107,24 +99,24 @@ func (v *validator) certificateFiles(t *Topology) {
 // roles allows any name that another authority's certificate may have, and not only those that are safe in a file's.
 func (v *validator) roles(s *Security) {
 	if o := v.origins[&s.Operators]; o.given && len(s.Operators) == 0 {
-		v.report(&s.Operators, "operators is empty, so nobody could move the active region; name one, or leave it out to get %s", Admin)
+		v.report(&s.Operators, "operators is empty, so nobody could move the active region; name one, or leave it out to get %s", trust.Admin)
 	}
 	for _, names := range [][]string{s.Operators, s.Readers} {
 		for i, name := range names {
 			switch at := &names[i]; {
 			case notCommonName.MatchString(name) || utf8.RuneCountInString(name) > maxCommonName:
 				v.report(at, "%q is not a certificate's common name; write only what follows CN=, such as alice, in up to %d characters", name, maxCommonName)
-			case authorityName(name):
+			case issuer.AuthorityName(name):
 				v.report(at, "%q is also the name of an authority, whose certificate would have the same file; choose another", name)
-			case len(s.Operators) == 0 && strings.EqualFold(name, Admin):
-				v.report(at, "%s is the operator, since the file names no other; list `operators:`, or give the reader another name", Admin)
+			case len(s.Operators) == 0 && strings.EqualFold(name, trust.Admin):
+				v.report(at, "%s is the operator, since the file names no other; list `operators:`, or give the reader another name", trust.Admin)
 			default:
 				v.unique(at, "operator or reader", name)
 			}
 		}
 	}
 	if len(s.Operators) == 0 {
-		s.Operators = []string{Admin}
+		s.Operators = []string{trust.Admin}
 	}
 }
 
@@ -144,78 +136,8 @@ func (v *validator) unsecured(t *Topology) {
 	}
 }
 
-// As is the topology for a command, which goes by a certificate's file: by default the admin's.
-func (t *Topology) As(certificate string) (*Topology, error) {
-	if t.Security == nil {
-		return t, nil
-	}
-	as := t.with(cmp.Or(certificate, t.Security.folder().Certificate(Admin)), nil)
-	if _, err := as.identity.Self(); err != nil {
-		return nil, valid.Errorf("%v; name your certificate with --cert or HOLDFAST_CERT", err)
-	}
-	return as, nil
-}
-
-// AsServer is the topology for one of its servers, which goes by the certificate in its name, unless
-// [Topology.As] has given it another file.
-func (t *Topology) AsServer(name string, logger *slog.Logger) (*Topology, error) {
-	i := slices.IndexFunc(t.Servers(), func(s Server) bool { return s.Name == name })
-	if t.Security == nil || i < 0 {
-		return t, nil // The role's own lookup says which names there are.
-	}
-	certificate := t.Security.folder().Certificate(name)
-	if t.identity != nil {
-		certificate = t.identity.Certificate
-	}
-	as := t.with(certificate, logger)
-	self, err := as.identity.Self()
-	if err == nil && (self.Role != trust.Member || self.Name != name) {
-		err = fmt.Errorf("%s is for %s", certificate, self)
-	}
-	if err != nil {
-		return nil, valid.Errorf("%v; give %s a certificate in its own name, signed by the servers' authority", err, name)
-	}
-	return as, nil
-}
-
 func (s *Security) folder() trust.Folder { return trust.Folder(s.Certificates) }
 
 func (s *Security) authorities() (servers, users string) {
 	return cmp.Or(s.CAFile, s.folder().Certificate(trust.ServersAuthority)), cmp.Or(s.UsersCAFile, s.folder().Certificate(trust.UsersAuthority))
-}
-
-func (t *Topology) with(certificate string, logger *slog.Logger) *Topology {
-	s, as := t.Security, *t
-	c := trust.Config{
-		Certificate: certificate, Operators: s.Operators, Readers: s.Readers, OpenProbes: s.OpenProbes, Logger: logger,
-	}
-	c.ServersAuthority, c.UsersAuthority = s.authorities()
-	c.Members = follow.Derived(t, func(now *Topology, _ []string) []string { return now.serverNames() })
-	as.identity = trust.New(c)
-	return &as
-}
-
-// Identity is who this process is to the group's servers. It is nil only without security.
-func (t *Topology) Identity() *trust.Identity {
-	if t.Security != nil && t.identity == nil {
-		return t.with(t.Security.folder().Certificate(Admin), nil).identity
-	}
-	return t.identity
-}
-
-// EtcdIdentity is who this process is to etcd.
-func (t *Topology) EtcdIdentity() *trust.Identity {
-	own := t.Identity()
-	if own == nil || len(t.ExternalEtcd) == 0 {
-		return own
-	}
-	return own.Outward(t.Security.EtcdCAFile, t.Security.EtcdCertFile)
-}
-
-// KafkaOptions let a franz-go client reach the group's own brokers as this process.
-func (t *Topology) KafkaOptions(more ...kgo.Opt) []kgo.Opt {
-	if id := t.Identity(); id != nil {
-		return append([]kgo.Opt{kgo.Dialer(id.DialNetwork)}, more...)
-	}
-	return more
 }

@@ -72,7 +72,7 @@ unless --host makes it that of a server outside the group, such as a member of a
 				names = append(names, s.Name)
 			}
 		}
-		issued, err := topology.Issue(names, commaList(*hosts...), time.Duration(*days)*oneDay)
+		issued, err := topology.Issuer().Issue(names, commaList(*hosts...), time.Duration(*days)*oneDay)
 		for _, c := range issued {
 			holder := either(len(c.Hosts) == 0, "the user User:CN="+c.Name, "a server at "+strings.Join(c.Hosts, ", "))
 			fmt.Printf("Wrote %s and its key, for %s, until %s.\n", c.File, plainLine(holder), c.Expires.UTC().Format(time.DateOnly))
@@ -128,7 +128,7 @@ func certificateInitCommand() *cobra.Command {
 			if entries, _ := os.ReadDir(s.Certificates); len(entries) > 0 { // One that is missing is made.
 				return fmt.Errorf("%s is not empty, so nothing was written; use `holdfast certificate issue`, or move it away", s.Certificates)
 			}
-			if err := topology.IssueCertificates(); err != nil {
+			if err := topology.Issuer().Found(); err != nil {
 				return err
 			}
 			var p page

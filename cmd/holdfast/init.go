@@ -104,7 +104,7 @@ func writeDraft(draft starter.Draft, path string) (*regions.Topology, error) {
 	if err := os.Mkdir(certificates, 0o755); err != nil {
 		return nil, errors.Join(taken(certificates, err), os.Remove(path))
 	}
-	if err := topology.IssueCertificates(); err != nil {
+	if err := topology.Issuer().Found(); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(certificates), os.Remove(path))
 	}
 	return topology, nil

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/internal/testgroup"
+	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -25,7 +26,7 @@ func TestServersAreAddedToARunningGroup(t *testing.T) {
 	})
 	ctx, cancel := context.WithTimeout(t.Context(), testgroup.Patience)
 	defer cancel()
-	client, err := kgo.NewClient(g.As(regions.Admin).KafkaOptions(
+	client, err := kgo.NewClient(g.As(trust.Admin).KafkaOptions(
 		kgo.SeedBrokers(g.Gateways()...), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(10*time.Millisecond))...)
 	if err != nil {
 		t.Fatal(err)

@@ -103,7 +103,7 @@ func Start(t testing.TB, o Options) *Group {
 		o.Adjust(topology)
 	}
 	if o.Secure {
-		if err := topology.IssueCertificates(); err != nil {
+		if err := topology.Issuer().Found(); err != nil {
 			t.Fatal(err)
 		}
 	}

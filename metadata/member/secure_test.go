@@ -26,8 +26,8 @@ func (c *cluster) must(err error) {
 }
 
 func (c *cluster) secure() trust.Folder {
-	c.topology.Security = &regions.Security{Certificates: c.t.TempDir(), Operators: []string{regions.Admin}}
-	c.must(c.topology.IssueCertificates())
+	c.topology.Security = &regions.Security{Certificates: c.t.TempDir(), Operators: []string{trust.Admin}}
+	c.must(c.topology.Issuer().Found())
 	return trust.Folder(c.topology.Security.Certificates)
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/holdfast/holdfast/chaos/internal/wan"
+	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -75,7 +76,7 @@ func (o Options) topology() *regions.Topology {
 	t.Policy.Topics.AutoCreate = t.Policy.Topics.AutoCreate || o.AutoCreate
 	t.Policy.Storage.JournalMB = cmp.Or(t.Policy.Storage.JournalMB, localJournalMB)
 	if o.Secure {
-		t.Security = &regions.Security{Certificates: certificateFolder, Operators: []string{regions.Admin}, Readers: o.Readers}
+		t.Security = &regions.Security{Certificates: certificateFolder, Operators: []string{trust.Admin}, Readers: o.Readers}
 	}
 	if o.Stretched {
 		stretch(&t.Regions[0])

@@ -163,7 +163,7 @@ func editServers(dir string, edit func(layout)) error {
 		if next.Security == nil {
 			break
 		}
-		if _, err := next.Issue([]string{p.Name}, nil, trust.Lifetime); err != nil {
+		if _, err := next.Issuer().Issue([]string{p.Name}, nil, trust.Lifetime); err != nil {
 			return err
 		}
 	}

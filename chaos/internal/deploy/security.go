@@ -38,7 +38,7 @@ func issueCertificates(dir string, config []byte) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(t.Security.Certificates)) }()
-	if err := t.IssueCertificates(); err != nil {
+	if err := t.Issuer().Found(); err != nil {
 		return err
 	}
 	return os.Rename(t.Security.Certificates, folder)

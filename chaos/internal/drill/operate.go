@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/holdfast/holdfast/regions"
+	"github.com/holdfast/holdfast/internal/trust"
 )
 
 // rollBackLimit is how long an interrupted command has to undo what it began.
@@ -35,7 +35,7 @@ func (r *run) commandFlags(name string) []string {
 func (r *run) operate(ctx context.Context, result any, args ...string) error {
 	var stdout, stderr bytes.Buffer
 	end := slices.Index(slices.Concat(args, []string{"--"}), "--")
-	cmd := exec.CommandContext(ctx, r.config.Executable, slices.Concat(args[:end], []string{"-o", "json"}, r.commandFlags(regions.Admin), args[end:])...)
+	cmd := exec.CommandContext(ctx, r.config.Executable, slices.Concat(args[:end], []string{"-o", "json"}, r.commandFlags(trust.Admin), args[end:])...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	// It gets one interrupt, from us and not from the terminal too, since a second would end it at once.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}

@@ -81,7 +81,7 @@ func byFile(t testing.TB, clusters ...*cluster) *pair {
 	if secure >= 0 {
 		topology, err := regions.Load(file)
 		must(t, err)
-		must(t, topology.IssueCertificates())
+		must(t, topology.Issuer().Found())
 		clusters[secure].asAdmin = topology.KafkaOptions()
 	}
 	p := &pair{args: []string{"--config", file}}

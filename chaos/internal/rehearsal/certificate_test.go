@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
-	"github.com/holdfast/holdfast/regions"
+	"github.com/holdfast/holdfast/internal/trust"
 )
 
 // expiredCertificate has the operator's expire, and that of a member of etcd that is then restarted.
@@ -20,11 +20,11 @@ func expiredCertificate(o *operator) {
 	o.expect("holdfast etcd --name "+member[0].Name, badUsage).says("certificate has expired")
 	o.run("certificate list", done).says("it expired on")
 	o.run("doctor", failed).says(member[0].Name, "expired")
-	o.must(o.Certificates().IssueUser(regions.Admin, -time.Minute))
+	o.must(o.Certificates().IssueUser(trust.Admin, -time.Minute))
 	o.expect("holdfast status", badUsage).says("expired")
 
 	o.run("certificate issue", done)
-	o.do("holdfast certificate issue " + regions.Admin)
+	o.do("holdfast certificate issue " + trust.Admin)
 	o.must(o.Spawn(member))
 	o.repeat("status", done)
 }

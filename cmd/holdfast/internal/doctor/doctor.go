@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/auth"
 	"github.com/holdfast/holdfast/internal/kafka"
 	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/regions"
@@ -142,7 +143,7 @@ func (e *exam) identify() {
 		e.add(Failure, Certificates, "yours", remedy, "%s is for %s", path, self)
 		return
 	}
-	if chain, err := regions.ReadCertificates(path); err == nil && expiresSoon(chain[0]) {
+	if chain, err := auth.ReadCertificates(path); err == nil && expiresSoon(chain[0]) {
 		e.add(Warning, Certificates, "yours", issueRemedy, "%s expires on %s", path, moment(chain[0].NotAfter))
 		return
 	}

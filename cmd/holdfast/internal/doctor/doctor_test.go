@@ -152,7 +152,7 @@ func TestARunningGroup(t *testing.T) {
 		other := save(t, strings.Replace(text, string(folder), "certs", 1))
 		topology, err := regions.Load(other)
 		check(t, err)
-		check(t, topology.IssueCertificates())
+		check(t, topology.Issuer().Found())
 		examine(t, Config{File: other}).count("failure certificates", servers).
 			has("failure certificates east-mirror-1: the certificate that it presents is refused: its signer")
 	})
@@ -248,7 +248,7 @@ func TestBeforeAnythingRuns(t *testing.T) {
 				file = save(t, fill(t, oneRegion, closed)+security)
 				topology, err := regions.Load(file)
 				check(t, err)
-				check(t, topology.IssueCertificates())
+				check(t, topology.Issuer().Found())
 				folders[i] = trust.Folder(topology.Security.Certificates)
 			}
 			check(t, c.spoil(folders[1], folders[0]))

@@ -11,10 +11,10 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
+	"github.com/holdfast/holdfast/internal/auth"
 	"github.com/holdfast/holdfast/internal/hostname"
 	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/metadata"
-	"github.com/holdfast/holdfast/regions"
 )
 
 // externalEtcd is what one answered.
@@ -89,7 +89,7 @@ func (e *exam) judgeExternalEtcd() {
 		}
 		answers = true
 		if e.ok(Reach, k.address, "this member of the external etcd takes connections"); len(k.chain) > 0 {
-			roots, _ := regions.ReadCertificates(e.topology.EtcdIdentity().ServersAuthority) // Without them, that is the finding.
+			roots, _ := auth.ReadCertificates(e.topology.EtcdIdentity().ServersAuthority) // Without them, that is the finding.
 			e.judgePresented(k.address, k, roots, x509.ExtKeyUsageServerAuth)
 		}
 	}

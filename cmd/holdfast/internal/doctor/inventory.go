@@ -51,8 +51,8 @@ type authorities struct{ servers, users []*x509.Certificate }
 
 func readAuthorities(id *trust.Identity) (a authorities) {
 	// The inventory says why not.
-	a.servers, _ = regions.ReadCertificates(id.ServersAuthority)
-	a.users, _ = regions.ReadCertificates(id.UsersAuthority)
+	a.servers, _ = auth.ReadCertificates(id.ServersAuthority)
+	a.users, _ = auth.ReadCertificates(id.UsersAuthority)
 	return a
 }
 
@@ -75,7 +75,7 @@ func Inventory(t *regions.Topology) (all []Certificate) {
 		own = append(own, s.EtcdCertFile)
 	}
 	for _, file := range trusted {
-		bundle, err := regions.ReadCertificates(file)
+		bundle, err := auth.ReadCertificates(file)
 		if err != nil {
 			all = append(all, Certificate{File: file, Name: stem(file), Kind: kindAuthority, Problem: err.Error()})
 		}
@@ -97,7 +97,7 @@ func stem(file string) string { return strings.TrimSuffix(filepath.Base(file), f
 
 func describe(file, kind string, c *x509.Certificate) Certificate {
 	return Certificate{
-		File: file, Name: c.Subject.CommonName, Kind: kind, Hosts: regions.HostsOf(c), Expires: c.NotAfter, Soon: expiresSoon(c), Problem: outOfDate(c),
+		File: file, Name: c.Subject.CommonName, Kind: kind, Hosts: auth.HostsOf(c), Expires: c.NotAfter, Soon: expiresSoon(c), Problem: outOfDate(c),
 	}
 }
 
@@ -124,7 +124,7 @@ func kindOf(t *regions.Topology, name string) (kind string, hosts []string) {
 func (a authorities) inspect(t *regions.Topology, file string) Certificate {
 	kind, hosts := kindOf(t, stem(file))
 	named := kind != kindOther
-	chain, err := regions.ReadCertificates(file)
+	chain, err := auth.ReadCertificates(file)
 	if err != nil {
 		return Certificate{File: file, Name: stem(file), Kind: kind, Problem: err.Error()}
 	}

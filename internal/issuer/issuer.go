@@ -1,19 +1,32 @@
-package regions
+// Package issuer signs a group's certificates with the group's own authorities. A server's always names the hosts
+// at which it is dialled, a user's names none, and no authority's is ever replaced.
+package issuer
 
 import (
 	"cmp"
-	"crypto/x509"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/auth"
 	"github.com/holdfast/holdfast/internal/hostname"
-	"github.com/holdfast/holdfast/internal/textfile"
 	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/internal/valid"
 )
+
+// Issuer is what signing needs of a configuration that has security.
+type Issuer struct {
+	Group  string
+	Folder trust.Folder
+	// CAFile and UsersCAFile are what the group trusts. They are empty for the folder's own authorities.
+	CAFile, UsersCAFile string
+	// Users are the operators and the readers.
+	Users []string
+	// Servers has each one's hosts, by its name.
+	Servers map[string][]string
+}
 
 // Issued is a certificate that has been written, with its key beside it.
 type Issued struct {
@@ -24,58 +37,36 @@ type Issued struct {
 	Expires time.Time
 }
 
-// ReadCertificates reads a file as servers do, in any of the forms of an [auth.Store].
-func ReadCertificates(path string) ([]*x509.Certificate, error) {
-	data, err := textfile.Read(path)
-	if err != nil {
-		return nil, err
-	}
-	return auth.Store{Data: data}.Certificates()
-}
-
-// HostsOf lists the hosts that a certificate names.
-func HostsOf(c *x509.Certificate) []string {
-	hosts := slices.Clone(c.DNSNames)
-	for _, ip := range c.IPAddresses {
-		hosts = append(hosts, ip.String())
-	}
-	slices.Sort(hosts)
-	return hosts
-}
-
-// IssueCertificates founds the authorities, and signs for every server, operator and reader.
-func (t *Topology) IssueCertificates() error {
-	names := slices.Concat(t.Security.Operators, t.Security.Readers)
-	for _, server := range t.Servers() {
-		names = append(names, server.Name)
-	}
-	if _, err := t.planIssue(names, nil); err != nil {
+// Found makes the authorities, and signs for every server, operator and reader.
+func (is Issuer) Found() error {
+	names := slices.Concat(is.Users, slices.Sorted(maps.Keys(is.Servers)))
+	if _, err := is.plan(names, nil); err != nil {
 		return err
 	}
-	if err := t.Security.folder().Found(t.Group); err != nil {
+	if err := is.Folder.Found(is.Group); err != nil {
 		return err
 	}
-	_, err := t.Issue(names, nil, trust.Lifetime)
+	_, err := is.Issue(names, nil, trust.Lifetime)
 	return err
 }
 
 // Issue writes, or replaces, a certificate for each name, or for none if a name or a host is refused.
 // A configured server's names its own hosts and these. Another name's is a user's, unless there are hosts,
 // or its present certificate has some.
-func (t *Topology) Issue(names, hosts []string, lifetime time.Duration) ([]Issued, error) {
-	plan, err := t.planIssue(names, hosts)
+func (is Issuer) Issue(names, hosts []string, lifetime time.Duration) ([]Issued, error) {
+	plan, err := is.plan(names, hosts)
 	if err != nil {
 		return nil, err
 	}
 	for i := range plan {
-		if err := t.Security.sign(&plan[i], lifetime); err != nil {
+		if err := is.sign(&plan[i], lifetime); err != nil {
 			return plan[:i], err
 		}
 	}
 	return plan, nil
 }
 
-func (t *Topology) planIssue(names, hosts []string) (plan []Issued, err error) {
+func (is Issuer) plan(names, hosts []string) (plan []Issued, err error) {
 	var asked []string
 	for _, host := range hosts {
 		if host = hostname.Unbracket(host); !hostname.Valid(host) || hostname.Unspecified(host) {
@@ -83,24 +74,24 @@ func (t *Topology) planIssue(names, hosts []string) (plan []Issued, err error) {
 		}
 		asked = append(asked, hostname.Certified(host))
 	}
-	s, servers := t.Security, t.Servers()
+	servers := slices.Collect(maps.Keys(is.Servers))
 	for _, name := range names {
-		c := Issued{Name: name, File: s.folder().Certificate(name), Hosts: asked}
-		if !valid.Name(name) || authorityName(name) {
+		c := Issued{Name: name, File: is.Folder.Certificate(name), Hosts: asked}
+		if !valid.Name(name) || AuthorityName(name) {
 			return nil, valid.Errorf("%q cannot name a certificate's file; use %s, and no authority's name", name, valid.NameRule)
 		}
 		var former []string
-		if chain, err := ReadCertificates(c.File); err == nil {
-			if former = HostsOf(chain[0]); chain[0].IsCA {
+		if chain, err := auth.ReadCertificates(c.File); err == nil {
+			if former = auth.HostsOf(chain[0]); chain[0].IsCA {
 				return nil, valid.Errorf("%s is an authority's certificate, which this would replace; choose another name", c.File)
 			}
 		}
-		server := slices.IndexFunc(servers, func(s Server) bool { return strings.EqualFold(s.Name, name) })
-		switch user := slices.Contains(s.Operators, name) || slices.Contains(s.Readers, name); {
-		case server >= 0 && servers[server].Name != name:
-			return nil, valid.Errorf("%s differs only in case from the server %s; use that name, or quite another", name, servers[server].Name)
+		server := slices.IndexFunc(servers, func(s string) bool { return strings.EqualFold(s, name) })
+		switch user := slices.Contains(is.Users, name); {
+		case server >= 0 && servers[server] != name:
+			return nil, valid.Errorf("%s differs only in case from the server %s; use that name, or quite another", name, servers[server])
 		case server >= 0:
-			c.Hosts = slices.Compact(slices.Sorted(slices.Values(slices.Concat(servers[server].Hosts(), asked))))
+			c.Hosts = slices.Compact(slices.Sorted(slices.Values(slices.Concat(is.Servers[name], asked))))
 		case user && len(asked) > 0:
 			return nil, valid.Errorf("%s is an operator or a reader, and only a server's certificate has hosts; issue it apart", name)
 		case !user && len(asked) == 0:
@@ -114,18 +105,18 @@ func (t *Topology) planIssue(names, hosts []string) (plan []Issued, err error) {
 	return plan, nil
 }
 
-func (s *Security) sign(c *Issued, lifetime time.Duration) error {
-	folder, authority, trusted := s.folder(), trust.UsersAuthority, s.UsersCAFile
+func (is Issuer) sign(c *Issued, lifetime time.Duration) error {
+	folder, authority, trusted := is.Folder, trust.UsersAuthority, is.UsersCAFile
 	if len(c.Hosts) > 0 {
-		authority, trusted = trust.ServersAuthority, s.CAFile
+		authority, trusted = trust.ServersAuthority, is.CAFile
 	}
 	own := folder.Certificate(authority)
-	signers, err := ReadCertificates(own)
+	signers, err := auth.ReadCertificates(own)
 	if err != nil {
 		return fmt.Errorf("cannot sign for %s: %s: %w; do this where the authorities are kept, or make them with `holdfast certificate init`", c.Name, own, err)
 	}
 	signer := signers[0]
-	if all, err := ReadCertificates(cmp.Or(trusted, own)); err == nil && !slices.ContainsFunc(all, signer.Equal) {
+	if all, err := auth.ReadCertificates(cmp.Or(trusted, own)); err == nil && !slices.ContainsFunc(all, signer.Equal) {
 		return fmt.Errorf("cannot sign for %s: the group trusts %s, which lacks %s; get the certificate from your own authority", c.Name, trusted, own)
 	}
 	if lifetime = min(lifetime, time.Until(signer.NotAfter)); lifetime <= 0 {
@@ -137,6 +128,7 @@ func (s *Security) sign(c *Issued, lifetime time.Duration) error {
 	return folder.IssueServer(c.Name, c.Hosts, lifetime)
 }
 
-func authorityName(name string) bool {
+// AuthorityName reports whether a certificate in that name would have an authority's file.
+func AuthorityName(name string) bool {
 	return strings.EqualFold(name, trust.ServersAuthority) || strings.EqualFold(name, trust.UsersAuthority)
 }

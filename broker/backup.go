@@ -18,6 +18,7 @@ import (
 	"github.com/holdfast/holdfast/broker/internal/log"
 	"github.com/holdfast/holdfast/internal/datadir"
 	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/measure"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
@@ -222,7 +223,7 @@ func (b *broker) keepBackup(ctx context.Context) {
 // holdings is the route that describes the disk. It needs no session.
 func (b *broker) holdings(*http.Request) (any, error) {
 	h, err := b.keeper.holdings(b.opened.Load())
-	return metadata.AnswerHoldings(b.Topology, b.Name, h), err
+	return measure.AnswerHoldings(b.Topology.Group, b.Name, h), err
 }
 
 // holdings takes nil while the logs are not open.

@@ -16,7 +16,6 @@ import (
 	"github.com/holdfast/holdfast/internal/tails"
 	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/internal/vitals"
-	"github.com/holdfast/holdfast/metadata"
 )
 
 // session is what the routes and the shutdown of a registered broker work on.
@@ -41,8 +40,8 @@ func (b *broker) routes() serve.Routes {
 		"POST " + checksum.Path: serve.For(trust.Operator, b.checksumRoute()),
 		"GET " + measure.Path:   serve.For(trust.Reader, b.inSession(func(s *session, _ *http.Request) (any, error) { return s.replicas.Measure(), nil })),
 
-		"GET " + metadata.HoldingsPath: serve.For(trust.Member, serve.JSON(b.holdings)),
-		vitals.Pattern:                 b.Topology.Vitals(b.Name).Route(),
+		"GET " + measure.HoldingsPath: serve.For(trust.Member, serve.JSON(b.holdings)),
+		vitals.Pattern:                b.Topology.Vitals(b.Name).Route(),
 
 		"GET " + tails.ListPath:     serve.For(trust.Reader, b.inSession(listTails)),
 		"POST " + tails.BatchesPath: serve.For(trust.Operator, serve.AtMost(maxTailReads, http.StatusServiceUnavailable, http.HandlerFunc(b.sendTail))),

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/connectivity"
 
+	"github.com/holdfast/holdfast/internal/etcddial"
 	"github.com/holdfast/holdfast/internal/follow"
 	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/regions"
@@ -45,12 +45,6 @@ type endpoints struct {
 type endpoint struct {
 	address string
 	*clientv3.Client
-}
-
-// Dialer has an etcd client reach plain http:// endpoints as an identity, which brings its own TLS so that
-// each connection has the certificates of its moment.
-func Dialer(as *trust.Identity) grpc.DialOption {
-	return grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) { return as.Dial(ctx, address, "h2") })
 }
 
 func dialEndpoints(t *regions.Topology, logger *slog.Logger) (*endpoints, error) {
@@ -110,7 +104,7 @@ func dialEndpoint(address string, as *trust.Identity) (*endpoint, error) {
 		DialKeepAliveTime:    10 * time.Second,
 		DialKeepAliveTimeout: 3 * time.Second,
 		Logger:               zap.NewNop(),
-		DialOptions: []grpc.DialOption{grpc.WithNoProxy(), Dialer(as), grpc.WithConnectParams(grpc.ConnectParams{
+		DialOptions: []grpc.DialOption{grpc.WithNoProxy(), etcddial.As(as), grpc.WithConnectParams(grpc.ConnectParams{
 			// gRPC's own backoff grows to two minutes.
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.5, Jitter: 0.2, MaxDelay: time.Second},
 			MinConnectTimeout: callTimeout,

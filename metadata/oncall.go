@@ -19,8 +19,8 @@ import (
 	"github.com/holdfast/holdfast/regions"
 )
 
-// GiveUpPath is the one on-call route that brokers serve too, for it is needed when the controllers are gone.
-const GiveUpPath = "/v1/give-up"
+// giveUpPath is the one on-call route that brokers serve too, for it is needed when the controllers are gone.
+const giveUpPath = "/v1/give-up"
 
 const (
 	// maxRequests is how many calls of one on-call route a server works on at once.
@@ -88,7 +88,7 @@ func (s *Store) Request(ctx context.Context, path string, question, answer any) 
 		return err
 	}
 	servers := s.relay.servers
-	if path != GiveUpPath {
+	if path != giveUpPath {
 		servers = servers[:len(s.topology.Controllers())]
 	}
 	if err := s.relay.request(ctx, slices.Clone(servers), path, question, answer); err != nil {
@@ -138,7 +138,7 @@ type giveUpRequest struct {
 // GiveUp ends an operation if it is still at the same step. Only a later view says whether it was.
 func (s *Store) GiveUp(ctx context.Context, v *View, op decide.Operation, reason string) error {
 	if s.Relayed() {
-		return s.Request(ctx, GiveUpPath, giveUpRequest{op.ID, op.Last().Name, reason}, new(struct{}))
+		return s.Request(ctx, giveUpPath, giveUpRequest{op.ID, op.Last().Name, reason}, new(struct{}))
 	}
 	return s.Apply(ctx, decide.GiveUp(v.View, op, reason, time.Now()))
 }

@@ -37,7 +37,7 @@ func TestAServerThatIsBehindCallsNoOperationEnded(t *testing.T) {
 		func(ctx context.Context) error {
 			defer stop()
 			question := map[string]any{"operation": 7, "step": decide.StepRequested, "reason": "stuck"}
-			if err := serve.Ask(ctx, nil, ln.Addr().String(), metadata.GiveUpPath, question, &answer); ctx.Err() == nil {
+			if err := serve.Ask(ctx, nil, ln.Addr().String(), "/v1/give-up", question, &answer); ctx.Err() == nil {
 				t.Errorf("it answers %+v, %v, and the operation stands", answer, err)
 			}
 			return nil

@@ -130,7 +130,7 @@ func (s *Store) Routes() serve.Routes {
 		}))
 	}
 	return serve.Routes{
-		"POST " + GiveUpPath: OnCall(s.topology, s.serveGiveUp),
+		"POST " + giveUpPath: OnCall(s.topology, s.serveGiveUp),
 
 		"GET " + quorumPath: serve.For(trust.Reader, serve.JSON(func(r *http.Request) (any, error) {
 			if _, err := s.InTerm(r.Context()); err != nil {

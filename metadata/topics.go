@@ -140,12 +140,10 @@ func (s *Store) AddPartitions(ctx context.Context, name string, checkOnly bool, 
 	return old, err
 }
 
-// Edit changes a copy of a topic's configs, or refuses to. It may be called more than once.
-type Edit func(t *decide.Topic, configs map[string]string) error
-
 // AlterTopic changes a topic's settings, or with checkOnly says whether it could. The view shows the
-// result on return. If ctx ends first, it may yet.
-func (s *Store) AlterTopic(ctx context.Context, name string, checkOnly bool, edit Edit) error {
+// result on return. If ctx ends first, it may yet. edit changes a copy of the configs, or refuses to, and may
+// be called more than once.
+func (s *Store) AlterTopic(ctx context.Context, name string, checkOnly bool, edit func(*decide.Topic, map[string]string) error) error {
 	return s.update(ctx, func(v *View) (decide.Write, error) {
 		w, err := s.alteration(v, v.Topic(name), edit)
 		if err != nil || checkOnly || len(w.Changes) == 0 {
@@ -155,7 +153,7 @@ func (s *Store) AlterTopic(ctx context.Context, name string, checkOnly bool, edi
 	})
 }
 
-func (s *Store) alteration(v *View, t *decide.Topic, edit Edit) (none decide.Write, err error) {
+func (s *Store) alteration(v *View, t *decide.Topic, edit func(*decide.Topic, map[string]string) error) (none decide.Write, err error) {
 	if t == nil {
 		return none, ErrNoTopic
 	}

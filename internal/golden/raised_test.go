@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/holdfast/holdfast/broker"
+	"github.com/holdfast/holdfast/internal/etcddial"
 	"github.com/holdfast/holdfast/internal/testgroup"
 	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/metadata/member"
@@ -117,7 +118,7 @@ func testRaised(t *testing.T, release string) {
 		}
 	}
 	client, err := clientv3.New(clientv3.Config{
-		Endpoints: []string{"http://" + etcd.Client}, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{metadata.Dialer(g.member().Identity())},
+		Endpoints: []string{"http://" + etcd.Client}, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{etcddial.As(g.member().Identity())},
 	})
 	check(t, err)
 	defer client.Close()

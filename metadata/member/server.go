@@ -15,7 +15,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/internal/etcddial"
 )
 
 const (
@@ -50,7 +50,7 @@ func (m *member) url(address string) *url.URL {
 // dial makes a client of one member.
 func (m *member) dial(address string) (*clientv3.Client, error) {
 	return clientv3.New(clientv3.Config{
-		Endpoints: []string{"http://" + address}, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{metadata.Dialer(m.topology.Identity())},
+		Endpoints: []string{"http://" + address}, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{etcddial.As(m.topology.Identity())},
 	})
 }
 

@@ -16,8 +16,8 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/holdfast/holdfast/internal/auth"
+	"github.com/holdfast/holdfast/internal/etcddial"
 	"github.com/holdfast/holdfast/internal/trust"
-	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -52,7 +52,7 @@ func asMember(t *regions.Topology) (*regions.Topology, error) {
 // dialEtcd goes to the members that are given, and to no other.
 func (d *Deployment) dialEtcd(members Processes) (*clientv3.Client, error) {
 	return clientv3.New(clientv3.Config{
-		Endpoints: members.Addresses(), Logger: zap.NewNop(), DialOptions: []grpc.DialOption{metadata.Dialer(d.member.Identity())},
+		Endpoints: members.Addresses(), Logger: zap.NewNop(), DialOptions: []grpc.DialOption{etcddial.As(d.member.Identity())},
 	})
 }
 

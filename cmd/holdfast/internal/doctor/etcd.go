@@ -12,9 +12,9 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/holdfast/holdfast/internal/auth"
+	"github.com/holdfast/holdfast/internal/etcddial"
 	"github.com/holdfast/holdfast/internal/hostname"
 	"github.com/holdfast/holdfast/internal/trust"
-	"github.com/holdfast/holdfast/metadata"
 )
 
 // externalEtcd is what one answered.
@@ -55,7 +55,7 @@ func (e *exam) mayEnterEtcd() bool {
 
 func votersAt(ctx context.Context, address string, as *trust.Identity) (voters [][]string) {
 	client, err := clientv3.New(clientv3.Config{
-		Endpoints: []string{"http://" + address}, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{grpc.WithNoProxy(), metadata.Dialer(as)},
+		Endpoints: []string{"http://" + address}, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{grpc.WithNoProxy(), etcddial.As(as)},
 	})
 	if err != nil {
 		return nil

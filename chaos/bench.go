@@ -15,9 +15,6 @@ type (
 	BenchSecond = bench.Second
 )
 
-// BenchPrefix begins the names of the topics and groups that a benchmark makes.
-const BenchPrefix = bench.ScratchPrefix
-
 // DefaultBenchConfig is the benchmark of that name, with no cluster.
 func DefaultBenchConfig(name string) BenchConfig { return bench.Default(name) }
 

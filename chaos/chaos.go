@@ -1,5 +1,8 @@
 // Package chaos runs a deployment on one machine, and drills: scripted failures under the load of real
 // Kafka clients, judged only by what those clients saw.
+//
+// A deployment listens only on loopback. A fault touches only the processes, files and proxy of the deployment
+// that its drill started, and a drill on a pair that someone runs moves only its own scratch topic.
 package chaos
 
 import (
@@ -9,29 +12,11 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
-	"github.com/holdfast/holdfast/chaos/internal/wan"
 	"github.com/holdfast/holdfast/failover"
+	"github.com/holdfast/holdfast/internal/lab"
 )
 
-const (
-	// DefaultBasePort is the first port of a deployment that was given none.
-	DefaultBasePort = deploy.DefaultBasePort
-	// ConfigFile is the configuration that Up writes in its folder.
-	ConfigFile = deploy.ConfigFile
-	// ProcessesFile is where Up lists the processes.
-	ProcessesFile = deploy.ProcessesFile
-	// ErrorPrefix is what the executable must print before the error that ends it, so that Up can
-	// tell a server's error from its log.
-	ErrorPrefix = deploy.ErrorPrefix
-	// User is the ordinary user that Up gives a secure deployment.
-	User = deploy.User
-	// MaxBrokers is the most that one region may have.
-	MaxBrokers = deploy.MaxBrokers
-	// MaxRTT is the longest round trip between sites.
-	MaxRTT = wan.MaxRTT
-
-	watchInterval = 500 * time.Millisecond
-)
+const watchInterval = 500 * time.Millisecond
 
 // UpConfig describes a local deployment.
 type UpConfig struct {
@@ -39,7 +24,7 @@ type UpConfig struct {
 	Dir string
 	// Executable is the holdfast binary.
 	Executable string
-	// BasePort is the first of 200 ports. Zero means the folder's old ones, or DefaultBasePort.
+	// BasePort is the first of 200 ports. Zero means the folder's old ones, or those from 19000.
 	BasePort int
 	// Detach lets the processes outlive this program.
 	Detach bool
@@ -93,7 +78,7 @@ func Up(ctx context.Context, c UpConfig) (Local, error) {
 	}
 	defer d.Close()
 	local := Local{
-		Config:  filepath.Join(d.Dir, ConfigFile),
+		Config:  filepath.Join(d.Dir, lab.ConfigFile),
 		Started: len(d.Started), Processes: len(d.Processes), Status: d.StatusAtStart,
 		Pages: failover.PageAddresses(d.Operator()), Gateways: d.Processes.With(deploy.Gateway).Addresses(),
 	}

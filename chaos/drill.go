@@ -20,13 +20,6 @@ type (
 	Scratch = drill.Scratch
 )
 
-const (
-	// DefaultScratch begins a scratch topic's name by default.
-	DefaultScratch = drill.DefaultScratch
-	// ScratchRate is the records a second that it gets.
-	ScratchRate = drill.ScratchRate
-)
-
 // PlanScratch changes nothing. It refuses a pair in which a topic and a group whose names begin with stem
 // could not be moved there and back.
 func PlanScratch(ctx context.Context, file, stem string) (*Scratch, error) {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast/holdfast/chaos"
+	"github.com/holdfast/holdfast/internal/lab"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -35,7 +36,7 @@ away from one that others depend on. Progress goes to standard error. A record i
 		benchmark("mirror [-- COMMAND]", "Measure how quickly a mirror copies a backlog: holdfast's, or the one that the command runs",
 			`  holdfast bench mirror --from kafka-a:9092 --to kafka-b:9092
 
-  # A command must be the mirror's own process, or exec it, and copy `+chaos.BenchPrefix+`* under the same names.
+  # A command must be the mirror's own process, or exec it, and copy `+lab.BenchPrefix+`* under the same names.
   holdfast bench mirror --from kafka-a:9092 --to kafka-b:9092 -- connect-mirror-maker.sh mm2.properties`),
 		benchmark("recovery -- COMMAND", "Run a command that causes a fault, and measure until every partition acks again",
 			`  holdfast bench recovery --bootstrap kafka:9092 -- docker kill kafka-1`),
@@ -144,7 +145,7 @@ func aimAtCluster(cmd *cobra.Command, c *chaos.BenchConfig) (err error) {
 	case properties.Changed:
 		return usagef("--properties goes with --bootstrap; a configuration has its own credentials")
 	default:
-		if c.Cluster, err = configuredCluster(cmd, c.Topic); err == nil && len(c.Servers) == 0 && filepath.Base(configPath(cmd)) == chaos.ConfigFile {
+		if c.Cluster, err = configuredCluster(cmd, c.Topic); err == nil && len(c.Servers) == 0 && filepath.Base(configPath(cmd)) == lab.ConfigFile {
 			c.Servers, err = chaos.Brokers(filepath.Dir(configPath(cmd)))
 		}
 		if err != nil {

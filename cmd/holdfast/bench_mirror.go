@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/holdfast/holdfast/chaos"
+	"github.com/holdfast/holdfast/internal/lab"
 	"github.com/holdfast/holdfast/internal/ledger"
 	"github.com/holdfast/holdfast/internal/scope"
 )
@@ -29,7 +30,7 @@ func aimAtPair(cmd *cobra.Command, c *chaos.BenchConfig) error {
 		return err
 	}
 	self, err := os.Executable()
-	scratch := chaos.BenchPrefix + ".*"
+	scratch := lab.BenchPrefix + ".*"
 	c.Command = []string{self, "mirror", "--topics", scratch, "--groups", scratch, "--no-acls"}
 	for _, name := range []string{"from", "to", "from-properties", "to-properties"} {
 		if text(name) != "" {

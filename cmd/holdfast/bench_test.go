@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/chaos"
+	"github.com/holdfast/holdfast/internal/lab"
 	"github.com/holdfast/holdfast/internal/testkafka"
 )
 
@@ -18,7 +19,7 @@ func (u user) checkBench() {
 	if r.Ack == nil || r.Delivery == nil || r.Servers == nil || r.Servers.PeakMB == 0 {
 		u.Errorf("the result is %+v", r)
 	}
-	if topics := u.expect(exitOK, "topic", "list").stdout; strings.Contains(topics, chaos.BenchPrefix) {
+	if topics := u.expect(exitOK, "topic", "list").stdout; strings.Contains(topics, lab.BenchPrefix) {
 		u.Errorf("a scratch topic is left:\n%s", topics)
 	}
 }

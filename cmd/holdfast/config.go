@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/holdfast/holdfast/chaos"
 	"github.com/holdfast/holdfast/failover"
+	"github.com/holdfast/holdfast/internal/lab"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -16,7 +16,7 @@ const (
 	configVariable      = "HOLDFAST_CONFIG"
 	certificateVariable = "HOLDFAST_CERT"
 	defaultDir          = ".holdfast"
-	defaultConfig       = defaultDir + "/" + chaos.ConfigFile
+	defaultConfig       = defaultDir + "/" + lab.ConfigFile
 )
 
 func configPath(cmd *cobra.Command) string {
@@ -86,7 +86,7 @@ func deploymentDir(cmd *cobra.Command) (string, error) {
 	}
 	config := configPath(cmd)
 	dir := filepath.Dir(config)
-	if _, err := os.Stat(filepath.Join(dir, chaos.ProcessesFile)); err == nil && filepath.Base(config) == chaos.ConfigFile {
+	if _, err := os.Stat(filepath.Join(dir, lab.ProcessesFile)); err == nil && filepath.Base(config) == lab.ConfigFile {
 		return dir, nil
 	}
 	if cmd.Flag("config").Changed {

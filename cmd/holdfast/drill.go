@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast/holdfast/chaos"
+	"github.com/holdfast/holdfast/internal/lab"
 )
 
 // The flags that every drill takes. The others are some drills' options.
@@ -65,7 +66,7 @@ One that passes leaves nothing.`,
 	flags.DurationVar(&config.StandbyLag, "standby-lag", config.StandbyLag, option("standby-lag", "freeze one of the standby's mirror workers this long before the failure; 0 does not"))
 	flags.IntVar(&config.HistoryMB, "history-mb", config.HistoryMB, option("history-mb", "how many megabytes to write before the failure; it takes up to six times that on disk"))
 	flags.StringVar(&config.SeaweedFS, "seaweedfs", "", option("seaweedfs", "serve the object stores with this `weed` executable, in place of folders"))
-	flags.StringVar(&stem, "scratch", chaos.DefaultScratch, "with --config: begin the scratch topic's and group's name with this `text`")
+	flags.StringVar(&stem, "scratch", lab.DefaultScratch, "with --config: begin the scratch topic's and group's name with this `text`")
 	consent := addConsentFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

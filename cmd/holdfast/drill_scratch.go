@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast/holdfast/chaos"
+	"github.com/holdfast/holdfast/internal/lab"
 )
 
 // scratchFlags go only with a drill on the clusters of --config.
@@ -50,7 +51,7 @@ func agreeOnScratch(cmd *cobra.Command, stem string, consent *consent, output *f
 	var p page
 	p.line("Plan: rehearse a switchover between %s (%s) and %s (%s).",
 		s.Active.Name, strings.Join(s.Active.Bootstrap, ","), s.Standby.Name, strings.Join(s.Standby.Bootstrap, ","))
-	p.line("  1. Create the topic %s in %s, write %d small records a second, and read them as the group %s.", s.Active.Topic, s.Active.Name, chaos.ScratchRate, s.Name)
+	p.line("  1. Create the topic %s in %s, write %d small records a second, and read them as the group %s.", s.Active.Topic, s.Active.Name, lab.ScratchRate, s.Name)
 	p.line("  2. Switch only those over to %s, and back. The term rises from %d to %d, and the history tells of it.", s.Standby.Name, s.Term, s.Term+2)
 	p.line("  3. Check every record, and delete the topic, the group and their fence from both clusters.")
 	p.line("No process is stopped, and no other topic is fenced or moved. Their copying pauses for a moment, three times.")

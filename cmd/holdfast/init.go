@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/holdfast/holdfast/chaos"
 	"github.com/holdfast/holdfast/cmd/holdfast/internal/starter"
+	"github.com/holdfast/holdfast/internal/lab"
 	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/regions"
 )
@@ -59,7 +59,7 @@ third is the witness. With no --site, all is on 127.0.0.1, and the data is besid
 		if draft.ExternalEtcd = commaList(*etcd...); flags.Changed("external-etcd") && len(draft.ExternalEtcd) == 0 {
 			return usagef("--external-etcd is empty; list its members' client addresses, or leave it out")
 		}
-		path := filepath.Join(*dir, chaos.ConfigFile)
+		path := filepath.Join(*dir, lab.ConfigFile)
 		topology, err := writeDraft(draft, path)
 		if err == nil {
 			_, err = fmt.Print(initReport(topology, path))
@@ -122,7 +122,7 @@ func initReport(t *regions.Topology, path string) string {
 		p.line("     etcd must speak TLS, and trust %s.pem. For each member: holdfast certificate issue etcd-1 --host %s --config %s",
 			trust.ServersAuthority, shellWord(host), config)
 	}
-	p.line("  2. Copy the files, and start each server on its host: holdfast broker --name %s --config %s", t.Brokers()[0].Name, chaos.ConfigFile)
+	p.line("  2. Copy the files, and start each server on its host: holdfast broker --name %s --config %s", t.Brokers()[0].Name, lab.ConfigFile)
 	p.line("     The others are holdfast %s. docs/deploy.md does this with systemd.", either(len(t.ExternalEtcd) > 0, "mirror and controller", "mirror, controller and etcd"))
 	p.line("  3. Check it all: holdfast doctor --config %s", config)
 	return p.aligned()

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/holdfast/holdfast/chaos"
+	"github.com/holdfast/holdfast/internal/lab"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -45,7 +45,7 @@ func run() int {
 		return exitOK
 	}
 	if !errors.As(err, new(loggedError)) {
-		fmt.Fprintf(os.Stderr, "%s%v\n", chaos.ErrorPrefix, err)
+		fmt.Fprintf(os.Stderr, "%s%v\n", lab.ErrorPrefix, err)
 	}
 	switch {
 	case !begun || errors.As(err, new(usageError)):

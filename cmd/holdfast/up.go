@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast/holdfast/chaos"
+	"github.com/holdfast/holdfast/internal/lab"
 )
 
 func upCommand() *cobra.Command {
@@ -29,7 +30,7 @@ With --rtt, one more process carries all traffic between the sites, and delays i
 directly. A folder keeps the round trip that it began with.
 
 With --secure, every address speaks TLS, and every client must log in. The folder gets certs/, and commands go by
-certs/admin.pem. The user ` + chaos.User + ` may use any topic, group and transactional id; clients/ has its password, and settings for
+certs/admin.pem. The user ` + lab.User + ` may use any topic, group and transactional id; clients/ has its password, and settings for
 Java and librdkafka. A folder keeps this choice too.
 
 With --gateway, the witness site gets a gateway, whose one address takes clients through any failover. A folder keeps it.
@@ -56,12 +57,12 @@ until holdfast rebalance, and a new region until holdfast standby add.`,
 		},
 	}
 	addDirFlag(cmd)
-	cmd.Flags().IntVar(&config.BasePort, "base-port", 0, fmt.Sprintf("the first of 200 ports (default %d, or the folder's old ones)", chaos.DefaultBasePort))
-	cmd.Flags().DurationVar(&rtt, "rtt", 0, fmt.Sprintf("the round trip between sites, up to %v (default none, or the folder's old one)", chaos.MaxRTT))
+	cmd.Flags().IntVar(&config.BasePort, "base-port", 0, fmt.Sprintf("the first of 200 ports (default %d, or the folder's old ones)", lab.DefaultBasePort))
+	cmd.Flags().DurationVar(&rtt, "rtt", 0, fmt.Sprintf("the round trip between sites, up to %v (default none, or the folder's old one)", lab.MaxRTT))
 	cmd.Flags().BoolVar(&secure, "secure", false, "use TLS, logins and ACLs (default no, or the folder's old choice)")
 	cmd.Flags().BoolVar(&config.Gateway, "gateway", false, "run a gateway at the witness site (default no, or the folder's old choice)")
 	cmd.Flags().IntVar(&config.Regions, "regions", 0, "2, or 3 for region south and site witness-2 as well (default 2, or the folder's old number)")
-	cmd.Flags().IntVar(&config.Brokers, "brokers", 0, fmt.Sprintf("how many each region has, up to %d (default 3, or the folder's old number)", chaos.MaxBrokers))
+	cmd.Flags().IntVar(&config.Brokers, "brokers", 0, fmt.Sprintf("how many each region has, up to %d (default 3, or the folder's old number)", lab.MaxBrokers))
 	cmd.Flags().BoolVar(&config.Detach, "detach", false, "return once the deployment serves, and leave it running")
 	return cmd
 }
@@ -118,5 +119,5 @@ Kafka's tools can go as the operator too:
 
 To open the page, a browser needs a reader's or an operator's certificate: see docs/oncall.md.
 
-`, chaos.User, files.Password, shellWord(files.Librdkafka), broker, shellWord(files.Java), shellWord(files.Admin))
+`, lab.User, files.Password, shellWord(files.Librdkafka), broker, shellWord(files.Java), shellWord(files.Admin))
 }

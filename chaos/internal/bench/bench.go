@@ -18,11 +18,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/holdfast/holdfast/internal/kafka"
+	"github.com/holdfast/holdfast/internal/lab"
 )
 
 const (
-	// ScratchPrefix begins the name of every topic and group that a benchmark makes.
-	ScratchPrefix = "holdfast-bench-"
 	// patience is how long a cluster may make no progress before a benchmark gives up.
 	patience = time.Minute
 )
@@ -61,7 +60,7 @@ func (s Setup) client(options ...kgo.Opt) (*kgo.Client, error) {
 	return kgo.NewClient(slices.Concat(common, s.Cluster.Options, options)...)
 }
 
-func scratchName() string { return ScratchPrefix + strings.ToLower(rand.Text()[:8]) }
+func scratchName() string { return lab.BenchPrefix + strings.ToLower(rand.Text()[:8]) }
 
 // onTopic runs work with Topic and Partitions filled in, once every partition has a leader that answers.
 func (s Setup) onTopic(ctx context.Context, work func(Setup, *kadm.Client) (Result, error)) (r Result, err error) {

@@ -10,6 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/holdfast/holdfast/internal/lab"
 )
 
 // consume measures the rate of all the consumers together.
@@ -154,7 +156,7 @@ func deleteGroups(ctx context.Context, admin *kadm.Client, groups []string) erro
 		err = deleted[groups[i]].Err
 	}
 	if err != nil {
-		return fmt.Errorf("groups whose names begin with %s are left, to expire: %w", ScratchPrefix, err)
+		return fmt.Errorf("groups whose names begin with %s are left, to expire: %w", lab.BenchPrefix, err)
 	}
 	return nil
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
 	"github.com/holdfast/holdfast/chaos/internal/peers"
 	"github.com/holdfast/holdfast/internal/auth"
+	"github.com/holdfast/holdfast/internal/lab"
 	"github.com/holdfast/holdfast/internal/properties"
 	"github.com/holdfast/holdfast/internal/testgroup"
 	"github.com/holdfast/holdfast/internal/trust"
@@ -38,7 +39,7 @@ func TestSecureClients(t *testing.T) {
 func secureZoneKill(t *testing.T, d *deploy.Deployment) {
 	ways := map[string]access{"certificate": byCertificate(t, d, "orders")}
 	for _, m := range mechanisms {
-		ways[string(m)] = byLogin(t, d, auth.Login{Mechanism: m, User: deploy.User, Password: d.Login().Password})
+		ways[string(m)] = byLogin(t, d, auth.Login{Mechanism: m, User: lab.User, Password: d.Login().Password})
 	}
 	var clients []client
 	for _, c := range everyClient {
@@ -163,7 +164,7 @@ func wrongPassword(t *testing.T, d *deploy.Deployment) {
 		for _, m := range mechanisms {
 			t.Run(name+"-"+string(m), func(t *testing.T) {
 				t.Parallel()
-				err := attempt.try(t, byLogin(t, d, auth.Login{Mechanism: m, User: deploy.User, Password: wrong}))
+				err := attempt.try(t, byLogin(t, d, auth.Login{Mechanism: m, User: lab.User, Password: wrong}))
 				if err == nil || !strings.Contains(err.Error(), attempt.says) || strings.Contains(err.Error(), wrong) {
 					t.Errorf("got %v, want an error that says %q", err, attempt.says)
 				}

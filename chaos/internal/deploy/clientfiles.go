@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/holdfast/holdfast/internal/lab"
 	"github.com/holdfast/holdfast/internal/properties"
 	"github.com/holdfast/holdfast/internal/trust"
 )
@@ -25,7 +26,7 @@ type ClientFiles struct {
 // ClientFiles are there once a secure deployment has started.
 func (d *Deployment) ClientFiles() ClientFiles {
 	in := func(name string) string { return filepath.Join(d.Dir, clientFolder, name) }
-	return ClientFiles{Password: in(User + ".password"), Java: in("java.properties"), Librdkafka: in("kcat.conf"), Admin: in("admin.properties")}
+	return ClientFiles{Password: in(lab.User + ".password"), Java: in("java.properties"), Librdkafka: in("kcat.conf"), Admin: in("admin.properties")}
 }
 
 // writeClientFiles follows the password, the certificates and the folder's place, any of which may have changed.
@@ -45,13 +46,13 @@ func (d *Deployment) writeClientFiles() error {
 	return errors.Join(
 		replaceSecret(files.Password, password+"\n"),
 		replaceSecret(files.Java, java("security.protocol", "SASL_SSL", "sasl.mechanism", string(d.login.Mechanism),
-			"sasl.jaas.config", fmt.Sprintf(`org.apache.kafka.common.security.scram.ScramLoginModule required username="%s" password="%s";`, User, quoted))),
+			"sasl.jaas.config", fmt.Sprintf(`org.apache.kafka.common.security.scram.ScramLoginModule required username="%s" password="%s";`, lab.User, quoted))),
 		replaceSecret(files.Admin, java("security.protocol", "SSL",
 			"ssl.keystore.type", "PEM", "ssl.keystore.certificate.chain", string(chain), "ssl.keystore.key", string(key))),
 		// This format has no escapes, which is why a secure folder's path may hold no line break.
 		replaceSecret(files.Librdkafka, settingsFile(func(key, value string) string { return key + "=" + value + "\n" },
 			"bootstrap.servers", bootstrap, "ssl.ca.location", d.Authority(), "security.protocol", "SASL_SSL",
-			"sasl.mechanism", string(d.login.Mechanism), "sasl.username", User, "sasl.password", password)),
+			"sasl.mechanism", string(d.login.Mechanism), "sasl.username", lab.User, "sasl.password", password)),
 	)
 }
 

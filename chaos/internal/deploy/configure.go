@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/holdfast/holdfast/chaos/internal/wan"
+	"github.com/holdfast/holdfast/internal/lab"
 	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/regions"
 )
@@ -23,8 +24,8 @@ func (o Options) check() error {
 		return fmt.Errorf("%w: a deployment has 2 or 3 regions, not %d", regions.ErrInvalid, o.Regions)
 	}
 	for _, brokers := range []int{o.Brokers, o.EastBrokers} {
-		if brokers < 0 || brokers > MaxBrokers {
-			return fmt.Errorf("%w: a region has 1 to %d brokers, not %d", regions.ErrInvalid, MaxBrokers, brokers)
+		if brokers < 0 || brokers > lab.MaxBrokers {
+			return fmt.Errorf("%w: a region has 1 to %d brokers, not %d", regions.ErrInvalid, lab.MaxBrokers, brokers)
 		}
 	}
 	if o.Gateways > maxGateways {
@@ -37,7 +38,7 @@ func (o Options) check() error {
 	return err
 }
 
-func (o Options) basePort() int { return cmp.Or(o.BasePort, DefaultBasePort) }
+func (o Options) basePort() int { return cmp.Or(o.BasePort, lab.DefaultBasePort) }
 
 func (o Options) wantsWAN() bool { return o.WAN || o.RTT > 0 }
 
@@ -90,7 +91,7 @@ func (o Options) filledPolicy() (regions.Policy, error) {
 	if err != nil {
 		return regions.Policy{}, err
 	}
-	t, err := regions.Parse(data, ConfigFile)
+	t, err := regions.Parse(data, lab.ConfigFile)
 	if err != nil {
 		return regions.Policy{}, err
 	}
@@ -100,7 +101,7 @@ func (o Options) filledPolicy() (regions.Policy, error) {
 // configure loads the folder's configuration, writing it first if there is none, adds the servers that it
 // lacks, and lists its processes.
 func configure(dir string, o Options) (*regions.Topology, Processes, error) {
-	path := filepath.Join(dir, ConfigFile)
+	path := filepath.Join(dir, lab.ConfigFile)
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		if err := create(dir, o); err != nil {
 			return nil, nil, err
@@ -190,5 +191,5 @@ func create(dir string, o Options) error {
 	if err != nil {
 		return err
 	}
-	return replaceFile(filepath.Join(dir, ConfigFile), data)
+	return replaceFile(filepath.Join(dir, lab.ConfigFile), data)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast/holdfast/chaos/internal/wan"
 	"github.com/holdfast/holdfast/internal/failpoint"
+	"github.com/holdfast/holdfast/internal/lab"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -151,7 +152,7 @@ func TestFailpointsAreNeverInherited(t *testing.T) {
 
 func TestEveryShapeKeepsWithinItsPorts(t *testing.T) {
 	for _, o := range []Options{
-		{Regions: 3, Brokers: MaxBrokers, Gateways: maxGateways}, {Regions: 3, Brokers: 4, Gateways: maxGateways, WAN: true}, {Brokers: MaxBrokers, WAN: true},
+		{Regions: 3, Brokers: lab.MaxBrokers, Gateways: maxGateways}, {Regions: 3, Brokers: 4, Gateways: maxGateways, WAN: true}, {Brokers: lab.MaxBrokers, WAN: true},
 	} {
 		o.BasePort = sparePorts(t)
 		topology, all, err := configure(t.TempDir(), o)
@@ -169,7 +170,7 @@ func TestEveryShapeKeepsWithinItsPorts(t *testing.T) {
 			}
 		}
 	}
-	_, _, err := configure(t.TempDir(), Options{Regions: 3, Brokers: MaxBrokers, WAN: true, BasePort: sparePorts(t)})
+	_, _, err := configure(t.TempDir(), Options{Regions: 3, Brokers: lab.MaxBrokers, WAN: true, BasePort: sparePorts(t)})
 	mentions(t, err, "ask for fewer brokers")
 }
 
@@ -179,9 +180,9 @@ func TestAFolderGrowsAndMovesNothing(t *testing.T) {
 	must(t, err)
 	before, err := wan.Load(filepath.Join(dir, wanFile))
 	must(t, err)
-	text, err := os.ReadFile(filepath.Join(dir, ConfigFile))
+	text, err := os.ReadFile(filepath.Join(dir, lab.ConfigFile))
 	must(t, err)
-	must(t, replaceFile(filepath.Join(dir, ConfigFile), append([]byte("# mine\n"), text...)))
+	must(t, replaceFile(filepath.Join(dir, lab.ConfigFile), append([]byte("# mine\n"), text...)))
 
 	large, _, err := configure(dir, Options{Regions: 3, Brokers: 4, Gateways: 1})
 	must(t, err)
@@ -204,7 +205,7 @@ func TestAFolderGrowsAndMovesNothing(t *testing.T) {
 			t.Errorf("%+v has changed", b)
 		}
 	}
-	if text, err = os.ReadFile(filepath.Join(dir, ConfigFile)); err != nil || !strings.HasPrefix(string(text), "# mine") || strings.Contains(string(text), dir) {
+	if text, err = os.ReadFile(filepath.Join(dir, lab.ConfigFile)); err != nil || !strings.HasPrefix(string(text), "# mine") || strings.Contains(string(text), dir) {
 		t.Errorf("the file has become (%v)\n%s", err, text)
 	}
 }

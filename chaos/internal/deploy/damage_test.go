@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/holdfast/holdfast/internal/batch"
+	"github.com/holdfast/holdfast/internal/lab"
 	"github.com/holdfast/holdfast/internal/stream"
 )
 
@@ -50,7 +51,7 @@ func store(t *testing.T, p *Process, split int, log ...[]byte) {
 
 // replicas gives six brokers the same log in different segments, among files that are not segments.
 func replicas(t *testing.T) (*Deployment, Processes) {
-	d := &Deployment{Processes: describe(newLayout(DefaultBasePort).Topology, t.TempDir())}
+	d := &Deployment{Processes: describe(newLayout(lab.DefaultBasePort).Topology, t.TempDir())}
 	d.policy.Topics.ReplicationFactor = brokersPerRegion
 	brokers := d.Processes.With(Broker)
 	for i, p := range brokers {

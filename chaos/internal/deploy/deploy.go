@@ -13,6 +13,7 @@ import (
 
 	"github.com/holdfast/holdfast/failover"
 	"github.com/holdfast/holdfast/internal/auth"
+	"github.com/holdfast/holdfast/internal/lab"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -131,7 +132,7 @@ func (d *Deployment) adopt() error {
 		if same := d.Processes.With(old.Role).Named(old.Name); len(same) > 0 && same[0].Config == old.Config {
 			same[0].PID = old.PID
 		} else if old.running() {
-			return fmt.Errorf("%s is running, but not as %s now describes it; run `holdfast down` first", old.Name, filepath.Join(d.Dir, ConfigFile))
+			return fmt.Errorf("%s is running, but not as %s now describes it; run `holdfast down` first", old.Name, filepath.Join(d.Dir, lab.ConfigFile))
 		}
 	}
 	return nil

@@ -12,12 +12,12 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/holdfast/holdfast/internal/lab"
 )
 
-// What a deployment's folder holds, besides data/.
+// What a deployment's folder holds, besides data/, [lab.ConfigFile] and [lab.ProcessesFile].
 const (
-	ConfigFile      = "holdfast.yaml"
-	ProcessesFile   = "processes.json"
 	logFolder       = "logs"
 	failpointFolder = "failpoints"
 	// A folder has a WAN if it has wanFile. Its servers then run on the files in siteFolder.
@@ -56,7 +56,7 @@ func lockFolder(ctx context.Context, dir string) (io.Closer, error) {
 
 // readProcesses needs no configuration, so that a broken one cannot keep a deployment from stopping.
 func readProcesses(dir string) (Processes, error) {
-	path := filepath.Join(dir, ProcessesFile)
+	path := filepath.Join(dir, lab.ProcessesFile)
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -82,7 +82,7 @@ func writeProcesses(dir string, all Processes) error {
 	if err != nil {
 		return err
 	}
-	return replaceFile(filepath.Join(dir, ProcessesFile), append(data, '\n'))
+	return replaceFile(filepath.Join(dir, lab.ProcessesFile), append(data, '\n'))
 }
 
 // replaceFile never lets a reader see half a file.

@@ -16,6 +16,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/holdfast/holdfast/chaos/internal/wan"
+	"github.com/holdfast/holdfast/internal/lab"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/internal/vitals"
@@ -29,7 +30,7 @@ const takeUpLimit = 30 * time.Second
 func (d *Deployment) AddBrokers(ctx context.Context, region string, more int) (Processes, error) {
 	nth := slices.IndexFunc(clusterPlaces, func(p place) bool { return p.name == region })
 	have := len(d.Processes.InRegion(region).With(Broker))
-	if nth < 0 || have == 0 || have+more > MaxBrokers {
+	if nth < 0 || have == 0 || have+more > lab.MaxBrokers {
 		return nil, fmt.Errorf("%s has %d brokers, and cannot get %d more", region, have, more)
 	}
 	return d.add(ctx, func(l layout) { l.fill(nth, have+more) })
@@ -114,7 +115,7 @@ func (d *Deployment) awaitTakeUp(ctx context.Context) error {
 			return nil
 		}
 		if time.Now().After(deadline) {
-			return fmt.Errorf("%s has not taken up %s: %s", behind[0].Name, filepath.Join(d.Dir, ConfigFile), reports[behind[0]].Unapplied)
+			return fmt.Errorf("%s has not taken up %s: %s", behind[0].Name, filepath.Join(d.Dir, lab.ConfigFile), reports[behind[0]].Unapplied)
 		}
 		if err := pause(ctx); err != nil {
 			return err
@@ -125,7 +126,7 @@ func (d *Deployment) awaitTakeUp(ctx context.Context) error {
 // editServers rewrites the regions of a folder's configuration, if the edit changes them, and keeps the rest as
 // it is written. New servers have their certificates before the file names them.
 func editServers(dir string, edit func(layout)) error {
-	path := filepath.Join(dir, ConfigFile)
+	path := filepath.Join(dir, lab.ConfigFile)
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return err
@@ -180,7 +181,7 @@ func editRegions(data []byte, l layout, edit func(layout)) ([]byte, error) {
 	keys := file.Content[0].Content
 	i := slices.IndexFunc(keys, func(key *yaml.Node) bool { return key.Value == "regions" && key.Column == keys[0].Column })
 	if i < 0 {
-		return nil, fmt.Errorf("%w: %s has no plain `regions:`; add the servers by hand", regions.ErrInvalid, ConfigFile)
+		return nil, fmt.Errorf("%w: %s has no plain `regions:`; add the servers by hand", regions.ErrInvalid, lab.ConfigFile)
 	}
 	if err := keys[i+1].Decode(&l.Regions); err != nil {
 		return nil, err
@@ -205,5 +206,5 @@ func basePortOf(t *regions.Topology) int {
 			}
 		}
 	}
-	return DefaultBasePort
+	return lab.DefaultBasePort
 }

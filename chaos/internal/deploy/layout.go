@@ -5,19 +5,14 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/holdfast/holdfast/internal/lab"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/regions"
 )
 
 const (
-	// DefaultBasePort is below the ephemeral range, where an outgoing connection could take the port
-	// of a process that is down.
-	DefaultBasePort = 19000
 	// Ports is the size of a deployment's port range.
 	Ports = 200
-
-	// MaxBrokers is the most that one region may have.
-	MaxBrokers = portBrokerLink - portKafka
 
 	brokersPerRegion = 3
 	mirrorsPerRegion = 2
@@ -29,7 +24,7 @@ const (
 // Each site has a block of ports. These are the places in it.
 const (
 	portKafka          = 0
-	portBrokerLink     = 10
+	portBrokerLink     = portKafka + lab.MaxBrokers
 	portBrokerHTTP     = 20
 	portMirrorHTTP     = 30
 	portControllerLink = 35
@@ -128,7 +123,7 @@ func (l layout) fill(nth, brokers int) {
 			continue
 		}
 		if i >= brokersPerRegion {
-			id = (nth+1)*MaxBrokers + i + 1
+			id = (nth+1)*lab.MaxBrokers + i + 1
 		}
 		n := l.node(p, suffix, portBrokerHTTP+i)
 		if len(r.Brokers) > 0 {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/holdfast/holdfast/failover"
+	"github.com/holdfast/holdfast/internal/lab"
 	"github.com/holdfast/holdfast/regions"
 )
 
@@ -40,7 +41,7 @@ func UpPair(ctx context.Context, o Options) (*Deployment, error) {
 		foreign.Bootstrap = cluster.Processes.With(Broker).Addresses()
 		pair.Regions[i], clusters, d.Processes = foreign, append(clusters, cluster), append(d.Processes, cluster.Processes...)
 	}
-	if pair, err = install(dir, ConfigFile, pair); err != nil {
+	if pair, err = install(dir, lab.ConfigFile, pair); err != nil {
 		return nil, err
 	}
 	d.Processes = append(d.Processes, describe(pair, dir)...)

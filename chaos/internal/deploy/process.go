@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/holdfast/holdfast/internal/lab"
 )
 
 // Role is the server command that a process runs.
@@ -27,9 +29,6 @@ const (
 	// WAN is the proxy between the sites. It is in no region or zone.
 	WAN Role = "wan"
 )
-
-// ErrorPrefix begins the last thing that a failed holdfast command prints.
-const ErrorPrefix = "holdfast: "
 
 // maxLastWords bounds how much of a log goes into an error.
 const maxLastWords = 2 << 10
@@ -137,7 +136,7 @@ func (p *Process) Logged(text string) (int, error) {
 
 // arguments also identify the process: nothing else has this name and this absolute path.
 func (p *Process) arguments() []string {
-	return []string{string(p.Role), "--name", p.Name, "--config", filepath.Join(p.dir, cmp.Or(p.Config, ConfigFile))}
+	return []string{string(p.Role), "--name", p.Name, "--config", filepath.Join(p.dir, cmp.Or(p.Config, lab.ConfigFile))}
 }
 
 // spawn starts the process in a session of its own, out of reach of the terminal's signals. A tied
@@ -241,8 +240,8 @@ func (p *Process) lastWords() string {
 		return err.Error()
 	}
 	words := "\n" + string(tail)
-	if i := strings.LastIndex(words, "\n"+ErrorPrefix); i >= 0 {
-		words = words[i+1+len(ErrorPrefix):]
+	if i := strings.LastIndex(words, "\n"+lab.ErrorPrefix); i >= 0 {
+		words = words[i+1+len(lab.ErrorPrefix):]
 	}
 	if words = strings.TrimSpace(words); words == "" {
 		return "it printed nothing"

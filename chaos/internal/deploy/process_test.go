@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/lab"
 )
 
 // sleeper starts a process that has p's arguments, as an earlier Up would have, and does not reap it.
@@ -65,7 +67,7 @@ func TestDownLeavesAReusedPidAlone(t *testing.T) {
 func TestDownRefusesADamagedList(t *testing.T) {
 	for _, content := range []string{"", "{", "[null]"} {
 		dir := t.TempDir()
-		if err := os.WriteFile(filepath.Join(dir, ProcessesFile), []byte(content), 0o644); err != nil {
+		if err := os.WriteFile(filepath.Join(dir, lab.ProcessesFile), []byte(content), 0o644); err != nil {
 			t.Fatal(err)
 		}
 		if _, err := Down(t.Context(), dir); err == nil {

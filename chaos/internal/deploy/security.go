@@ -17,6 +17,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/auth"
 	"github.com/holdfast/holdfast/internal/etcddial"
+	"github.com/holdfast/holdfast/internal/lab"
 	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/regions"
 )
@@ -26,13 +27,13 @@ const certificateFolder = "certs"
 
 // issueCertificates signs for the configuration that a new folder is about to get. They appear together or not at all.
 func issueCertificates(dir string, config []byte) (err error) {
-	t, err := regions.Parse(config, filepath.Join(dir, ConfigFile))
+	t, err := regions.Parse(config, filepath.Join(dir, lab.ConfigFile))
 	if err != nil {
 		return err
 	}
 	folder := t.Security.Certificates
 	if _, err := os.Lstat(folder); !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%w: %s is there without a %s, and may be another group's; move it away, or choose another --dir", regions.ErrInvalid, folder, ConfigFile)
+		return fmt.Errorf("%w: %s is there without a %s, and may be another group's; move it away, or choose another --dir", regions.ErrInvalid, folder, lab.ConfigFile)
 	}
 	if t.Security.Certificates, err = os.MkdirTemp(dir, certificateFolder+".new-"); err != nil {
 		return err

@@ -14,11 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/holdfast/holdfast/internal/auth"
+	"github.com/holdfast/holdfast/internal/lab"
 )
-
-// User is a secure deployment's ordinary user. It may do anything with topics, groups and transactions, and
-// nothing with the cluster: with its users, ACLs or quotas.
-const User = "app"
 
 const (
 	// scramIterations is Kafka's default.
@@ -39,14 +36,14 @@ func (d *Deployment) admitUser(ctx context.Context, o occasion) (err error) {
 	path := d.ClientFiles().Password
 	_, err = os.Lstat(path)
 	fresh := errors.Is(err, fs.ErrNotExist)
-	if d.login = newLogin(User); !fresh {
+	if d.login = newLogin(lab.User); !fresh {
 		if d.login.Password, err = auth.SecretFile(path); err != nil {
-			return fmt.Errorf("%s: %w; delete it, and %s gets a new password", path, err, User)
+			return fmt.Errorf("%s: %w; delete it, and %s gets a new password", path, err, lab.User)
 		}
 	}
 	if fresh || o == firstStart {
 		// Brokers learn of changes in order, so one that takes the login has the ACLs.
-		if err := d.Allow(ctx, "User:"+User); err != nil {
+		if err := d.Allow(ctx, "User:"+lab.User); err != nil {
 			return err
 		}
 		if err := d.enroll(ctx, d.login); err != nil {

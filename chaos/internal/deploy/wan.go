@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/chaos/internal/wan"
+	"github.com/holdfast/holdfast/internal/lab"
 	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/regions"
 )
@@ -85,7 +86,7 @@ func loadWAN(path string) (p wan.Plan, err error) {
 	if p.Config, err = wan.Load(path); err != nil {
 		return p, fmt.Errorf("%w: %w", regions.ErrInvalid, err)
 	}
-	t, err := regions.Load(filepath.Join(filepath.Dir(path), ConfigFile))
+	t, err := regions.Load(filepath.Join(filepath.Dir(path), lab.ConfigFile))
 	if err != nil {
 		return p, err
 	}
@@ -202,7 +203,7 @@ func routeThrough(old wan.Config, t *regions.Topology, dir string) (Processes, e
 
 // writeSite writes the configuration as one site sees it.
 func writeSite(dir, site string, routes []wan.Route) error {
-	t, err := regions.Load(filepath.Join(dir, ConfigFile))
+	t, err := regions.Load(filepath.Join(dir, lab.ConfigFile))
 	if err != nil {
 		return err
 	}
@@ -240,7 +241,7 @@ func writeSite(dir, site string, routes []wan.Route) error {
 	if err != nil {
 		return err
 	}
-	header := "# Each `holdfast up` writes this anew from ../" + ConfigFile + ", with the WAN's ports for the other sites.\n"
+	header := "# Each `holdfast up` writes this anew from ../" + lab.ConfigFile + ", with the WAN's ports for the other sites.\n"
 	return replaceFile(filepath.Join(dir, siteFile(site)), append([]byte(header), data...))
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"github.com/holdfast/holdfast/failover"
 	"github.com/holdfast/holdfast/internal/auth"
+	"github.com/holdfast/holdfast/internal/lab"
 )
 
 func TestASecureDeploymentOverAWAN(t *testing.T) {
@@ -96,7 +97,7 @@ func expectSecretsKept(t *testing.T, d *Deployment) {
 			t.Errorf("%s is %v (%v)", path, info, err)
 		}
 	}
-	for path, want := range map[string]string{files.Java: "User:" + User, files.Librdkafka: "User:" + User, files.Admin: "User:CN=admin"} {
+	for path, want := range map[string]string{files.Java: "User:" + lab.User, files.Librdkafka: "User:" + lab.User, files.Admin: "User:CN=admin"} {
 		credentials, err := auth.Load(path)
 		must(t, err)
 		client, err := kgo.NewClient(append(credentials.Options(), kgo.SeedBrokers(d.Processes.With(Broker).Addresses()...))...)
@@ -106,7 +107,7 @@ func expectSecretsKept(t *testing.T, d *Deployment) {
 		}
 		client.Close()
 	}
-	public := []string{filepath.Join(d.Dir, ConfigFile), filepath.Join(d.Dir, ProcessesFile)}
+	public := []string{filepath.Join(d.Dir, lab.ConfigFile), filepath.Join(d.Dir, lab.ProcessesFile)}
 	for _, p := range d.Processes {
 		public = append(public, p.LogFile(), filepath.Join(d.Dir, p.Config))
 	}

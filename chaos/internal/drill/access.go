@@ -17,6 +17,7 @@ import (
 	"github.com/holdfast/holdfast/chaos/internal/workload"
 	"github.com/holdfast/holdfast/internal/auth"
 	"github.com/holdfast/holdfast/internal/batch"
+	"github.com/holdfast/holdfast/internal/lab"
 )
 
 // guest is a user that can log in, and has no ACL.
@@ -81,7 +82,7 @@ func (r *run) expectGuarded() {
 		r.must(errors.Join(errors.New("the operator's status names no active region"), err))
 	}
 	r.step("%d brokers each serve %s, and refuse plain text, a stranger, a wrong password, and %s's write, read and commit; the operator sees %s active",
-		len(brokers), deploy.User, guest, seen.Active)
+		len(brokers), lab.User, guest, seen.Active)
 }
 
 func (v visit) pay(ctx context.Context, broker *deploy.Process) error {

@@ -16,6 +16,7 @@ import (
 	"github.com/holdfast/holdfast/chaos/internal/workload"
 	"github.com/holdfast/holdfast/failover"
 	"github.com/holdfast/holdfast/internal/decide"
+	"github.com/holdfast/holdfast/internal/lab"
 	"github.com/holdfast/holdfast/mirror"
 	"github.com/holdfast/holdfast/regions"
 )
@@ -45,7 +46,7 @@ func (r *run) playPair(dir string, basePort int) error {
 	if err != nil {
 		return err
 	}
-	r.deployment, r.servers, r.configFile = d, d.Processes, filepath.Join(d.Dir, deploy.ConfigFile)
+	r.deployment, r.servers, r.configFile = d, d.Processes, filepath.Join(d.Dir, lab.ConfigFile)
 	r.step("%d processes are up; the workers take both clusters for Apache Kafka", len(r.servers))
 
 	r.pair = &pairRun{topic: pairTopic, standby: west}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
 	"github.com/holdfast/holdfast/chaos/internal/history"
+	"github.com/holdfast/holdfast/internal/lab"
 )
 
 // What a failed drill keeps in its folder, beside the logs and the data.
@@ -140,10 +141,10 @@ func (r *run) play(dir string) error {
 	defer d.Close()
 	r.deployment, r.servers = d, d.Processes.With(deploy.Etcd, deploy.Broker, deploy.Mirror, deploy.Controller)
 	r.gateways = d.Processes.With(deploy.Gateway)
-	r.configFile = filepath.Join(d.Dir, deploy.ConfigFile)
+	r.configFile = filepath.Join(d.Dir, lab.ConfigFile)
 	r.step("%d processes are up; %s is active and protected", len(r.servers)+len(r.gateways), d.StatusAtStart.Active)
 	if r.config.Secure {
-		r.step("every address speaks TLS, and the clients log in as %s by %s, under ACLs", deploy.User, d.Login().Mechanism)
+		r.step("every address speaks TLS, and the clients log in as %s by %s, under ACLs", lab.User, d.Login().Mechanism)
 	}
 
 	watching, stop := context.WithCancel(r.ctx)

@@ -21,10 +21,6 @@ import (
 )
 
 const (
-	// DefaultScratch begins a scratch topic's name, unless the user chooses otherwise.
-	DefaultScratch = "holdfast-drill"
-	// ScratchRate is the records a second that a scratch topic gets.
-	ScratchRate = 200
 	// scratchRandom is how many characters make each run's name its own, so that no run can delete another's topic.
 	scratchRandom = 8
 )

@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast/holdfast/failover"
 	"github.com/holdfast/holdfast/internal/fence"
 	"github.com/holdfast/holdfast/internal/kafka"
+	"github.com/holdfast/holdfast/internal/lab"
 	"github.com/holdfast/holdfast/internal/ledger"
 	moving "github.com/holdfast/holdfast/internal/move"
 )
@@ -30,13 +31,13 @@ func (r *run) playScratch(s *Scratch) (err error) {
 	defer r.pair.client.Close()
 
 	finished := r.attempt(func() {
-		r.startApplication(workload.ApplicationConfig{Active: s.Active, Standby: s.Standby, Group: s.Name, Rate: ScratchRate})
+		r.startApplication(workload.ApplicationConfig{Active: s.Active, Standby: s.Standby, Group: s.Name, Rate: lab.ScratchRate})
 		only := regexp.QuoteMeta(s.Name)
 		for range 2 {
-			r.leaveGroupBehind(ScratchRate)
+			r.leaveGroupBehind(lab.ScratchRate)
 			// These clients have the workers' credentials, which a fence may have to let through.
 			r.timeSwitchover(func() { r.pair.app.StopProducers(r.ctx) }, "--topics="+only, "--groups="+only, "--producers-stopped")
-			r.awaitAcks(ScratchRate)
+			r.awaitAcks(lab.ScratchRate)
 		}
 	})
 	switch {

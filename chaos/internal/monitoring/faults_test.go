@@ -17,6 +17,7 @@ import (
 
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
 	"github.com/holdfast/holdfast/internal/failpoint"
+	"github.com/holdfast/holdfast/internal/lab"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/regions"
 )
@@ -137,7 +138,7 @@ func start(t *testing.T) (*deploy.Deployment, func(...string) string) {
 		must(t, d.Processes.Kill())
 	})
 	return d, func(args ...string) string {
-		return run(t, "", binary, append(args, "--config", filepath.Join(d.Dir, deploy.ConfigFile))...)
+		return run(t, "", binary, append(args, "--config", filepath.Join(d.Dir, lab.ConfigFile))...)
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
 	"github.com/holdfast/holdfast/internal/acl"
 	"github.com/holdfast/holdfast/internal/kafka"
+	"github.com/holdfast/holdfast/internal/lab"
 	"github.com/holdfast/holdfast/internal/pair/copying"
 	"github.com/holdfast/holdfast/internal/testkafka"
 )
@@ -39,7 +40,7 @@ func startPair(t *testing.T, binary string) *site {
 		s.kafka[name] = k
 		file += fmt.Sprintf("  - {name: %s, kind: kafka, bootstrap: %q, sasl: {mechanism: PLAIN, user: admin, password_file: password}}\n", name, k.Bootstrap[0])
 	}
-	for name, text := range map[string]string{deploy.ConfigFile: file, "password": "admin-secret"} {
+	for name, text := range map[string]string{lab.ConfigFile: file, "password": "admin-secret"} {
 		if err := os.WriteFile(filepath.Join(s.Dir, name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/holdfast/holdfast/chaos/internal/deploy"
+	"github.com/holdfast/holdfast/internal/lab"
 	"github.com/holdfast/holdfast/runbooks"
 )
 
@@ -112,7 +112,7 @@ func (o *operator) shell(line string) output {
 	var stdout, stderr strings.Builder
 	cmd := exec.CommandContext(ctx, "sh", "-c", line)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = o.Dir, &stdout, &stderr, time.Second
-	cmd.Env = append(os.Environ(), "HOLDFAST_CONFIG="+filepath.Join(o.Dir, deploy.ConfigFile), "HOLDFAST_CERT="+o.certificate,
+	cmd.Env = append(os.Environ(), "HOLDFAST_CONFIG="+filepath.Join(o.Dir, lab.ConfigFile), "HOLDFAST_CERT="+o.certificate,
 		"PATH="+filepath.Dir(o.binary)+string(filepath.ListSeparator)+os.Getenv("PATH"))
 	if err := cmd.Run(); !errors.As(err, new(*exec.ExitError)) {
 		o.must(err)

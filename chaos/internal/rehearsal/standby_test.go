@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
 	"github.com/holdfast/holdfast/failover"
+	"github.com/holdfast/holdfast/internal/lab"
 )
 
 // standbyLoss begins with on_standby_loss: block, and leaves it as continue.
@@ -20,7 +21,7 @@ func standbyLoss(o *operator) {
 	o.await("acks have stopped", func(s failover.Status) bool { return s.AcksStopped != nil && *s.AcksStopped })
 
 	o.run("status", failed).says("ACKS STOPPED", "NOT PROTECTED", "NOT POSSIBLE", "holdfast runbook standby-loss")
-	path := filepath.Join(o.Dir, deploy.ConfigFile)
+	path := filepath.Join(o.Dir, lab.ConfigFile)
 	config, err := os.ReadFile(path)
 	o.must(err)
 	o.must(os.WriteFile(path, []byte(strings.Replace(string(config), "on_standby_loss: block", "on_standby_loss: continue", 1)), 0o644))

@@ -10,9 +10,10 @@ import (
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
 	"github.com/holdfast/holdfast/chaos/internal/peers"
 	"github.com/holdfast/holdfast/chaos/internal/wan"
+	"github.com/holdfast/holdfast/internal/lab"
 )
 
-const scratchTopics = bench.ScratchPrefix + ".*"
+const scratchTopics = lab.BenchPrefix + ".*"
 
 // mirrorMakerTuning is what made it quickest. More tasks with larger buffers run out of heap.
 var mirrorMakerTuning = []string{

@@ -23,6 +23,7 @@ import (
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
 	"github.com/holdfast/holdfast/chaos/internal/peers"
 	"github.com/holdfast/holdfast/failover"
+	"github.com/holdfast/holdfast/internal/lab"
 	"github.com/holdfast/holdfast/internal/testgroup"
 )
 
@@ -219,7 +220,7 @@ func TestAStreamsCountIsExactThroughAZoneKillAndAFailback(t *testing.T) {
 	must(t, d.Spawn(zone))
 	reigns("west", 2, deploy.Healthy)
 	countsOn("east's return")
-	if out, err := exec.Command(binary, "switchover", "--to", "east", "--yes", "--reason", "failback", "--config", filepath.Join(d.Dir, deploy.ConfigFile)).CombinedOutput(); err != nil {
+	if out, err := exec.Command(binary, "switchover", "--to", "east", "--yes", "--reason", "failback", "--config", filepath.Join(d.Dir, lab.ConfigFile)).CombinedOutput(); err != nil {
 		t.Fatalf("switchover: %v\n%s", err, out)
 	}
 	reigns("east", 3, deploy.Healthy)

@@ -8,13 +8,13 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/lab"
 )
 
 const (
 	// Version is the format of a Config's file.
 	Version = 1
-	// MaxRTT leaves etcd's election timeout of 1 s room for several round trips.
-	MaxRTT = 300 * time.Millisecond
 )
 
 // Config is all that a proxy carries. Its file is JSON.
@@ -69,8 +69,8 @@ func (c Config) Check() error {
 
 // CheckRTT refuses a round trip that is out of range.
 func CheckRTT(rtt time.Duration) error {
-	if rtt < 0 || rtt > MaxRTT {
-		return fmt.Errorf("a round trip of %v is out of range; choose one from 0 to %v", rtt, MaxRTT)
+	if rtt < 0 || rtt > lab.MaxRTT {
+		return fmt.Errorf("a round trip of %v is out of range; choose one from 0 to %v", rtt, lab.MaxRTT)
 	}
 	return nil
 }

@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/holdfast/holdfast/internal/lab"
 )
 
 func noise(n int) []byte {
@@ -341,7 +343,7 @@ func TestBadControlIsRefused(t *testing.T) {
 func TestBadConfigsAreRefused(t *testing.T) {
 	for want, spoil := range map[string]func(*Config){
 		"version 2":       func(c *Config) { c.Version = 2 },
-		"out of range":    func(c *Config) { c.RTT = MaxRTT + 1 },
+		"out of range":    func(c *Config) { c.RTT = lab.MaxRTT + 1 },
 		`"0.0.0.0:1" is`:  func(c *Config) { c.HTTP = "0.0.0.0:1" },
 		`":2" is`:         func(c *Config) { c.Routes[0].Listen = ":2" },
 		`"elsewhere:3" i`: func(c *Config) { c.Routes[0].Target = "elsewhere:3" },

@@ -1,25 +1,15 @@
 package regions
 
 import (
-	"bytes"
-	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"log/slog"
 	"reflect"
 	"slices"
-	"strings"
 	"sync/atomic"
-	"time"
 )
 
 // A running server takes up changes to the list of servers, and to nothing else. The list says only where
 // servers are and whom to trust. What a promise rests on is in etcd, so hosts may take it up in any order.
-
-// lookEvery is how often the file is read. A change counts once two looks agree, so that one in the
-// middle of a copy does not.
-const lookEvery = time.Second
 
 // follower is shared by all copies of one server's topology.
 type follower struct {
@@ -114,158 +104,4 @@ func (t *Topology) TakeUp(next *Topology) error {
 	}
 	close(f.present.Swap(&listing{next.Regions, make(chan struct{})}).superseded)
 	return nil
-}
-
-// awaitingRestart names the keys in which next differs from what the server started with.
-func (t *Topology) awaitingRestart(next *Topology) (keys []string) {
-	store := func(t *Topology) *ObjectStore {
-		for _, r := range t.Regions {
-			if slices.ContainsFunc(r.Brokers, func(b Broker) bool { return b.Name == t.follower.name }) {
-				return r.ObjectStore
-			}
-		}
-		return nil
-	}
-	later := *next
-	later.follower = t.follower
-	for key, pair := range map[string][2]any{
-		"policy": {t.Policy, next.Policy}, "webhooks": {t.Webhooks, next.Webhooks}, "security": {t.Security, next.Security},
-		"mirroring": {t.Mirroring, next.Mirroring}, "object_store": {store(t), store(&later)},
-	} {
-		if !reflect.DeepEqual(pair[0], pair[1]) {
-			keys = append(keys, key)
-		}
-	}
-	slices.Sort(keys)
-	return keys
-}
-
-// FollowFile takes up each version of the file until ctx ends. One that is refused is tried again, since
-// the reason may pass.
-func (t *Topology) FollowFile(ctx context.Context, path string, logger *slog.Logger) {
-	look := fileLook{t: t, path: path, logger: logger}
-	for {
-		select {
-		// On the second, so that it shares a wake-up with the links' heartbeats.
-		case <-time.After(time.Until(time.Now().Truncate(lookEvery).Add(lookEvery))):
-			look.again()
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-type fileLook struct {
-	t      *Topology
-	path   string
-	logger *slog.Logger
-
-	seen []byte
-	// settled is set once seen has been taken up, or can never be.
-	settled bool
-}
-
-func (l *fileLook) again() {
-	data, err := readFile(l.path)
-	switch {
-	case err != nil:
-		l.seen, l.settled = nil, false
-		l.refuse(err)
-		return
-	case !bytes.Equal(data, l.seen):
-		l.seen, l.settled = data, false
-		return
-	case l.settled:
-		return
-	}
-	next, err := Parse(data, l.path)
-	l.settled = err != nil
-	before := l.t.Now()
-	if err == nil {
-		err = l.t.TakeUp(next)
-	}
-	if err != nil {
-		l.refuse(err)
-		return
-	}
-	if l.settled = true; !reflect.DeepEqual(before.Regions, next.Regions) {
-		was, is := before.serverNames(), next.serverNames()
-		l.logger.Info("took up the configuration's list of servers", "added", without(is, was), "removed", without(was, is))
-	}
-	if keys := strings.Join(l.t.awaitingRestart(next), ", "); keys == "" {
-		l.t.follower.unapplied.Store(nil)
-	} else if l.note("it needs a restart for the changes to " + keys) {
-		l.logger.Warn("the configuration has changes that need a restart", "keys", keys)
-	}
-}
-
-func (l *fileLook) refuse(err error) {
-	if l.note("it has refused its changed file: " + err.Error()) {
-		l.logger.Error("cannot take up the changed configuration, so the old one stays", "reason", err)
-	}
-}
-
-// note reports whether the trouble is news.
-func (l *fileLook) note(trouble string) bool {
-	old := l.t.follower.unapplied.Swap(&trouble)
-	return old == nil || *old != trouble
-}
-
-// unapplied says why a server does not run on all of its file. It is empty if it does.
-func (t *Topology) unapplied() string {
-	if t.follower != nil {
-		if trouble := t.follower.unapplied.Load(); trouble != nil {
-			return *trouble
-		}
-	}
-	return ""
-}
-
-// ListDigest is the same for two files that have the same servers in the same places. It leaves out
-// the addresses, which may differ by site.
-func (t *Topology) ListDigest() string {
-	now := t.Now()
-	var lines []string
-	for _, s := range now.Servers() {
-		lines = append(lines, fmt.Sprintln(s.Name, s.Role, s.Region, s.Zone))
-	}
-	for _, b := range now.Brokers() {
-		lines = append(lines, fmt.Sprintln(b.Name, b.ID))
-	}
-	slices.Sort(lines)
-	return fmt.Sprintf("%.6x", sha256.Sum256([]byte(strings.Join(lines, ""))))
-}
-
-func (t *Topology) serverNames() (names []string) {
-	for _, s := range t.Servers() {
-		names = append(names, s.Name)
-	}
-	slices.Sort(names)
-	return names
-}
-
-func without(all, some []string) []string {
-	return slices.DeleteFunc(slices.Clone(all), func(name string) bool { return slices.Contains(some, name) })
-}
-
-// Without is the topology less the named servers, and less the sites that then have none.
-func (t *Topology) Without(names ...string) *Topology {
-	less := *t.Now()
-	gone := func(n Node) bool { return slices.Contains(names, n.Name) }
-	less.Regions = nil
-	for _, r := range t.Sites() {
-		r.Brokers = slices.DeleteFunc(slices.Clone(r.Brokers), func(b Broker) bool { return gone(b.Node) })
-		r.Mirrors = slices.DeleteFunc(slices.Clone(r.Mirrors), func(m Mirror) bool { return gone(m.Node) })
-		r.Gateways = slices.DeleteFunc(slices.Clone(r.Gateways), func(g Gateway) bool { return gone(g.Node) })
-		if r.Controller != nil && gone(r.Controller.Node) {
-			r.Controller = nil
-		}
-		if r.Etcd != nil && gone(r.Etcd.Node) {
-			r.Etcd = nil
-		}
-		if len(r.Brokers)+len(r.Mirrors)+len(r.Gateways) > 0 || r.Controller != nil || r.Etcd != nil {
-			less.Regions = append(less.Regions, r)
-		}
-	}
-	return &less
 }

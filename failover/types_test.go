@@ -8,6 +8,8 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/holdfast/holdfast/mirror"
 )
 
 func TestACallerCanNameEveryTypeThatTheClientsUse(t *testing.T) {
@@ -21,7 +23,8 @@ func TestACallerCanNameEveryTypeThatTheClientsUse(t *testing.T) {
 			named[types.ExprString(spec.Type)] = true
 		}
 	}
-	seen := make(map[reflect.Type]bool)
+	// Package mirror names its own.
+	seen := map[reflect.Type]bool{reflect.TypeFor[mirror.Position](): true, reflect.TypeFor[mirror.Translation](): true}
 	var visit func(reflect.Type)
 	visit = func(typ reflect.Type) {
 		internal := strings.Contains(typ.PkgPath(), "/internal/")

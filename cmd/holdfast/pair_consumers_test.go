@@ -57,7 +57,7 @@ func TestLagAndOffsetsOfAPair(t *testing.T) {
 	translates("--topic east.orders --region target --offset 20", 50-first, translate.MatchExact)
 	u.expect(exitFailed, line("offsets translate --topic orders --partition 0 --offset 101")...).mentions("ends at 100")
 	u.expect(exitFailed, line("offsets translate --topic orders --partition 1 --offset 0")...).mentions("nothing is mirrored")
-	u.expect(exitUsage, line("lag --region north")...).mentions("neither source nor target")
+	u.expect(exitUsage, line("lag --region north")...).mentions(`no cluster is named "north"; choose source or target`)
 	u.expect(exitFailed, line("lag nobody")...).mentions("no group")
 
 	u.expect(exitFailed, line("offsets reset billing --topic orders --to-offset 29 --yes")...).mentions("from 30 to 100")

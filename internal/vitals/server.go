@@ -1,6 +1,8 @@
 package vitals
 
 import (
+	"net/http"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/holdfast/holdfast/internal/serve"
@@ -27,11 +29,11 @@ type Server struct {
 
 // Route answers with a [Report].
 func (s Server) Route() serve.Route {
-	return Route(func() Report {
+	return serve.For(trust.Reader, serve.JSON(func(*http.Request) (any, error) {
 		r := Take(s.Group, s.Name, s.DataDir, s.Self)
 		r.List, r.Unapplied = s.List(), s.Unapplied()
-		return r
-	})
+		return r, nil
+	}))
 }
 
 // Metrics is [serve.Metrics], and says which server this is.

@@ -4,13 +4,11 @@ package vitals
 import (
 	"errors"
 	"io/fs"
-	"net/http"
 	"os"
 	"path/filepath"
 	"syscall"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/trust"
 	"github.com/holdfast/holdfast/internal/vfs"
 )
@@ -47,11 +45,6 @@ type Keys struct {
 	OwnExposed bool `json:"own_exposed"`
 	// Strays are the authorities' folder and the operators' keys, where they lie beside it.
 	Strays []string `json:"strays,omitempty"`
-}
-
-// Route serves [Path].
-func Route(take func() Report) serve.Route {
-	return serve.For(trust.Reader, serve.JSON(func(*http.Request) (any, error) { return take(), nil }))
 }
 
 // Take measures this host for a server. One with no data has no dataDir.

@@ -21,10 +21,8 @@ import (
 	"github.com/holdfast/holdfast/internal/lab"
 )
 
-const (
-	// patience is how long a cluster may make no progress before a benchmark gives up.
-	patience = time.Minute
-)
+// patience is how long a cluster may make no progress before a benchmark gives up.
+const patience = time.Minute
 
 // Setup is where a benchmark runs, and for how long.
 type Setup struct {

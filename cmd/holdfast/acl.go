@@ -17,14 +17,8 @@ import (
 )
 
 func aclCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "acl",
-		Short: "Say who may use which topics, groups and transactional ids",
-		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return usagef("choose add, remove or list") },
-	}
-	cmd.AddCommand(aclAddCommand(), aclRemoveCommand(), aclListCommand())
-	return cmd
+	return family("acl", "Say who may use which topics, groups and transactional ids",
+		aclAddCommand(), aclRemoveCommand(), aclListCommand())
 }
 
 func aclAddCommand() *cobra.Command {
@@ -34,7 +28,7 @@ func aclAddCommand() *cobra.Command {
 		Example: "  holdfast acl add --principal User:till --producer --topic orders\n" +
 			"  holdfast acl add --principal User:billing --consumer --topic orders --group billing\n" +
 			"  holdfast acl add --principal 'User:*' --deny --operation delete --topic audit. --prefixed",
-		Args: cobra.NoArgs,
+		Args: noArguments,
 	}
 	output, flags := addOutputFlag(cmd), addACLFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -62,7 +56,7 @@ func aclRemoveCommand() *cobra.Command {
 		Short: "Remove the ACLs that add makes of the same flags, or all of a principal's",
 		Example: "  holdfast acl remove --principal User:till --producer --topic orders\n" +
 			"  holdfast acl remove --principal User:till --all --dry-run",
-		Args: cobra.NoArgs,
+		Args: noArguments,
 	}
 	output, flags := addOutputFlag(cmd), addACLFlags(cmd)
 	every := cmd.Flags().Bool("all", false, "every ACL that names the principal, denials too")
@@ -103,7 +97,7 @@ func aclListCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List the ACLs, or those that apply to a principal or a resource",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 	}
 	output, flags := addOutputFlag(cmd), addACLSubjectFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -129,7 +123,7 @@ func withACLs(cmd *cobra.Command, work func(context.Context, *kafka.Cluster, acl
 	c := &kafka.Cluster{Endpoint: kafka.Endpoint{Name: "the cluster"}, Client: client, Admin: kadm.NewClient(client)}
 	all, err := acl.List(ctx, c, kmsg.ACLResourceTypeAny)
 	if errors.Is(err, acl.ErrNoAuthorizer) {
-		return errors.New("the cluster has no ACLs, and lets anyone do anything; Holdfast's have them once the configuration has `security:`")
+		return errors.New("the cluster has no ACLs, and lets anyone do anything; to turn them on, add `security:` to the configuration, or try `holdfast up --secure` in a new folder")
 	} else if err != nil {
 		return err
 	}

@@ -15,19 +15,7 @@ import (
 )
 
 func benchCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "bench",
-		Short: "Measure any Kafka-protocol cluster",
-		Long: `Put a load on any cluster that speaks Kafka's protocol, and measure it.
-
-A benchmark makes a scratch topic, and deletes it afterwards. It takes all that the cluster will give, so keep it
-away from one that others depend on. Progress goes to standard error. A record is timed from when it was due.`,
-		Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			return usagef("name a benchmark: produce, consume, latency, mirror or recovery")
-		},
-	}
-	cmd.AddCommand(
+	cmd := family("bench", "Measure any Kafka-protocol cluster",
 		benchmark("produce", "Measure the rate of producers, and the time to their acks", `  holdfast bench produce --bootstrap kafka:9092
   holdfast bench produce --producers 64 --wait --record-bytes 100`),
 		benchmark("consume", "Measure the rate of consumers that catch up, or tail a topic", `  holdfast bench consume --backlog-mb 2000
@@ -41,6 +29,10 @@ away from one that others depend on. Progress goes to standard error. A record i
 		benchmark("recovery -- COMMAND", "Run a command that causes a fault, and measure until every partition acks again",
 			`  holdfast bench recovery --bootstrap kafka:9092 -- docker kill kafka-1`),
 	)
+	cmd.Long = `Put a load on any cluster that speaks Kafka's protocol, and measure it.
+
+A benchmark makes a scratch topic, and deletes it afterwards. It takes all that the cluster will give, so keep it
+away from one that others depend on. Progress goes to standard error. A record is timed from when it was due.`
 	return cmd
 }
 

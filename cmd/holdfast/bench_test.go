@@ -43,7 +43,7 @@ func TestBenchOfAMirror(t *testing.T) {
 	}
 
 	// No ledger is left to refuse the other direction. A real pair's is not touched.
-	worker := u.begins("mirror", "--from", hostsOf(west), "--to", hostsOf(east), "--every", "100ms")
+	worker := u.begins("mirror", "--from", hostsOf(west), "--to", hostsOf(east), "--interval", "100ms")
 	worker.shows("0 topics")
 	worker.interrupt()
 	u.expect(exitFailed, args...).mentions("a pair already")

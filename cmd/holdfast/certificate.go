@@ -21,14 +21,8 @@ const (
 )
 
 func certificateCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "certificate",
-		Short: "Issue, renew and list the certificates of servers and users",
-		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return usagef("choose issue, list or init") },
-	}
-	cmd.AddCommand(certificateIssueCommand(), certificateListCommand(), certificateInitCommand())
-	return cmd
+	return family("certificate", "Issue, renew and list the certificates of servers and users",
+		certificateIssueCommand(), certificateListCommand(), certificateInitCommand())
 }
 
 // loadSecured needs no certificate of the caller's: that may be the one that has expired.
@@ -75,9 +69,9 @@ unless --host makes it that of a server outside the group, such as a member of a
 		issued, err := topology.Issuer().Issue(names, commaList(*hosts...), time.Duration(*days)*oneDay)
 		for _, c := range issued {
 			holder := either(len(c.Hosts) == 0, "the user User:CN="+c.Name, "a server at "+strings.Join(c.Hosts, ", "))
-			fmt.Printf("Wrote %s and its key, for %s, until %s.\n", c.File, plainLine(holder), c.Expires.UTC().Format(time.DateOnly))
+			fmt.Printf("Wrote %s and its key, for %s, until %s.\n", c.File, graphic(holder), c.Expires.UTC().Format(time.DateOnly))
 			if len(c.Dropped) > 0 {
-				fmt.Printf("  It no longer names %s. To keep a host, give it with --host.\n", plainLine(strings.Join(c.Dropped, ", ")))
+				fmt.Printf("  It no longer names %s. To keep a host, give it with --host.\n", graphic(strings.Join(c.Dropped, ", ")))
 			}
 		}
 		return err
@@ -90,7 +84,7 @@ func certificateListCommand() *cobra.Command {
 		Use:   "list",
 		Short: "List the certificates on this machine, and when they expire",
 		Long:  "List the certificates on this machine, and when they expire. `holdfast doctor` checks those that servers present.",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 	}
 	output := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -104,7 +98,7 @@ func certificateListCommand() *cobra.Command {
 			for _, c := range all {
 				expires := either(c.Expires.IsZero(), "-", c.Expires.UTC().Format(time.DateOnly)) + either(c.Soon && c.Problem == "", " (soon)", "")
 				last := either(c.Problem == "", cmp.Or(strings.Join(c.Hosts, ","), "-"), "unusable: "+c.Problem)
-				p.line("%s\t%s\t%s\t%s\t%s", plainLine(filepath.Base(c.File)), plainLine(c.Name), c.Kind, expires, plainLine(last))
+				p.line("%s\t%s\t%s\t%s\t%s", graphic(filepath.Base(c.File)), graphic(c.Name), c.Kind, expires, graphic(last))
 			}
 		})
 	}
@@ -115,7 +109,7 @@ func certificateInitCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "init",
 		Short: "Make the authorities and every certificate, for a configuration that has none",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			topology, err := loadSecured(cmd)
 			if err != nil {

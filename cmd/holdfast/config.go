@@ -85,14 +85,18 @@ func deploymentDir(cmd *cobra.Command) (string, error) {
 		return dir.Value.String(), nil
 	}
 	config := configPath(cmd)
-	dir := filepath.Dir(config)
-	if _, err := os.Stat(filepath.Join(dir, lab.ProcessesFile)); err == nil && filepath.Base(config) == lab.ConfigFile {
-		return dir, nil
+	if writtenByUp(config) {
+		return filepath.Dir(config), nil
 	}
 	if cmd.Flag("config").Changed {
 		return "", usagef("%s was not written by `holdfast up`; name the deployment's folder with --dir", config)
 	}
 	return defaultDir, nil
+}
+
+func writtenByUp(config string) bool {
+	_, err := os.Stat(filepath.Join(filepath.Dir(config), lab.ProcessesFile))
+	return err == nil && filepath.Base(config) == lab.ConfigFile
 }
 
 func openClient(cmd *cobra.Command) (*failover.Client, error) {

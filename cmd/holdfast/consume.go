@@ -37,12 +37,11 @@ With --group, it resumes from the group's offsets, and commits only what it has 
 	}
 	c := consumer{output: addOutputFlag(cmd)}
 	flags := cmd.Flags()
-	flags.StringVarP(&c.group, "group", "g", "", "consume as a member of this group")
+	flags.StringVarP(&c.group, "group", "g", "", "consume as a member of the group with this `id`")
 	fromBeginning := flags.Bool("from-beginning", false, "start at the oldest record, not the next one, where there is no committed offset")
 	uncommitted := flags.Bool("uncommitted", false, "print the records of open and aborted transactions too")
 	flags.IntVarP(&c.count, "max", "n", 0, "stop after this many records; 0 never stops")
-	flags.IntVar(&c.count, "count", 0, "the same as --max")
-	flags.StringVarP(&c.separator, "key-separator", "K", "", "print each key and this before its value")
+	flags.StringVarP(&c.separator, "key-separator", "K", "", "print each key and this `text` before its value")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if c.count < 0 {
 			return usagef("--max cannot be negative")

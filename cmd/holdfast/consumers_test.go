@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/holdfast/holdfast/failover"
 )
 
 // These are steps of TestADeploymentsLife.
@@ -49,8 +51,8 @@ func (u user) checkConsumers() {
 	u.expect(exitUsage, reset("--to-earliest --to-latest")...).mentions("one of")
 	u.expect(exitOK, "lag").mentions("Group g (no members) has read everything")
 
-	var report resetReport
-	if u.expect(exitOK, reset("--to-time 1h --yes -o json")...).decode(&report); !report.Applied || *report.Partitions[0].Reread != 4 {
+	var report changed[failover.ResetPlan]
+	if u.expect(exitOK, reset("--to-time 1h --yes -o json")...).decode(&report); !report.Applied || *report.Plan.Partitions[0].Reread != 4 {
 		u.Errorf("the report is %+v", report)
 	}
 	u.expect(exitOK, reset("--to-earliest")...).mentions("there already")

@@ -4,9 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -22,7 +20,7 @@ loss of each site, certificates, every address, and each server's disk, clock an
 
 It needs no server to be up, and only a reader's certificate. The exit status is 1 if anything fails, and 0
 if there are only warnings.`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 	}
 	output := addOutputFlag(cmd)
 	timeout := cmd.Flags().Duration("timeout", 3*time.Second, "how long to wait for answers")
@@ -49,7 +47,7 @@ if there are only warnings.`,
 func doctorPage(p *page, r doctor.Report, all bool) {
 	for _, check := range doctor.Checks {
 		findings := slices.DeleteFunc(slices.Clone(r.Findings), func(f doctor.Finding) bool { return f.Check != check })
-		line := func(level doctor.Level, text string) { p.line("%-7s  %-12s  %s", level, check, plainLine(text)) }
+		line := func(level doctor.Level, text string) { p.line("%-7s  %-12s  %s", level, check, graphic(text)) }
 		var remedies []string
 		var fine []doctor.Finding
 		for _, f := range findings {
@@ -72,18 +70,8 @@ func doctorPage(p *page, r doctor.Report, all bool) {
 					line(f.Level, f.Subject+": "+f.Detail)
 				}
 			}
-			p.line("%23s-> %s", "", plainLine(remedy))
+			p.line("%23s-> %s", "", graphic(remedy))
 		}
 	}
 	p.line("\n%s, %s.", counted(int64(r.Failures), "failure"), counted(int64(r.Warnings), "warning"))
-}
-
-// plainLine keeps what a file's name or a server says from steering the terminal.
-func plainLine(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsGraphic(r) {
-			return r
-		}
-		return ' '
-	}, text)
 }

@@ -24,7 +24,7 @@ func drillCommand() *cobra.Command {
 	var list bool
 	var pagePath, stem string
 	cmd := &cobra.Command{
-		Use:   "drill NAME",
+		Use:   "drill (NAME | --list)",
 		Short: "Cause a failure under load, and check that nothing was lost",
 		Long: `Run a failure under load, on a deployment of the drill's own, and judge what the clients saw.
 --list names the drills. No other deployment is touched, with one exception: pair-switchover with --config
@@ -160,11 +160,7 @@ func runDrill(cmd *cobra.Command, config chaos.DrillConfig, output *format, page
 	if config.Executable, err = os.Executable(); err != nil {
 		return err
 	}
-	steps := os.Stdout
-	if *output == formatJSON {
-		steps = os.Stderr
-	}
-	config.OnStep = func(s chaos.Step) { fmt.Fprintf(steps, "%5.1fs  %s\n", float64(s.At)/1000, s.Text) }
+	config.OnStep = func(s chaos.Step) { fmt.Fprintf(output.prose(), "%5.1fs  %s\n", float64(s.At)/1000, s.Text) }
 
 	report, err := chaos.Drill(cmd.Context(), config)
 	if err != nil && *output == formatText && report.Evidence == "" {

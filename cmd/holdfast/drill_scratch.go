@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -58,11 +57,7 @@ func agreeOnScratch(cmd *cobra.Command, stem string, consent *consent, output *f
 	if s.Webhooks > 0 {
 		p.line("Warning: each webhook is told of two promotions of this topic alone. Their `active` and `bootstrap` stay as they are.")
 	}
-	out := os.Stdout
-	if *output == formatJSON {
-		out = os.Stderr
-	}
-	fmt.Fprint(out, p.text.String())
+	fmt.Fprint(output.prose(), p.text.String())
 	if agreed, err := consent.ask(cmd, "Go ahead?"); !agreed {
 		return nil, err
 	}

@@ -18,7 +18,7 @@ func etcdResetCommand() *cobra.Command {
 With security, it uses the member's own certificate.
 
 It is refused while any member has a quorum. See holdfast runbook etcd-quorum-loss.`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 	}
 	cmd.Flags().StringVar(&config.Name, "name", "", "the member's name in the configuration")
 	consent := addConsentFlags(cmd)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -38,7 +37,9 @@ func etcdRestoreCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "Bring back topics, users, ACLs and quotas from a snapshot",
-		Long: `A snapshot is stale, so its terms, leaders and replica sets never return. This goes in two steps, and each shows its
+		Long: `Bring back topics, users, ACLs and quotas from a snapshot.
+
+A snapshot is stale, so its terms, leaders and replica sets never return. This goes in two steps, and each shows its
 plan and asks first. With security, it needs a server's certificate.
 
 1. If etcd has lost the group and the brokers hold it, rebuild it from their copies, as holdfast recover does.
@@ -108,19 +109,11 @@ func (r *restoring) recoverTo(region string) (bool, error) {
 	if err != nil {
 		return false, fmt.Errorf("%w\nRun holdfast recover, and then this again", err)
 	}
-	var p page
-	recoveryPage(&p, plan)
-	fmt.Print(p.aligned())
-	if !r.consent.dryRun && !r.accepted {
-		return false, errors.New("nothing was changed: a recovery cannot know what it strands; add --accept-data-loss to go ahead")
-	}
-	if goAhead, err := r.consent.ask(r.cmd, fmt.Sprintf("Recover to %s? This cannot be undone.", region)); !goAhead {
+	c := &change{consent: r.consent, output: new(formatText)}
+	if err := carryOutRecovery(r.cmd, c, client, plan, r.accepted); !c.Applied {
 		return false, err
 	}
-	if _, err := client.Recover(ctx, plan, func(step string) { fmt.Fprintln(os.Stderr, step) }); err != nil {
-		return false, err
-	}
-	fmt.Printf("%s is serving.\n\n", region)
+	fmt.Println()
 	err = r.store.Refresh(ctx)
 	return err == nil, err
 }
@@ -193,11 +186,11 @@ func restoredAs(r decide.Record) string {
 		return fmt.Sprintf("a new, empty topic; partitions: %d", t.Partitions())
 	}
 	if b, ok := r.Value.(acl.Binding); ok {
-		return plainLine(b.String())
+		return graphic(b.String())
 	}
 	if r.Key.Under(decide.UsersPrefix) {
 		return "with the password that it had then"
 	}
 	value, _ := json.Marshal(r.Value) // It has come from JSON.
-	return plainLine(string(value))
+	return graphic(string(value))
 }

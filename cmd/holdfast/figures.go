@@ -3,7 +3,9 @@ package main
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
+	"unicode"
 )
 
 // known formats a value that may be unknown.
@@ -59,4 +61,21 @@ func printable(name string) string {
 		return quoted
 	}
 	return name
+}
+
+// graphic keeps control characters in what a server or a user wrote from reaching the terminal.
+func graphic(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsGraphic(r) {
+			return r
+		}
+		return ' '
+	}, text)
+}
+
+func either(condition bool, yes, no string) string {
+	if condition {
+		return yes
+	}
+	return no
 }

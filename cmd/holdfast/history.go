@@ -18,7 +18,7 @@ const (
 )
 
 func historyCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "history", Short: "List the promotions and operators' actions, oldest first", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "history", Short: "List the promotions and operators' actions, oldest first", Args: noArguments}
 	output := addOutputFlag(cmd)
 	last := cmd.Flags().Int("last", 0, "show only the newest `N`; 0 shows all")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -16,14 +16,8 @@ import (
 )
 
 func importCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "import",
-		Short: "Turn another tool's configuration into Holdfast's",
-		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return usagef("choose mm2") },
-	}
-	cmd.AddCommand(importMM2Command())
-	return cmd
+	return family("import", "Turn another tool's configuration into Holdfast's",
+		importMM2Command())
 }
 
 func importMM2Command() *cobra.Command {

@@ -31,7 +31,7 @@ func initCommand() *cobra.Command {
 The first two sites are the clusters. Each gets a broker on each of its hosts, or three on its only one. The
 third is the witness. With no --site, all is on 127.0.0.1, and the data is beside the file: an example to edit.`,
 		Example: "  holdfast init --group orders --site east=10.1.0.1,10.1.0.2,10.1.0.3 --site west=10.2.0.1,10.2.0.2,10.2.0.3 --site witness=10.3.0.1",
-		Args:    cobra.NoArgs,
+		Args:    noArguments,
 	}
 	var draft starter.Draft
 	flags := cmd.Flags()

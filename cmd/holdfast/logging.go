@@ -27,7 +27,7 @@ type loggedError struct{ error }
 func (e loggedError) Unwrap() error { return e.error }
 
 func addServerFlags(cmd *cobra.Command) {
-	cmd.Flags().String("log-format", "", "`text` or json (default $"+logFormatVariable+", or text)")
+	cmd.Flags().String("log-format", "", "the `format` of the log: text or json (default $"+logFormatVariable+", or text)")
 	cmd.Flags().String("log-level", "", "the least `level` to log: debug, info, warn or error (default $"+logLevelVariable+", or info)")
 	cmd.Flags().Bool("pprof", false, "serve Go's profiles to operators, under "+serve.ProfilePath+" on the HTTP address")
 }

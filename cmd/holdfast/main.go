@@ -23,11 +23,6 @@ const (
 	exitUsage  = 2
 )
 
-// usageError is a mistake on the command line that only the command itself can find.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
-
 func main() { os.Exit(run()) }
 
 func run() int {
@@ -64,6 +59,9 @@ func rootCommand() *cobra.Command {
 		Long: `Kafka-protocol streams that survive the loss of a zone or a region.
 
 Exit status: 0 done or healthy; 1 failed, refused or unhealthy; 2 bad usage or configuration.`,
+		Example: `  holdfast drill zone-loss    # destroy a region under load, and check that nothing was lost
+  holdfast up --detach        # run a deployment on this machine
+  holdfast status`,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
@@ -87,18 +85,6 @@ Exit status: 0 done or healthy; 1 failed, refused or unhealthy; 2 bad usage or c
 	group("From MirrorMaker 2", importCommand())
 	group("Servers", serverCommands()...)
 	addPairFlags(root)
+	refuseUnknownHelp(root)
 	return root
-}
-
-// oneArgument is cobra.ExactArgs(1) with an error that says what the argument is.
-func oneArgument(what string) cobra.PositionalArgs {
-	return func(_ *cobra.Command, args []string) error {
-		if len(args) != 1 {
-			return fmt.Errorf("give one %s, not %d", what, len(args))
-		}
-		if args[0] == "" {
-			return fmt.Errorf("the %s is empty", what)
-		}
-		return nil
-	}
 }

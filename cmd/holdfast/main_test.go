@@ -28,7 +28,7 @@ func TestMain(m *testing.M) {
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	binary = filepath.Join(dir, "holdfast")
-	if out, err := exec.Command("go", "build", "-o", binary, ".").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-trimpath", "-o", binary, ".").CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("build: %v\n%s", err, out))
 	}
 	m.Run()
@@ -105,6 +105,14 @@ func (r result) decode(into any) {
 	if err := json.Unmarshal([]byte(r.stdout), into); err != nil {
 		r.t.Fatalf("%v in:\n%s", err, r.stdout)
 	}
+}
+
+// changed is the JSON of a change, spelled out so that a change to the contract fails here.
+type changed[T any] struct {
+	Plan    T      `json:"plan"`
+	Applied bool   `json:"applied"`
+	Result  *T     `json:"result"`
+	Error   string `json:"error"`
 }
 
 func (u user) eventually(what string, condition func() bool) {

@@ -15,22 +15,15 @@ import (
 )
 
 func monitoringCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "monitoring",
-		Short: "Print the files for Prometheus and Grafana",
-		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return usagef("choose scrape, rules or dashboard") },
-	}
 	printer := func(name, short, text string) *cobra.Command {
-		return &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(*cobra.Command, []string) error {
+		return &cobra.Command{Use: name, Short: short, Args: noArguments, RunE: func(*cobra.Command, []string) error {
 			_, err := fmt.Print(text)
 			return err
 		}}
 	}
-	cmd.AddCommand(scrapeCommand(),
+	return family("monitoring", "Print the files for Prometheus and Grafana", scrapeCommand(),
 		printer("rules", "Print Prometheus's alert rules, which serve every group", runbooks.AlertRules),
 		printer("dashboard", "Print Grafana's dashboard, which serves every group", runbooks.Dashboard))
-	return cmd
 }
 
 // scrapeJob is an entry of Prometheus's scrape_configs.
@@ -61,7 +54,7 @@ func scrapeCommand() *cobra.Command {
 		Short:   "Print Prometheus's scrape configuration for every server of the group",
 		Long:    "Print Prometheus's scrape configuration for every server of the group, with the labels that the rules and the dashboard go by.",
 		Example: "  holdfast monitoring scrape --certificates /etc/prometheus/holdfast",
-		Args:    cobra.NoArgs,
+		Args:    noArguments,
 	}
 	reader := cmd.Flags().String("reader", "", "the `name` in security.readers that Prometheus goes by (default the first)")
 	folder := cmd.Flags().String("certificates", "", "the `folder` on Prometheus's host with the authority, and the reader's certificate and key (default where they are here)")

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -52,18 +50,10 @@ holdfast runbook kafka-failover.`,
 	return cmd
 }
 
-// moveReport is what -o json prints, whatever the exit status.
-type moveReport struct {
-	// Plan is null if the move was refused before there was one.
-	Plan *failover.Plan `json:"plan"`
-	// Entry is the history's account of the move, and null unless it was followed to its end.
-	Entry *failover.Entry `json:"entry"`
-	Error string          `json:"error,omitempty"`
-}
-
 func moveCommand(move *failover.PairMove, cmd *cobra.Command) *cobra.Command {
-	cmd.Args = cobra.NoArgs
-	output, consent, reason := addOutputFlag(cmd), addConsentFlags(cmd), addReasonFlag(cmd)
+	cmd.Args = noArguments
+	cmd.SetFlagErrorFunc(needsFile)
+	c, reason := addChangeFlags(cmd), addReasonFlag(cmd)
 	cmd.Flags().StringVar(&move.To, "to", "", "the `region` to make active")
 	cmd.Flags().StringVar(&move.ExpectActive, "expect-active", "", "refuse unless this `region` is active")
 	cmd.Flags().DurationVar(&move.Timeout, "timeout", failover.DefaultMoveTimeout, "roll back if the region cannot be promoted within this time")
@@ -80,48 +70,41 @@ func moveCommand(move *failover.PairMove, cmd *cobra.Command) *cobra.Command {
 			return err
 		}
 		move.Who, move.Why = caller(cmd), reason.String()
-		// With JSON, the plan and the progress are still there for whoever is asked.
-		progress := os.Stdout
-		if *output == formatJSON {
-			progress = os.Stderr
-		}
-		if err := consent.permitted(cmd); err != nil {
-			return errors.Join(err, output.print(moveReport{Error: err.Error()}, func(*page) {}))
+		if err := c.permitted(cmd); err != nil {
+			return err
 		}
 		if paired(cmd) {
-			return pairMove(cmd, *move, consent, output, progress)
+			return withPairClient(cmd, func(pair *failover.Pair) error { return movePair(cmd, c, pair, *move) })
 		}
-		var report moveReport
-		err := withGroup(cmd, func(client *failover.Client) error { return report.run(cmd, client, move.Move, consent, progress) })
-		if err != nil {
-			report.Error = err.Error()
-		}
-		return errors.Join(err, output.print(report, func(*page) {}))
+		return withGroup(cmd, func(client *failover.Client) error { return moveGroup(cmd, c, client, move.Move) })
 	}
-	return cmd
+	return c.reported(cmd)
 }
 
-func (r *moveReport) run(cmd *cobra.Command, client *failover.Client, move failover.Move, consent *consent, out io.Writer) error {
+func moveGroup(cmd *cobra.Command, c *change, client *failover.Client, move failover.Move) error {
 	plan, err := client.Plan(cmd.Context(), move)
 	if plan.State != "" {
-		r.Plan = &plan
-		err = errors.Join(err, writePlan(out, plan, move.Timeout))
+		err = errors.Join(err, c.show(plan, func(p *page) { movePlanPage(p, plan, move.Timeout) }))
 	}
 	if err != nil || plan.State == failover.PlanAlreadyActive {
 		return err
 	}
-	if plan.State == failover.PlanReady || consent.dryRun {
-		if agreed, err := consent.ask(cmd, fmt.Sprintf("Make %s active?", plan.To)); !agreed {
+	if plan.State == failover.PlanReady || c.dryRun {
+		if agreed, err := c.ask(cmd, fmt.Sprintf("Make %s active?", plan.To)); !agreed {
 			return err
 		}
 	}
-	r.Entry, err = client.Carry(cmd.Context(), plan, stepPrinter(out))
+	out := c.output.prose()
+	entry, err := client.Carry(cmd.Context(), plan, stepPrinter(out))
+	if c.Applied = err == nil; entry != nil {
+		c.Entry = entry
+	}
 	switch {
 	case err != nil:
-	case r.Entry == nil:
+	case entry == nil:
 		fmt.Fprintf(out, "%s became active in the meantime; see `holdfast history`.\n", plan.To)
 	default:
-		fmt.Fprintf(out, "%s is active in term %d, and takes writes. %s\n", r.Entry.To, r.Entry.Term, strandingText(*r.Entry))
+		fmt.Fprintf(out, "%s is active in term %d, and takes writes. %s\n", entry.To, entry.Term, strandingText(*entry))
 	}
 	return err
 }
@@ -130,8 +113,7 @@ func stepPrinter(out io.Writer) func(failover.Step) {
 	return func(s failover.Step) { fmt.Fprintf(out, "%s  %s\n", s.At.UTC().Format("15:04:05.000Z"), s.Name) }
 }
 
-func writePlan(out io.Writer, plan failover.Plan, timeout time.Duration) error {
-	var p page
+func movePlanPage(p *page, plan failover.Plan, timeout time.Duration) {
 	switch {
 	case plan.State == failover.PlanAlreadyActive:
 		p.line("%s is already active, in term %d. Nothing was changed.", plan.To, plan.Term)
@@ -147,14 +129,11 @@ func writePlan(out io.Writer, plan failover.Plan, timeout time.Duration) error {
 		p.line("Plan: fail over from %s to %s, in term %d.", plan.From, plan.To, plan.Term+1)
 		p.line("  1. Promote %s, without waiting for %s.", plan.To, plan.From)
 		p.line("  2. Prove the move with a write.")
-		boundsText(&p, plan)
+		boundsText(p, plan)
 	}
 	for _, warning := range plan.Warnings {
 		p.line("Warning: %s.", warning)
 	}
-	columns := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	_, err := io.WriteString(columns, p.text.String())
-	return errors.Join(err, columns.Flush())
 }
 
 func boundsText(p *page, plan failover.Plan) {

@@ -27,7 +27,10 @@ func (u user) checkMoves() {
 	u.expect(exitOK, "resume").mentions("on again")
 
 	protected()
-	var report moveReport
+	var report struct {
+		changed[*failover.Plan]
+		Entry *failover.Entry `json:"entry"`
+	}
 	u.expect(exitOK, "switchover", "--to", "east", "--yes", "-o", "json").decode(&report)
 	if report.Plan.From != "west" || report.Entry.Term != 3 || report.Entry.Who != operator() {
 		u.Errorf("the plan is %+v, and the entry %+v", report.Plan, report.Entry)
@@ -42,9 +45,9 @@ func (u user) checkMoves() {
 	u.expect(exitFailed, "standby", "remove", "east", "--yes").mentions("is active")
 	u.expect(exitOK, "standby", "remove", "west", "--dry-run").mentions("Plan: remove west", "delete their logs", "nothing fails over")
 	u.expect(exitOK, "standby", "add", "west").mentions("already belongs")
-	var changed standbyReport
-	if u.expect(exitOK, "standby", "set", "west", "--mode", "async", "--yes", "-o", "json").decode(&changed); !changed.Plan.Changed {
-		u.Errorf("the plan is %+v", changed.Plan)
+	var set changed[failover.StandbyPlan]
+	if u.expect(exitOK, "standby", "set", "west", "--mode", "async", "--yes", "-o", "json").decode(&set); !set.Applied || !set.Plan.Changed {
+		u.Errorf("the plan is %+v", set.Plan)
 	}
 	u.expect(exitOK, "standby", "set", "west", "--mode", "sync", "--yes").mentions("Done")
 	u.expect(exitOK, "history").mentions("west was made async", "west was made sync")

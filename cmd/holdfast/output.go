@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"text/tabwriter"
@@ -48,6 +49,22 @@ func (f *format) print(value any, text func(*page)) error {
 	text(&p)
 	_, err := fmt.Print(p.aligned())
 	return err
+}
+
+// printNext is print for one of a series of reports, of which JSON has one a line.
+func (f *format) printNext(value any, text func(*page)) error {
+	if *f == formatJSON {
+		return json.NewEncoder(os.Stdout).Encode(value)
+	}
+	return f.print(value, text)
+}
+
+// prose is where plans and progress go. With JSON, standard output has nothing but the report.
+func (f *format) prose() io.Writer {
+	if *f == formatJSON {
+		return os.Stderr
+	}
+	return os.Stdout
 }
 
 // page is a text report. Tabs align the columns of adjacent lines.

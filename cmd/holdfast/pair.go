@@ -2,6 +2,8 @@ package main
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -15,23 +17,32 @@ import (
 // pairFlag marks the flags that describe a pair, since a command may have its own of the same name.
 const pairFlag = "pair"
 
-// withoutPairFlags are the commands that cannot work on two Kafka clusters.
-var withoutPairFlags = []string{"up", "down", "drill", "bench", "plan", "runbook", "recover", "rebalance", "standby", "import", "broker", "controller", "etcd", "wan"}
+// withPairFlags are the commands that take --from and --to in place of a file, as do their subcommands.
+var withPairFlags = []string{"mirror", "status", "verify", "lag", "offsets", "history", "pause", "resume", "salvage", "topic", "produce", "consume"}
 
-// addPairFlags lets the commands take --from and --to in place of a file, unless they have their own.
-func addPairFlags(cmd *cobra.Command) {
-	if slices.Contains(withoutPairFlags, cmd.Name()) {
-		return
+func addPairFlags(root *cobra.Command) {
+	for _, cmd := range root.Commands() {
+		if !slices.Contains(withPairFlags, cmd.Name()) {
+			continue
+		}
+		for _, sub := range cmd.Commands() {
+			addPairFlagsTo(sub)
+		}
+		if cmd.Name() == "mirror" || !cmd.HasSubCommands() {
+			addPairFlagsTo(cmd)
+		}
 	}
-	for _, sub := range cmd.Commands() {
-		addPairFlags(sub)
-	}
-	if !cmd.Runnable() || cmd.Flags().Lookup("from") != nil || cmd.Flags().Lookup("to") != nil {
-		return
+}
+
+// addPairFlagsTo lists the flags only in the help of mirror, to which the other commands' help points.
+func addPairFlagsTo(cmd *cobra.Command) {
+	hidden := cmd.Name() != "mirror"
+	if hidden {
+		cmd.Long = cmp.Or(cmd.Long, cmd.Short+".") + "\n\nTo name two Apache Kafka clusters without a file, give --from and --to, with the\nproperties, patterns and prefix that `holdfast mirror --help` describes."
 	}
 	flags := pflag.NewFlagSet(pairFlag, pflag.ContinueOnError)
-	flags.String("from", "", "in place of a file: the source Kafka cluster's `hosts`, as host:port,host:port")
-	flags.String("to", "", "in place of a file: the target Kafka cluster's `hosts`")
+	flags.String("from", "", "the source Kafka cluster's `hosts`, as host:port,host:port")
+	flags.String("to", "", "the target Kafka cluster's `hosts`")
 	flags.String("from-properties", "", "a Kafka client's properties `file`, with the credentials for --from")
 	flags.String("to-properties", "", "a Kafka client's properties `file`, with the credentials for --to")
 	flags.StringArray("topics", nil, "only the topics whose whole names match this `regex` (default all); may be repeated")
@@ -42,11 +53,17 @@ func addPairFlags(cmd *cobra.Command) {
 	flags.String("prefix", "", "put this `text` before each topic's name in the target")
 	flags.Bool("no-acls", false, "do not copy ACLs")
 	flags.VisitAll(func(f *pflag.Flag) {
-		f.Annotations = map[string][]string{pairFlag: nil}
-		// The other commands' help has only what says where the clusters are.
-		f.Hidden = cmd.Name() != "mirror" && !slices.Contains([]string{"from", "to", "from-properties", "to-properties"}, f.Name)
+		f.Annotations, f.Hidden = map[string][]string{pairFlag: nil}, hidden
 	})
 	cmd.Flags().AddFlagSet(flags)
+}
+
+// needsFile explains why a command whose --to names a region lacks --from.
+func needsFile(cmd *cobra.Command, err error) error {
+	if unknown, is := errors.AsType[*pflag.NotExistError](err); is && unknown.GetSpecifiedName() == "from" {
+		return fmt.Errorf("`%s` takes no --from: name the clusters in a file (see docs/apache-kafka.md), and give --config FILE --to REGION", cmd.CommandPath())
+	}
+	return err
 }
 
 // pairFlags reads the flags that describe a pair, and reports whether any is given.

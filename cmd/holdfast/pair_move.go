@@ -59,26 +59,11 @@ func withPairClient(cmd *cobra.Command, work func(*failover.Pair) error) error {
 	return work(pair)
 }
 
-// pairMoveReport is moveReport for a pair.
-type pairMoveReport struct {
-	Plan  *failover.PairPlan  `json:"plan"`
-	Entry *failover.PairEntry `json:"entry"`
-	Error string              `json:"error,omitempty"`
-}
-
-func pairMove(cmd *cobra.Command, move failover.PairMove, consent *consent, output *format, progress io.Writer) error {
-	var report pairMoveReport
-	err := withPairClient(cmd, func(pair *failover.Pair) error { return report.run(cmd, pair, move, consent, progress) })
-	if err != nil {
-		report.Error = err.Error()
-	}
-	return errors.Join(err, output.print(report, func(*page) {}))
-}
-
-func (r *pairMoveReport) run(cmd *cobra.Command, pair *failover.Pair, move failover.PairMove, consent *consent, out io.Writer) error {
+func movePair(cmd *cobra.Command, c *change, pair *failover.Pair, move failover.PairMove) error {
+	out := c.output.prose()
 	plan, err := pair.Plan(cmd.Context(), move)
 	if plan.State != "" {
-		r.Plan = &plan
+		c.Plan = plan
 		_, unwritten := io.WriteString(out, pairPlanText(plan, move))
 		err = errors.Join(err, unwritten)
 	}
@@ -89,32 +74,35 @@ func (r *pairMoveReport) run(cmd *cobra.Command, pair *failover.Pair, move failo
 	switch {
 	case plan.State == failover.PlanRollBack:
 		question = "Roll it back?"
-	case plan.State == failover.PlanNeedsStop && consent.yes:
+	case plan.State == failover.PlanNeedsStop && c.yes:
 		return fmt.Errorf("nothing was changed, for %s cannot be fenced; stop its producers, and add --producers-stopped, which --yes never implies", plan.From)
 	case plan.State == failover.PlanNeedsStop:
 		question = fmt.Sprintf("Have you stopped the producers of %s, and shall %s become active?", plan.From, plan.To)
 	}
-	if plan.State != failover.PlanUnderWay || consent.dryRun {
-		if agreed, err := consent.ask(cmd, question); !agreed {
+	if plan.State != failover.PlanUnderWay || c.dryRun {
+		if agreed, err := c.ask(cmd, question); !agreed {
 			return err
 		}
 	}
 	if plan.State == failover.PlanNeedsStop {
 		plan.State = failover.PlanReady
 	}
-	r.Entry, err = pair.Carry(cmd.Context(), plan, stepPrinter(out))
+	entry, err := pair.Carry(cmd.Context(), plan, stepPrinter(out))
+	if c.Applied = err == nil; entry != nil {
+		c.Entry = entry
+	}
 	switch {
 	case err != nil:
 	case plan.State == failover.PlanRollBack:
 		fmt.Fprintf(out, "The switchover is rolled back, and %s is no longer fenced for it.\n", plan.To)
-	case r.Entry == nil:
+	case entry == nil:
 		fmt.Fprintf(out, "%s became active in the meantime; see `holdfast history`.\n", plan.To)
 	default:
 		var p page
-		p.line("%s is active in term %d%s, and takes writes. Point the clients at %s.", plan.To, r.Entry.Term, either(plan.Alone, " for those topics", ""), plan.Bootstrap)
-		outcomeLines(&p, *r.Entry, "")
-		if r.Entry.Detail != "" {
-			p.line("Note: %s", r.Entry.Detail)
+		p.line("%s is active in term %d%s, and takes writes. Point the clients at %s.", plan.To, entry.Term, either(plan.Alone, " for those topics", ""), plan.Bootstrap)
+		outcomeLines(&p, *entry, "")
+		if entry.Detail != "" {
+			p.line("Note: %s", entry.Detail)
 		}
 		fmt.Fprint(out, p.aligned())
 	}

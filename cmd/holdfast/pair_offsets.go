@@ -39,6 +39,6 @@ func pairTranslationPage(p *page, t translate.PairTranslation) {
 	}
 }
 
-func pairReset(cmd *cobra.Command, request failover.ResetRequest, output *format, consent *consent) error {
-	return withPairClient(cmd, func(pair *failover.Pair) error { return resetGroup(cmd, pair, request, output, consent) })
+func pairReset(cmd *cobra.Command, request failover.ResetRequest, c *change) error {
+	return withPairClient(cmd, func(pair *failover.Pair) error { return resetGroup(cmd, pair, request, c) })
 }

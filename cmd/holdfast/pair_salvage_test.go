@@ -56,8 +56,8 @@ func TestAForeignWriteIsAcceptedSalvagedReseededAwayAndReplayed(t *testing.T) {
 	u.expect(exitOK, line("salvage discard orders --dry-run")...).mentions("stop reporting")
 	u.expect(exitOK, line("salvage replay orders --dry-run")...).mentions("put 1 record back in orders", "target still has up to 1 record")
 
-	var reseed planned[repair.Reseed]
-	if u.expect(exitOK, line("mirror reseed orders --yes -o json")...).decode(&reseed); reseed.Done == nil || len(reseed.Plan.OnlyStandby) != 1 {
+	var reseed changed[repair.Reseed]
+	if u.expect(exitOK, line("mirror reseed orders --yes -o json")...).decode(&reseed); reseed.Result == nil || len(reseed.Plan.OnlyStandby) != 1 {
 		t.Fatalf("the reseed is %+v", reseed)
 	}
 	u.eventually("health", func() bool { return u.try(line("status")...).status == exitOK })

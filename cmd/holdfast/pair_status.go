@@ -40,12 +40,13 @@ func pairScreen(s failover.PairStatus) string {
 	return p.aligned()
 }
 
+// pairHeadline does not say "protected", which promises that a failover loses nothing.
 func pairHeadline(s failover.PairStatus) string {
 	if s.Active == "" {
 		return fmt.Sprintf("Group %s: the active region is UNKNOWN.", s.Group)
 	}
 	text := fmt.Sprintf("Group %s: %s is active in term %d, %s and %s.", s.Group, s.Active, s.Term,
-		either(s.Serving, "serving", "NOT SERVING"), either(s.Protected, "protected", "NOT PROTECTED"))
+		either(s.Serving, "serving", "NOT SERVING"), either(s.Protected, "mirrored", "NOT PROTECTED"))
 	if s.Stale {
 		text += fmt.Sprintf("\nThat is POSSIBLY STALE: a promotion of %s would be known only there.", s.Failover.Target)
 	}

@@ -29,7 +29,7 @@ func pauseCommand() *cobra.Command {
 		Use:   "pause --reason TEXT",
 		Short: "Hold back automatic failover",
 		Long:  "Hold back automatic failover until `holdfast resume`. Elections go on, and switchover and failover still work.",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 	}
 	output, reason := addOutputFlag(cmd), addReasonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -58,7 +58,7 @@ func resumeCommand() *cobra.Command {
 		Use:   "resume",
 		Short: "Allow automatic failover again",
 		Long:  "Allow automatic failover again. If the active region is lost, the standby is promoted at once.",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 	}
 	output, reason := addOutputFlag(cmd), addReasonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

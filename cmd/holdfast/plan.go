@@ -31,7 +31,7 @@ The measured ones are from a small machine: replace them with what holdfast benc
 It exits with 1 if the load passes a limit of one cluster group.`,
 		Example: `  holdfast plan --rate 700k --size 100B --retention 7d
   holdfast plan --rate 100G/day --peak 2 --size 1KB --retention 7d --local-retention 6h --broker-disk 4TB`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 	}
 	output, flags := addOutputFlag(cmd), cmd.Flags()
 	flags.SortFlags = false

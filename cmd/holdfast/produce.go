@@ -26,7 +26,7 @@ const (
 
 func produceCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "produce TOPIC",
+		Use:   "produce TOPIC < FILE",
 		Short: "Send each line of standard input as a record",
 		Long: `Send each line of standard input as a record. A line ends in LF or CRLF, and holds at most 1 MiB.
 
@@ -35,7 +35,7 @@ before it are still sent.`,
 		Example: "  echo 'alice:hello' | holdfast produce greetings --key-separator :",
 		Args:    oneArgument("topic name"),
 	}
-	separator := cmd.Flags().StringP("key-separator", "K", "", "what comes before the first of these in a line is its key")
+	separator := cmd.Flags().StringP("key-separator", "K", "", "what comes before the first `text` in a line is its key")
 	timeout := cmd.Flags().Duration("timeout", time.Minute, "give up on a record that is not acknowledged in this time")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *timeout < time.Second {

@@ -5,14 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/holdfast/holdfast/regions"
 )
 
 // Kafka's names for the rates, and for the halves of an entity. The latter are flags too.
@@ -25,14 +25,8 @@ const (
 var rateFlags = [...]struct{ flag, key string }{{"produce", produceRateKey}, {"consume", consumeRateKey}}
 
 func quotaCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "quota",
-		Short: "Limit the bytes a second that clients produce and consume",
-		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return usagef("choose set, remove or list") },
-	}
-	cmd.AddCommand(quotaSetCommand(), quotaRemoveCommand(), quotaListCommand())
-	return cmd
+	return family("quota", "Limit the bytes a second that clients produce and consume",
+		quotaSetCommand(), quotaRemoveCommand(), quotaListCommand())
 }
 
 func quotaSetCommand() *cobra.Command {
@@ -40,7 +34,7 @@ func quotaSetCommand() *cobra.Command {
 		Use:     "set",
 		Short:   "Set the rates of a user, a client id or both, at each broker",
 		Example: "  holdfast quota set --user reports --consume 20MiB\n  holdfast quota set --default-user --produce 5MiB --consume 10MiB",
-		Args:    cobra.NoArgs,
+		Args:    noArguments,
 	}
 	addEntityFlags(cmd)
 	for _, r := range rateFlags {
@@ -56,7 +50,7 @@ func quotaSetCommand() *cobra.Command {
 			if flag := cmd.Flag(r.flag); flag.Changed {
 				rate, err := parseByteRate(flag.Value.String())
 				if err != nil {
-					return usagef("--%s: %w", r.flag, err)
+					return usagef("--%s %.40q %w", r.flag, flag.Value, err)
 				}
 				ops = append(ops, kadm.AlterClientQuotaOp{Key: r.key, Value: rate})
 			}
@@ -78,7 +72,7 @@ func quotaSetCommand() *cobra.Command {
 }
 
 func quotaRemoveCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "remove", Short: "Remove a quota, or one of its rates", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "remove", Short: "Remove a quota, or one of its rates", Args: noArguments}
 	addEntityFlags(cmd)
 	produce := cmd.Flags().Bool("produce", false, "remove only the rate of producing")
 	consume := cmd.Flags().Bool("consume", false, "remove only the rate of consuming")
@@ -137,7 +131,7 @@ type listedQuota struct {
 }
 
 func quotaListCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List the quotas", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "list", Short: "List the quotas", Args: noArguments}
 	output := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return administer(cmd, func(ctx context.Context, admin *kadm.Client) error {
@@ -249,19 +243,13 @@ func alterQuota(ctx context.Context, admin *kadm.Client, entity kadm.ClientQuota
 	return nil
 }
 
-var (
-	byteRate  = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?([a-z]*)(?:/s)?$`)
-	rateUnits = map[string]float64{"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
-)
-
+// parseByteRate's error completes a sentence that begins with the text.
 func parseByteRate(text string) (float64, error) {
-	if m := byteRate.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text))); m != nil {
-		n, err := strconv.ParseFloat(m[1], 64)
-		if n = math.Round(n * rateUnits[m[2]]); err == nil && n >= 1 && n <= math.MaxInt64 {
-			return n, nil
-		}
+	rate, err := regions.ParseRate(strings.TrimSpace(text))
+	if err == nil && rate < 1 {
+		err = errors.New("is under a byte a second; to lift a quota, use `holdfast quota remove`")
 	}
-	return 0, fmt.Errorf("%.40q is not a rate; give bytes a second, from 1 up, with or without kB, MB, GB, KiB, MiB or GiB", text)
+	return float64(rate), err
 }
 
 // formatByteRate is exact, and parseByteRate reads it.
@@ -269,9 +257,12 @@ func formatByteRate(rate float64) string {
 	if rate == 0 {
 		return "-"
 	}
-	for _, unit := range []string{"GiB", "GB", "MiB", "MB", "KiB", "kB"} {
-		if size := rateUnits[strings.ToLower(unit)]; math.Mod(rate, size) == 0 {
-			return fmt.Sprintf("%.0f %s/s", rate/size, unit)
+	for _, unit := range []struct {
+		name string
+		size float64
+	}{{"GiB", 1 << 30}, {"GB", 1e9}, {"MiB", 1 << 20}, {"MB", 1e6}, {"KiB", 1 << 10}, {"kB", 1e3}} {
+		if math.Mod(rate, unit.size) == 0 {
+			return fmt.Sprintf("%.0f %s/s", rate/unit.size, unit.name)
 		}
 	}
 	return fmt.Sprintf("%.0f B/s", rate)

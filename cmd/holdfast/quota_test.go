@@ -8,8 +8,8 @@ import (
 
 func TestByteRates(t *testing.T) {
 	for text, want := range map[string]string{
-		"1": "1 B/s", "1024": "1 KiB/s", "500kB": "500 kB/s", " 1.5 mib/s ": "1536 KiB/s", "10MB": "10 MB/s", "2GiB": "2 GiB/s",
-		"": "", "0": "", "-1": "", "0.1": "", "10M": "", "10Mbit": "", "1e3": "", "99999999999GiB": "",
+		"1B": "1 B/s", "1024B": "1 KiB/s", "500kB": "500 kB/s", " 1.5 mib/s ": "1536 KiB/s", "10MB": "10 MB/s", "2GiB": "2 GiB/s",
+		"": "", "1024": "", "0B": "", "-1B": "", "0.1B": "", "10Mb": "", "10M": "", "10Mbit": "", "1e3": "", "99999999999GiB": "",
 	} {
 		if rate, err := parseByteRate(text); (err != nil) != (want == "") || err == nil && formatByteRate(rate) != want {
 			t.Errorf("%q gave %v, %v, want %q", text, rate, err, want)
@@ -22,7 +22,7 @@ func (u user) checkQuotas() {
 	u.expect(exitUsage, "quota", "set", "--user", "a").mentions("--produce, --consume or both")
 	u.expect(exitUsage, "quota", "set", "--user", "a", "--default-user", "--produce", "1").mentions("not both")
 	u.expect(exitUsage, "quota", "set", "--user", "a", "--consume", "fast").mentions("--consume", "not a rate")
-	u.expect(exitFailed, "quota", "set", "--user", "\xff", "--consume", "1").mentions("UTF-8")
+	u.expect(exitFailed, "quota", "set", "--user", "\xff", "--consume", "1kB").mentions("UTF-8")
 
 	// The broker that lists may be a moment behind the one that changed.
 	awaitListed := func(want ...listedQuota) {

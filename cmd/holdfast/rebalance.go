@@ -1,16 +1,11 @@
 package main
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -18,23 +13,13 @@ import (
 	"github.com/holdfast/holdfast/regions"
 )
 
-const (
-	// Moves are looked at so often, and their progress is printed when it has changed, but no more often than that.
-	movesPoll, progressEvery = 500 * time.Millisecond, 2 * time.Second
-	// stuckLimit outlasts an election.
-	stuckLimit = 10 * time.Second
-	// movesShown is how many a text report lists.
-	movesShown = 20
-)
-
 // rebalancing is the flags of the commands that begin or cancel moves.
 type rebalancing struct {
 	failover.Rebalance
 	throttle string
 	noWait   bool
-	consent  *consent
+	change   *change
 	reason   *reason
-	output   *format
 }
 
 // brokerIDs is a flag that may be repeated, or have commas.
@@ -56,10 +41,11 @@ func (*brokerIDs) Type() string { return "ids" }
 func (ids *brokerIDs) String() string { return strings.Trim(fmt.Sprint([]int32(*ids)), "[]") }
 
 func addRebalanceFlags(cmd *cobra.Command) *rebalancing {
-	r := &rebalancing{consent: addConsentFlags(cmd), reason: addReasonFlag(cmd), output: addOutputFlag(cmd)}
+	r := &rebalancing{change: addChangeFlags(cmd), reason: addReasonFlag(cmd)}
 	cmd.Flags().StringVar(&r.Region, "region", "", "only this `region`'s cluster")
 	cmd.Flags().BoolVar(&r.noWait, "no-wait", false, "return once the moves have begun")
-	cmd.Args, cmd.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return r.run(cmd) }
+	cmd.Args, cmd.RunE = noArguments, func(cmd *cobra.Command, _ []string) error { return r.run(cmd) }
+	r.change.reported(cmd)
 	return r
 }
 
@@ -97,50 +83,39 @@ func (r *rebalancing) run(cmd *cobra.Command) (err error) {
 			return usagef("--throttle %v would never finish; use %v or more", r.Throttle, failover.MinThrottle)
 		}
 	}
-	if !r.consent.dryRun {
-		if err := mayOperate(cmd); err != nil {
-			return err
-		}
+	if err := r.change.permitted(cmd); err != nil {
+		return err
 	}
 	return withGroup(cmd, func(client *failover.Client) error {
-		plan, begun, err := r.begin(cmd, client)
-		if err != nil {
+		plan, err := r.begin(cmd, client)
+		if err != nil || r.change.dryRun || r.noWait || !r.change.Applied && len(plan.Moves) == 0 {
 			return err
 		}
-		if !r.consent.dryRun && !r.noWait && (begun || len(plan.Moves) > 0) {
-			err = followMoves(cmd.Context(), client, r.Region, !r.Cancel)
-		}
-		if *r.output == formatJSON {
-			return errors.Join(err, r.output.print(plan, nil))
-		}
-		return err
+		return followMoves(cmd.Context(), client, r.Region, !r.Cancel)
 	})
 }
 
 // begin shows a plan and asks. What it then begins is planned anew, from the sizes as they are by then.
-func (r *rebalancing) begin(cmd *cobra.Command, client *failover.Client) (plan failover.RebalancePlan, begun bool, err error) {
+func (r *rebalancing) begin(cmd *cobra.Command, client *failover.Client) (failover.RebalancePlan, error) {
 	dry := r.Rebalance
 	dry.DryRun = true
-	if plan, err = client.Rebalance(cmd.Context(), caller(cmd), dry); err != nil {
-		return plan, false, err
+	plan, err := client.Rebalance(cmd.Context(), caller(cmd), dry)
+	if err != nil {
+		return plan, err
 	}
-	var p page
-	r.describe(&p, plan)
-	if *r.output == formatJSON {
-		fmt.Fprint(os.Stderr, p.aligned())
-	} else {
-		fmt.Print(p.aligned())
+	if err := r.change.show(plan, func(p *page) { r.describe(p, plan) }); err != nil || plan.Idle {
+		return plan, err
 	}
-	if plan.Idle {
-		return plan, false, nil
-	}
-	if begun, err = r.consent.ask(cmd, either(r.Cancel, "Cancel them?", "Go ahead?")); begun {
-		plan, err = client.Rebalance(cmd.Context(), caller(cmd), r.Rebalance)
-	}
-	if begun && err == nil && r.noWait {
+	err = r.change.carryOut(cmd, either(r.Cancel, "Cancel them?", "Go ahead?"), func() (err error) {
+		if plan, err = client.Rebalance(cmd.Context(), caller(cmd), r.Rebalance); err == nil {
+			r.change.Result = plan
+		}
+		return err
+	})
+	if r.change.Applied && r.noWait {
 		fmt.Fprintln(os.Stderr, "Begun. `holdfast rebalance status` shows the progress.")
 	}
-	return plan, begun, err
+	return plan, err
 }
 
 func (r *rebalancing) describe(p *page, plan failover.RebalancePlan) {
@@ -165,79 +140,4 @@ func (r *rebalancing) describe(p *page, plan failover.RebalancePlan) {
 	}
 	p.line("This changes %s, and copies %s of %s in all%s.", counted(int64(len(plan.Moves)), "partition"), counted(int64(plan.Replicas), "replica"),
 		byteSize(plan.Bytes), either(r.Throttle == 0, "", fmt.Sprintf(", at up to %v a second for each broker", r.Throttle)))
-}
-
-// followMoves ends when no move is left, or all that are left have been stuck for stuckLimit.
-func followMoves(ctx context.Context, client *failover.Client, region string, wantDrained bool) error {
-	var told string
-	var toldAt time.Time
-	for goingAt := time.Now(); ; {
-		m, err := client.Moves(ctx, region)
-		switch {
-		case ctx.Err() != nil:
-			return errors.New("interrupted, but the moves go on; see `holdfast rebalance status`, or `holdfast rebalance cancel`")
-		case err != nil:
-			return fmt.Errorf("the moves go on, but cannot be followed: %w", err)
-		case len(m.Moves) == 0 && len(m.Undrained) > 0 && wantDrained:
-			return fmt.Errorf("the drained brokers %v still hold replicas; run `holdfast rebalance` again once other brokers can take them", slices.Sorted(maps.Keys(m.Undrained)))
-		case len(m.Moves) == 0:
-			fmt.Fprintln(os.Stderr, "Done.")
-			return nil
-		case slices.ContainsFunc(m.Moves, func(p failover.MoveProgress) bool { return p.Stuck == "" }):
-			goingAt = time.Now()
-		case time.Since(goingAt) > stuckLimit:
-			first := m.Moves[0]
-			return fmt.Errorf("partition %d of %s is stuck in %s, for %s; it goes on once that is mended, and `holdfast rebalance status` lists the others",
-				first.Partition, first.Topic, first.Region, first.Stuck)
-		}
-		if line := movesLeft(m); line != told && time.Since(toldAt) >= progressEvery {
-			told, toldAt = line, time.Now()
-			fmt.Fprintln(os.Stderr, line)
-		}
-		select {
-		case <-time.After(movesPoll):
-		case <-ctx.Done():
-		}
-	}
-}
-
-func movesLeft(m failover.Moves) string {
-	return fmt.Sprintf("Moving %s, with %s to go.", counted(int64(len(m.Moves)), "partition"), byteSize(m.BytesLeft))
-}
-
-func rebalanceStatusCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "status", Short: "Show the moves that are under way", Args: cobra.NoArgs}
-	output, region := addOutputFlag(cmd), cmd.Flags().String("region", "", "only this `region`'s cluster")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return withGroup(cmd, func(client *failover.Client) error {
-			m, err := client.Moves(cmd.Context(), *region)
-			if err != nil {
-				return err
-			}
-			return output.print(m, func(p *page) { describeMoves(p, m) })
-		})
-	}
-	return cmd
-}
-
-// describeMoves lists those that are stuck first, and then those with the most to go.
-func describeMoves(p *page, m failover.Moves) {
-	p.line("%s", either(len(m.Moves) == 0, "No move is under way.", movesLeft(m)))
-	for _, id := range slices.Sorted(maps.Keys(m.Undrained)) {
-		p.line("Broker %d is drained, but keeps %s; run `holdfast rebalance`.", id, counted(int64(m.Undrained[id]), "replica"))
-	}
-	if len(m.Moves) == 0 {
-		return
-	}
-	slices.SortStableFunc(m.Moves, func(a, b failover.MoveProgress) int {
-		return cmp.Or(cmp.Compare(b.Stuck, a.Stuck), cmp.Compare(b.BytesLeft, a.BytesLeft))
-	})
-	p.line("\nREGION\tTOPIC\tPARTITION\tFROM\tTO\tLEFT\tTHROTTLE\tSTUCK")
-	for _, move := range m.Moves[:min(len(m.Moves), movesShown)] {
-		p.line("%s\t%s\t%d\t%v\t%v\t%s\t%s\t%s", move.Region, move.Topic, move.Partition, move.From, move.To, byteSize(move.BytesLeft),
-			either(move.Throttle == 0, "-", move.Throttle.String()), cmp.Or(move.Stuck, "-"))
-	}
-	if more := len(m.Moves) - movesShown; more > 0 {
-		p.line("and %s more, which -o json lists.", grouped(int64(more)))
-	}
 }

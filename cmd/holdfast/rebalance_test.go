@@ -37,9 +37,9 @@ func TestADrainIsFollowedInterruptedCancelledAndFinished(t *testing.T) {
 	}
 	u.typing(records.String()).expect(exitOK, "produce", "orders")
 	holder := func() string {
-		var plan failover.RebalancePlan
-		u.expect(exitOK, "rebalance", "--dry-run", "-o", "json").decode(&plan)
-		return fmt.Sprint(slices.MaxFunc(plan.Brokers, func(a, b failover.BrokerShare) int { return int(a.Before.Bytes - b.Before.Bytes) }).ID)
+		var dry changed[failover.RebalancePlan]
+		u.expect(exitOK, "rebalance", "--dry-run", "-o", "json").decode(&dry)
+		return fmt.Sprint(slices.MaxFunc(dry.Plan.Brokers, func(a, b failover.BrokerShare) int { return int(a.Before.Bytes - b.Before.Bytes) }).ID)
 	}
 	first := holder()
 

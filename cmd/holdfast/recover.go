@@ -24,56 +24,56 @@ This is for when etcd has lost its quorum for good, or its data. It needs an emp
 holdfast runbook etcd-quorum-loss, or etcd-total-loss. If it is cut short, run it again.
 
 With security it needs the certificate of one of the servers, for only they reach etcd: name it with --cert.`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 	}
 	cmd.Flags().StringVar(&request.To, "to", "", "the `region` to make active")
 	cmd.Flags().BoolVar(&accepted, "accept-data-loss", false, "accept that whatever the region lacks is stranded")
 	cmd.Flags().BoolVar(&request.BestEffort, "best-effort", false, "go on even where too few replicas answer to be sure of every protected message")
-	consent, why, output := addConsentFlags(cmd), addReasonFlag(cmd), addOutputFlag(cmd)
+	c, why := addChangeFlags(cmd), addReasonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if request.To == "" {
 			return usagef("name the region to make active with --to")
 		}
-		topology, err := loadOwnTopology(cmd)
-		if err != nil {
-			return err
-		}
-		client, err := failover.NewClient(topology)
-		if err != nil {
-			return err
-		}
-		defer client.Close()
-		request.Who, request.Why = caller(cmd), string(*why)
-		plan, err := client.PlanRecovery(cmd.Context(), request)
-		if err != nil {
-			return err
-		}
-		// JSON is printed once, at the end, as what was done or else what would have been.
-		if *output == formatText {
-			err = output.print(plan, func(p *page) { recoveryPage(p, plan) })
-		}
-		goAhead := plan.Done && !consent.dryRun
-		switch {
-		case err != nil || plan.Done:
-		case !consent.dryRun && plan.Etcd == "":
-			err = errors.New("nothing was changed, for etcd has no quorum; " + plan.NoEtcd)
-		case !consent.dryRun && !accepted:
-			err = errors.New("nothing was changed: a recovery cannot know what it strands; add --accept-data-loss to go ahead")
-		default:
-			goAhead, err = consent.ask(cmd, fmt.Sprintf("Recover to %s? This cannot be undone.", plan.To))
-		}
-		if began := time.Now(); goAhead {
-			tell := func(step string) { fmt.Fprintf(os.Stderr, "%5.1fs  %s\n", time.Since(began).Seconds(), step) }
-			if plan, err = client.Recover(cmd.Context(), plan, tell); err == nil {
-				tell(plan.To + " is serving")
+		request.Who, request.Why = caller(cmd), why.String()
+		return withGroup(cmd, func(client *failover.Client) error {
+			plan, err := client.PlanRecovery(cmd.Context(), request)
+			if err != nil {
+				return err
 			}
-		}
-		if *output == formatJSON {
-			err = errors.Join(err, output.print(plan, nil))
+			return carryOutRecovery(cmd, c, client, plan, accepted)
+		})
+	}
+	return c.reported(cmd)
+}
+
+// carryOutRecovery shows the plan and asks, unless it only finishes a recovery that was agreed to before.
+func carryOutRecovery(cmd *cobra.Command, c *change, client *failover.Client, plan failover.RecoveryPlan, accepted bool) error {
+	if err := c.show(plan, func(p *page) { recoveryPage(p, plan) }); err != nil {
+		return err
+	}
+	act := func() error {
+		began := time.Now()
+		tell := func(step string) { fmt.Fprintf(os.Stderr, "%5.1fs  %s\n", time.Since(began).Seconds(), step) }
+		result, err := client.Recover(cmd.Context(), plan, tell)
+		if err == nil {
+			c.Result = result
+			tell(result.To + " is serving")
 		}
 		return err
 	}
-	return cmd
+	switch {
+	case plan.Done && c.dryRun:
+		return nil
+	case plan.Done:
+		err := act()
+		c.Applied = err == nil
+		return err
+	case !c.dryRun && plan.Etcd == "":
+		return errors.New("nothing was changed, for etcd has no quorum; " + plan.NoEtcd)
+	case !c.dryRun && !accepted:
+		return errors.New("nothing was changed: a recovery cannot know what it strands; add --accept-data-loss to go ahead")
+	}
+	return c.carryOut(cmd, fmt.Sprintf("Recover to %s? This cannot be undone.", plan.To), act)
 }
 
 func recoveryPage(p *page, plan failover.RecoveryPlan) {

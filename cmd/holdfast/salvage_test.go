@@ -76,8 +76,8 @@ func TestSalvage(t *testing.T) {
 	show("salvage", "replay", "orders", "--dry-run").mentions("put 2 records back", "may have sent these records again")
 	u.expect(1, "salvage", "replay", "orders").mentions("add --yes")
 	u.expect(0, "salvage", "replay", "orders", "--yes", "--reason", "billing asked").mentions("Put 2 records back")
-	var again planned[mirror.Replay]
-	if u.expect(0, "salvage", "replay", "orders", "--yes", "-o", "json").decode(&again); again.Done == nil || again.Done.Write != 0 || again.Done.Back != 2 {
+	var again changed[mirror.Replay]
+	if u.expect(0, "salvage", "replay", "orders", "--yes", "-o", "json").decode(&again); again.Result == nil || again.Result.Write != 0 || again.Result.Back != 2 {
 		t.Errorf("a second replay gives %+v", again)
 	}
 	u.expect(0, "consume", "orders", "--from-beginning", "--max", "1").prints("one\n")

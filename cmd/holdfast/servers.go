@@ -51,7 +51,7 @@ func wanCommand() *cobra.Command {
 		Use:    "wan --config FILE",
 		Short:  "Run the proxy between the sites of a local deployment",
 		Hidden: true,
-		Args:   cobra.NoArgs,
+		Args:   noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			path := cmd.Flag("config").Value.String()
 			if path == "" {
@@ -70,7 +70,7 @@ func serverCommand(role, short string, serve server) *cobra.Command {
 		Use:   role + " --name NAME",
 		Short: short,
 		Long:  short + ", until SIGINT or SIGTERM. It logs to standard error, and takes up changes to the configuration's list of servers as it runs.",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if name == "" {
 				return usagef("say which %s of the configuration this is with --name", role)

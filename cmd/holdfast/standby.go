@@ -1,11 +1,6 @@
 package main
 
 import (
-	"errors"
-	"fmt"
-	"io"
-	"os"
-
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast/holdfast/failover"
@@ -13,11 +8,7 @@ import (
 )
 
 func standbyCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "standby", Short: "Add a standby region, remove one, or make one sync or async", Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return usagef("say what to do: add, remove or set") },
-	}
-	cmd.AddCommand(
+	return family("standby", "Add a standby region, remove one, or make one sync or async",
 		standbyChangeCommand(failover.AddStandby, &cobra.Command{
 			Use: "add REGION", Short: "Take a cluster into the group, as a standby",
 			Long: `Take a cluster into the group, as a standby. It must be in the configuration, and its brokers must be running.
@@ -37,74 +28,55 @@ Its brokers delete their logs, now or when they next start. They keep what salva
 An async standby holds every topic within its holdfast.max.stranded, and no ack waits for it otherwise.
 It does not protect the group, and is promoted only by a switchover or by failover --accept-data-loss.`,
 		}))
-	return cmd
-}
-
-// standbyReport is what -o json prints, whatever the exit status.
-type standbyReport struct {
-	// Plan is null if the change was refused before there was one.
-	Plan  *failover.StandbyPlan `json:"plan"`
-	Error string                `json:"error,omitempty"`
 }
 
 func standbyChangeCommand(action string, cmd *cobra.Command) *cobra.Command {
 	cmd.Args = oneArgument("region")
-	change := failover.StandbyChange{Action: action}
-	output, consent, reason := addOutputFlag(cmd), addConsentFlags(cmd), addReasonFlag(cmd)
+	request := failover.StandbyChange{Action: action}
+	c, reason := addChangeFlags(cmd), addReasonFlag(cmd)
 	switch action {
 	case failover.AddStandby:
-		cmd.Flags().StringVar(&change.Mode, "mode", "", "sync or async (default the region's mode in the configuration, or sync)")
+		cmd.Flags().StringVar(&request.Mode, "mode", "", "sync or async (default the region's mode in the configuration, or sync)")
 	case failover.SetStandby:
-		cmd.Flags().StringVar(&change.Mode, "mode", "", "sync or async")
+		cmd.Flags().StringVar(&request.Mode, "mode", "", "sync or async")
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if (action == failover.SetStandby || cmd.Flags().Changed("mode")) && change.Mode != regions.Sync && change.Mode != regions.Async {
-			return usagef("--mode is %q; use sync or async", change.Mode)
+		if (action == failover.SetStandby || cmd.Flags().Changed("mode")) && request.Mode != regions.Sync && request.Mode != regions.Async {
+			return usagef("--mode is %q; use sync or async", request.Mode)
 		}
-		change.Region, change.Reason = args[0], reason.String()
-		progress := os.Stdout
-		if *output == formatJSON {
-			progress = os.Stderr
+		request.Region, request.Reason = args[0], reason.String()
+		if err := c.permitted(cmd); err != nil {
+			return err
 		}
-		var report standbyReport
-		err := consent.permitted(cmd)
-		if err == nil && paired(cmd) {
-			err = usagef("a pair with Apache Kafka has two clusters, which the configuration names; this command is for Holdfast's own")
-		} else if err == nil {
-			err = withGroup(cmd, func(client *failover.Client) error { return report.run(cmd, client, change, consent, progress) })
+		if paired(cmd) {
+			return usagef("a pair with Apache Kafka has two clusters, which the configuration names; this command is for Holdfast's own")
 		}
-		if err != nil {
-			report.Error = err.Error()
-		}
-		return errors.Join(err, output.print(report, func(*page) {}))
+		return withGroup(cmd, func(client *failover.Client) error { return changeStandby(cmd, c, client, request) })
 	}
-	return cmd
+	return c.reported(cmd)
 }
 
-func (r *standbyReport) run(cmd *cobra.Command, client *failover.Client, change failover.StandbyChange, consent *consent, out io.Writer) error {
-	change.DryRun = true
-	plan, err := client.ChangeStandby(cmd.Context(), caller(cmd), change)
+func changeStandby(cmd *cobra.Command, c *change, client *failover.Client, request failover.StandbyChange) error {
+	request.DryRun = true
+	plan, err := client.ChangeStandby(cmd.Context(), caller(cmd), request)
 	if err != nil {
 		return err
 	}
-	r.Plan = &plan
-	if fmt.Fprint(out, standbyPlanText(plan)); !plan.Needed {
-		return nil
-	}
-	if agreed, err := consent.ask(cmd, "Go ahead?"); !agreed {
+	if err := c.show(&plan, func(p *page) { standbyPlanPage(p, plan) }); err != nil || !plan.Needed {
 		return err
 	}
-	change.DryRun, change.Mode, change.Since = false, plan.Mode, new(plan.Seq)
-	done, err := client.ChangeStandby(cmd.Context(), caller(cmd), change)
-	if err == nil {
-		plan.Changed = done.Changed
-		fmt.Fprintf(out, "Done. See `holdfast status` for how %s stands.\n", plan.Region)
-	}
-	return err
+	return c.carryOut(cmd, "Go ahead?", func() error {
+		request.DryRun, request.Mode, request.Since = false, plan.Mode, new(plan.Seq)
+		done, err := client.ChangeStandby(cmd.Context(), caller(cmd), request)
+		if err == nil {
+			plan.Changed = done.Changed
+			c.tell("Done. See `holdfast status` for how %s stands.", plan.Region)
+		}
+		return err
+	})
 }
 
-func standbyPlanText(plan failover.StandbyPlan) string {
-	var p page
+func standbyPlanPage(p *page, plan failover.StandbyPlan) {
 	switch {
 	case !plan.Needed && plan.Action == failover.RemoveStandby:
 		p.line("%s does not belong to the group. Nothing was changed.", plan.Region)
@@ -126,5 +98,4 @@ func standbyPlanText(plan failover.StandbyPlan) string {
 	for _, warning := range plan.Warnings {
 		p.line("Warning: %s.", warning)
 	}
-	return p.text.String()
 }

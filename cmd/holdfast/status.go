@@ -2,10 +2,10 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,22 +21,20 @@ func statusCommand() *cobra.Command {
 		Short: "Show who is active, whether it is safe to fail over, and what to do next",
 		Long: `Show who is active, whether it is safe to fail over now, what that would lose, and what to do next.
 The exit status is 1 if there is any problem. --watch goes on until it is interrupted, and then exits with 0.`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 	}
 	output := addOutputFlag(cmd)
 	watch := cmd.Flags().BoolP("watch", "w", false, "show it again and again; with -o json, one object a line")
-	interval := cmd.Flags().Duration("interval", 2*time.Second, "how often --watch asks")
+	interval := cmd.Flags().Duration("interval", 2*time.Second, "how often to ask; it implies --watch")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if cmd.Flag("interval").Changed && !*watch {
-			return usagef("--interval needs --watch")
-		}
+		*watch = *watch || cmd.Flag("interval").Changed
 		if *interval < shortestInterval {
 			return usagef("--interval must be at least %v", shortestInterval)
 		}
 		show := func(r statusReport) error {
 			switch {
 			case *output == formatJSON && *watch:
-				return json.NewEncoder(os.Stdout).Encode(r.value)
+				return output.printNext(r.value, nil)
 			case *output == formatJSON:
 				return output.print(r.value, nil)
 			}
@@ -57,7 +55,7 @@ The exit status is 1 if there is any problem. --watch goes on until it is interr
 			return errors.New("interrupted") // Whoever had yet to answer would be shown as down.
 		}
 		if err == nil && !report.healthy {
-			err = errors.New("the deployment is not healthy")
+			err = errors.New("the deployment is not healthy" + either(writtenByUp(configPath(cmd)), "; if servers are down, `holdfast up --detach` starts them", ""))
 		}
 		return errors.Join(err, show(report))
 	}
@@ -89,6 +87,11 @@ func openStatus(cmd *cobra.Command) (ask statusAsker, closeClient func(), err er
 	client, err := failover.NewClient(topology)
 	return func(ctx context.Context) (statusReport, error) {
 		s, err := client.Status(ctx)
+		if writtenByUp(configPath(cmd)) && !slices.ContainsFunc(s.Nodes, func(n failover.NodeStatus) bool { return n.Up }) {
+			// The usual advice, for a lost quorum, leads to a recovery that a stopped deployment does not need.
+			s.Next = failover.Advice{Text: "The deployment is stopped. Start it again, on its old data:", Command: "holdfast up --detach"}
+			err = errors.New("nothing of this deployment is running")
+		}
 		return statusReport{&s, s.Healthy, &s.Next, func() string { return statusScreen(s) }}, err
 	}, client.Close, err
 }
@@ -128,11 +131,4 @@ func drawStatus(cmd *cobra.Command, r statusReport, watching bool) error {
 	}
 	_, err := fmt.Print(screen)
 	return err
-}
-
-func either(condition bool, yes, no string) string {
-	if condition {
-		return yes
-	}
-	return no
 }

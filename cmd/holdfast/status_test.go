@@ -78,10 +78,9 @@ func TestTheWorstScreenHasFortyLines(t *testing.T) {
 
 func TestBadUsageOfStatusLagAndOffsets(t *testing.T) {
 	for args, message := range map[string]string{
-		"status --interval 1s":                     "needs --watch",
 		"status --watch --interval 0s":             "at least",
 		"lag a b":                                  "one group name",
-		"offsets":                                  "translate or reset",
+		"offsets":                                  "reset or translate",
 		"offsets translate --topic t":              "--partition",
 		"offsets reset g --to-latest":              "--topic",
 		"offsets reset g --topic t":                "one of",

@@ -9,22 +9,18 @@ import (
 )
 
 func topicCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "topic",
-		Short: "Create, list, describe, alter, grow and delete topics",
-		Args:  cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			return usagef("choose create, list, describe, alter, grow, elect or delete")
-		},
-	}
-	cmd.AddCommand(topicCreateCommand(), topicListCommand(), topicDescribeCommand(), topicAlterCommand(), topicGrowCommand(), topicElectCommand(), topicDeleteCommand())
-	return cmd
+	return family("topic", "Create, list, describe, alter, grow and delete topics",
+		topicCreateCommand(), topicListCommand(), topicDescribeCommand(), topicAlterCommand(), topicGrowCommand(), topicElectCommand(), topicDeleteCommand())
 }
 
 type topicSummary struct {
 	Name              string `json:"name"`
 	Partitions        int    `json:"partitions"`
 	ReplicationFactor int    `json:"replication_factor"`
+}
+
+func summarizeTopic(t kadm.TopicDetail) topicSummary {
+	return topicSummary{Name: t.Topic, Partitions: len(t.Partitions), ReplicationFactor: t.Partitions.NumReplicas()}
 }
 
 func topicCreateCommand() *cobra.Command {
@@ -56,7 +52,7 @@ func topicCreateCommand() *cobra.Command {
 }
 
 func topicListCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List the topics", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "list", Short: "List the topics", Args: noArguments}
 	output := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return administer(cmd, func(ctx context.Context, admin *kadm.Client) error {
@@ -66,7 +62,7 @@ func topicListCommand() *cobra.Command {
 			}
 			topics := []topicSummary{}
 			for _, t := range details.Sorted() {
-				topics = append(topics, topicSummary{Name: t.Topic, Partitions: len(t.Partitions), ReplicationFactor: t.Partitions.NumReplicas()})
+				topics = append(topics, summarizeTopic(t))
 			}
 			return output.print(topics, func(p *page) {
 				p.line("TOPIC\tPARTITIONS\tREPLICAS")
@@ -147,20 +143,3 @@ func describeTopic(ctx context.Context, admin *kadm.Client, name string) (topicD
 }
 
 func orDash(n int64) string { return either(n < 0, "-", fmt.Sprint(n)) }
-
-func topicDeleteCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "delete TOPIC",
-		Short: "Delete a topic and its records in every region",
-		Args:  oneArgument("topic name"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return administer(cmd, func(ctx context.Context, admin *kadm.Client) error {
-				if deleted, err := admin.DeleteTopic(ctx, args[0]); err != nil {
-					return topicError("delete", args[0], err, deleted.ErrMessage)
-				}
-				fmt.Printf("Deleted topic %s.\n", args[0])
-				return nil
-			})
-		},
-	}
-}

@@ -39,7 +39,7 @@ With --regions 3, there are also region south and site witness-2, so that etcd h
 
 --gateway, --brokers and --regions also add servers to a folder that is running, and restart none. New brokers hold nothing
 until holdfast rebalance, and a new region until holdfast standby add.`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if config.Dir, err = deploymentDir(cmd); err != nil {
 				return err

@@ -131,7 +131,12 @@ func (u user) checkTopics() {
 		u.Errorf("up does not turn on the creation of topics: %s, %v", config, err)
 	}
 
-	u.expect(exitOK, "topic", "delete", "wide")
+	var refused changed[topicSummary]
+	if u.expect(exitFailed, "topic", "delete", "wide", "-o", "json").decode(&refused); refused.Plan.Name != "wide" || refused.Applied || !strings.Contains(refused.Error, "--yes") {
+		u.Errorf("a deletion that nobody agreed to printed %+v", refused)
+	}
+	u.expect(exitOK, "topic", "delete", "wide", "--dry-run").mentions("cannot be undone")
+	u.expect(exitOK, "topic", "delete", "wide", "--yes")
 	u.expect(exitFailed, "topic", "delete", "wide").mentions(`no topic "wide"`)
 	for _, args := range []string{"topic describe absent", "topic delete absent", "topic grow absent -p 2", "topic elect absent", "produce absent", "consume absent"} {
 		u.expect(exitFailed, strings.Fields(args)...).mentions(`no topic "absent"`)
@@ -160,7 +165,7 @@ func (u user) checkSettings() {
 func (u user) checkRecords() {
 	u.expect(exitOK, "topic", "create", "notes")
 	u.typing("a:one\r\nb:two:2\n:\nc:\xff").expect(exitOK, "produce", "notes", "--key-separator", ":").mentions("acknowledged: 4")
-	u.expect(exitOK, "consume", "notes", "--from-beginning", "--count", "4", "-K", "=").prints("a=one\nb=two:2\n=\nc=\xff\n")
+	u.expect(exitOK, "consume", "notes", "--from-beginning", "--max", "4", "-K", "=").prints("a=one\nb=two:2\n=\nc=\xff\n")
 
 	u.expect(exitOK, "consume", "notes", "--from-beginning", "--group", "g", "--max", "3").prints("one\ntwo:2\n\n")
 	var next recordJSON
@@ -206,6 +211,10 @@ func (u user) checkDown() {
 	u.expect(exitOK, "down").mentions("Stopped 17")
 	u.expectNothingListening(u.dir())
 	u.expect(exitOK, "down").mentions("Nothing was running")
+	stopped := u.expect(exitFailed, "status")
+	if stopped.mentions("holdfast up --detach"); strings.Contains(stopped.stdout+stopped.stderr, "etcd-quorum-loss") {
+		u.Error("a deployment that is only stopped is sent to a recovery")
+	}
 	var s status
 	if u.expect(exitFailed, "status", "-o", "json").decode(&s); s.Protected {
 		u.Error("a stopped deployment is protected")

@@ -17,14 +17,8 @@ import (
 const userIterations = 8192
 
 func userCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "user",
-		Short: "Set, delete and list the users that have passwords",
-		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return usagef("choose set, delete or list") },
-	}
-	cmd.AddCommand(userSetCommand(), userDeleteCommand(), userListCommand())
-	return cmd
+	return family("user", "Set, delete and list the users that have passwords",
+		userSetCommand(), userDeleteCommand(), userListCommand())
 }
 
 func userSetCommand() *cobra.Command {
@@ -86,7 +80,7 @@ type userSummary struct {
 }
 
 func userListCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List the users", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "list", Short: "List the users", Args: noArguments}
 	output := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return administerUsers(cmd, func(ctx context.Context, admin *kadm.Client) error {

@@ -52,29 +52,29 @@ logs, and compares each record with its copy.
 The exit status is 1 if a partition differs, is corrupt, or could not be checked. A standby that is
 only behind passes. With --watch, the exit status is that of the last pass.`,
 		Example: `  holdfast verify orders
-  holdfast verify --watch --every 1m`,
+  holdfast verify --watch --interval 1m`,
 	}
 	output := addOutputFlag(cmd)
 	flags := cmd.Flags()
 	flags.DurationVar(&options.Wait, "wait", 3*time.Second, "how long to look again at partitions that are behind, or cannot be checked")
-	flags.StringVar(&options.Standby, "standby", "", "of two standbys, compare only this `region`")
-	flags.BoolVar(&watch, "watch", false, "go on until interrupted, comparing what is new")
-	flags.DurationVar(&every, "every", 10*time.Second, "the pause between passes; it implies --watch")
-	flags.DurationVar(&fullEvery, "full-every", 24*time.Hour, "how often to compare everything again; it implies --watch")
+	flags.StringVar(&options.Standby, "region", "", "of two standbys, compare only this `region`")
+	flags.BoolVarP(&watch, "watch", "w", false, "go on until interrupted, comparing what is new; with -o json, one object a line")
+	flags.DurationVar(&every, "interval", 10*time.Second, "the pause between passes; it implies --watch")
+	flags.DurationVar(&fullEvery, "full-interval", 24*time.Hour, "how often to compare everything again; it implies --watch")
 
 	cmd.RunE = func(cmd *cobra.Command, topics []string) error {
 		switch {
 		case options.Wait < 0:
 			return usagef("--wait is negative; use 0 for one look")
 		case options.Standby != "" && paired(cmd):
-			return usagef("a pair has one standby; leave out --standby")
+			return usagef("a pair has one standby; leave out --region")
 		case every < time.Second || fullEvery < time.Second:
-			return usagef("--every and --full-every must be at least 1s")
+			return usagef("--interval and --full-interval must be at least 1s")
 		}
 		if err := mayOperate(cmd); err != nil {
 			return err
 		}
-		options.Topics, watch = topics, watch || flags.Changed("every") || flags.Changed("full-every")
+		options.Topics, watch = topics, watch || flags.Changed("interval") || flags.Changed("full-interval")
 		run := func(v verifier) error {
 			if watch {
 				return verifyAlways(cmd.Context(), v, options, output, every, fullEvery)
@@ -142,7 +142,11 @@ func verifyOnce(ctx context.Context, v verifier, o mirror.VerifyOptions, output 
 	case !pass.Passed:
 		err = verifyFailure(pass.Partitions)
 	}
-	return made, errors.Join(err, output.print(pass, func(p *page) { verifyPage(p, stamp, pass.Verification) }))
+	show := output.print
+	if watching {
+		show = output.printNext
+	}
+	return made, errors.Join(err, show(pass, func(p *page) { verifyPage(p, stamp, pass.Verification) }))
 }
 
 func verifyFailure(all []mirror.Comparison) error {

@@ -16,7 +16,7 @@ func (u user) checkVerify() {
 	}
 	u.expect(exitFailed, "verify", "absent").mentions(`no topic "absent"`)
 
-	watch := u.command("verify", "--every", "1s", "--wait", "1m")
+	watch := u.command("verify", "--interval", "1s", "--wait", "1m")
 	out, err := watch.StdoutPipe()
 	if err == nil {
 		err = watch.Start()

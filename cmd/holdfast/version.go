@@ -54,7 +54,7 @@ func versionCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "version",
 		Short: "Print this binary's version, commit, Go version and platform",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 	}
 	output := addOutputFlag(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {

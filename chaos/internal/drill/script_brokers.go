@@ -84,9 +84,9 @@ func (r *run) rebalanceOnto(name string, onto deploy.Processes, flags []string, 
 		least += max(r.meanBytes(onto.InRegion(p.Region))-r.logBytes(p), 0)
 	}
 	before, began := r.movedBytes(), time.Now()
-	var plan failover.RebalancePlan
-	r.must(r.operate(r.ctx, &plan, slices.Concat([]string{"rebalance", "--no-wait"}, flags, unasked)...))
-	r.step("holdfast rebalance %s: %d replicas of %.1f MB are moving", strings.Join(flags, " "), plan.Replicas, float64(plan.Bytes)/megabyte)
+	var begun struct{ Result failover.RebalancePlan }
+	r.must(r.operate(r.ctx, &begun, slices.Concat([]string{"rebalance", "--no-wait"}, flags, unasked)...))
+	r.step("holdfast rebalance %s: %d replicas of %.1f MB are moving", strings.Join(flags, " "), begun.Result.Replicas, float64(begun.Result.Bytes)/megabyte)
 	meanwhile()
 	r.await(recoveryLimit+2*throttleSpan, func() error {
 		var m failover.Moves

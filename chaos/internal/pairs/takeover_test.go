@@ -15,11 +15,13 @@ import (
 
 // takeover is what this test reads of the command's JSON.
 type takeover struct {
-	Applied    bool
-	Partitions []struct {
-		Topic, Action                             string
-		Partition                                 int32
-		Copies, Duplicates, Aborted, Older, Twice int
+	Applied bool
+	Plan    struct {
+		Partitions []struct {
+			Topic, Action                             string
+			Partition                                 int32
+			Copies, Duplicates, Aborted, Older, Twice int
+		}
 	}
 }
 
@@ -97,7 +99,7 @@ func TestTakingOverFromMirrorMaker(t *testing.T) {
 			if lost := compare(want, got, false)["lost"]; len(lost) > 0 || !done.Applied {
 				t.Fatalf("%d records of %v are lost, after %+v", len(lost), names, done)
 			}
-			for _, one := range done.Partitions {
+			for _, one := range done.Plan.Partitions {
 				if one.Topic != orders.name {
 					continue
 				}

@@ -22,7 +22,7 @@ func diskFull(o *operator) {
 	o.run("topic list", done).says("scratch", "ledger")
 	o.run("doctor", done).says("store")
 	o.run("topic alter", done)
-	o.run("topic delete", done)
+	o.agree("topic delete")
 	o.expect("holdfast topic describe scratch", failed)
 	o.must(full[0].Disarm(failpoint.DiskFull))
 	o.repeat("status", done)

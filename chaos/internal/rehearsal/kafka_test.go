@@ -71,7 +71,7 @@ func (o *operator) wantOnlyOpen(region string) {
 
 func kafkaSwitchover(o *operator) {
 	o.values["ACTIVE"], o.values["STANDBY"], o.values["WHY"] = east, west, "maintenance"
-	o.repeat("status", done, "east is active in term 1, serving and protected", "asynchronous", "do not retry", "waits for a person")
+	o.repeat("status", done, "east is active in term 1, serving and mirrored", "asynchronous", "do not retry", "waits for a person")
 	o.expect("holdfast switchover --to north", badUsage).says("east or west")
 	o.expect("holdfast switchover --to west --topics '('", badUsage).says("--topics")
 	o.expect("holdfast switchover --to west --topics ''", badUsage).says("--topics is empty")

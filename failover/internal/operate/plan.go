@@ -163,7 +163,7 @@ func WithRemedy(err error, target string) error {
 	case errors.Is(err, decide.ErrWouldStrand):
 		return fmt.Errorf("%w; bring the active back, or add --accept-data-loss; see holdfast runbook forced-failover", err)
 	case errors.Is(err, decide.ErrOutOfSync):
-		return fmt.Errorf("%w; let it catch up, and see holdfast runbook mirror-lag", err)
+		return fmt.Errorf("%w; start whatever is down there, let it catch up, and see holdfast runbook mirror-lag", err)
 	case errors.Is(err, decide.ErrNotServing):
 		return fmt.Errorf("%w; start its brokers, and see holdfast runbook standby-loss", err)
 	}

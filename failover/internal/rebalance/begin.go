@@ -52,7 +52,7 @@ func (q Request) check(t *regions.Topology, v *metadata.View) error {
 	clusters := q.clusters(t, v)
 	switch {
 	case len(clusters) == 0:
-		return reach.Invalid("the group has no cluster of Holdfast brokers named %.100q", q.Region)
+		return reach.Invalid("the group has no cluster of Holdfast brokers named %.100q; `holdfast status` lists the regions", q.Region)
 	case q.Throttle != 0 && q.Throttle < MinThrottle:
 		return reach.Invalid("a throttle of %v a second would never finish; use %v or more", q.Throttle, MinThrottle)
 	case q.Cancel && (q.Throttle != 0 || len(q.Drain)+len(q.Undrain) > 0):
@@ -63,7 +63,7 @@ func (q Request) check(t *regions.Topology, v *metadata.View) error {
 			return slices.ContainsFunc(r.Brokers, func(b regions.Broker) bool { return b.ID == id })
 		}
 		if !slices.ContainsFunc(clusters, has) {
-			return reach.Invalid("no broker of %s has the id %d", cmp.Or(q.Region, "the group"), id)
+			return reach.Invalid("no broker of %s has the id %d; `holdfast rebalance --dry-run` lists them", cmp.Or(q.Region, "the group"), id)
 		}
 		if slices.Contains(q.Drain, id) && slices.Contains(q.Undrain, id) {
 			return reach.Invalid("broker %d cannot be both drained and undrained", id)

@@ -37,12 +37,9 @@ func TestAdoptAndVerifyAPair(t *testing.T) {
 	u.expect(exitFailed, line("mirror adopt order --prefix A.")...).mentions(`no topic "order"`)
 	u.expect(exitFailed, line("mirror adopt --prefix A. --dry-run")...).mentions("1 to take over, 1 refused", "offset 0 of source was skipped", "Up to 2", "dry run")
 	u.expect(exitFailed, line("verify")...).mentions("nothing has been mirrored")
-	var report struct {
-		Applied    bool
-		Partitions []adopt.Partition
-	}
+	var report changed[struct{ Partitions []adopt.Partition }]
 	u.expect(exitOK, line("mirror adopt A.orders --prefix A. --yes -o json")...).decode(&report)
-	if p := report.Partitions; !report.Applied || len(p) != 1 || p[0].Resume.Source != 4 || p[0].Duplicates != 4 || p[0].Twice != 2 {
+	if p := report.Plan.Partitions; !report.Applied || len(p) != 1 || p[0].Resume.Source != 4 || p[0].Duplicates != 4 || p[0].Twice != 2 {
 		t.Fatalf("the report is %+v", report)
 	}
 	u.expect(exitOK, line("verify orders --wait 0s")...).mentions("behind", "4 in source, 8 in target", "lacks up to 6")

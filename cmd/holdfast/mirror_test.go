@@ -119,7 +119,7 @@ func TestMirrorByFlagsShowsProgressAndGoesOn(t *testing.T) {
 		}
 	}
 	args := []string{
-		"mirror", "--from", hostsOf(east), "--to", hostsOf(west), "--every", "100ms", "--prefix", "east.",
+		"mirror", "--from", hostsOf(east), "--to", hostsOf(west), "--interval", "100ms", "--prefix", "east.",
 		"--topics", "orders.*", "--exclude-topics", ".*-test", "--exclude-groups", "scratch",
 	}
 	first := u.begins(args...)
@@ -163,7 +163,7 @@ func TestTwoSourcesByFlagsShareATarget(t *testing.T) {
 		source := testkafka.Start(t, name)
 		source.Create("orders", 1)
 		source.Produce(testkafka.Numbered(kafka.Partition{Topic: "orders"}, 0, 3)...)
-		u.begins("mirror", "--from", hostsOf(source), "--to", hostsOf(hub), "--every", "100ms", "--prefix", name+".").shows("3 records copied")
+		u.begins("mirror", "--from", hostsOf(source), "--to", hostsOf(hub), "--interval", "100ms", "--prefix", name+".").shows("3 records copied")
 	}
 }
 
@@ -199,7 +199,7 @@ func TestMirrorSaysWhyItCannotStart(t *testing.T) {
 		both + " --groups=":                             {exitUsage, "--groups is empty"},
 		both + " --prefix a/":                           {exitUsage, "--prefix"},
 		both + " --http 9101":                           {exitUsage, "host:port"},
-		both + " --every 1ms":                           {exitUsage, "at least"},
+		both + " --interval 1ms":                        {exitUsage, "at least"},
 		both + " --name a":                              {exitUsage, "--name"},
 		both + " --config a.yaml":                       {exitUsage, "one or the other"},
 		"--from " + open:                                {exitUsage, "name both"},

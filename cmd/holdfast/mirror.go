@@ -3,22 +3,18 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"os"
 	"runtime/debug"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast/holdfast/internal/hostname"
-	"github.com/holdfast/holdfast/internal/kafka"
 	"github.com/holdfast/holdfast/internal/pair/copying"
 	"github.com/holdfast/holdfast/internal/serve"
 	"github.com/holdfast/holdfast/internal/trust"
@@ -26,8 +22,6 @@ import (
 
 const (
 	minProgressEvery = 100 * time.Millisecond
-	// maxFaultLines is how many new faults one report spells out.
-	maxFaultLines = 10
 	// workerGCPercent is low because a worker's heap is mostly fetched batches, which cost nothing to scan.
 	workerGCPercent = 30
 )
@@ -44,7 +38,7 @@ With a pair's file and no --name, it does the same from the active cluster to th
 With --name it is that worker of the configuration, and logs to standard error.`
 	cmd.Example = "  holdfast mirror --from kafka-a:9092 --to kafka-b:9092 --topics 'orders.*'"
 	w := &watcher{output: addOutputFlag(cmd)}
-	cmd.Flags().DurationVar(&w.every, "every", 5*time.Second, "how often to print the progress")
+	cmd.Flags().DurationVar(&w.every, "interval", 5*time.Second, "how often to print the progress")
 	address := cmd.Flags().String("http", "", "serve /healthz, /metrics and /progress on this `address`; :PORT means loopback")
 	insecure := cmd.Flags().Bool("insecure", false, "let --http listen beyond loopback, for anyone and in plain text")
 	adopt := cmd.Flags().Bool("adopt", false, "first take over what MirrorMaker 2 has copied, as mirror adopt --yes does")
@@ -57,14 +51,14 @@ With --name it is that worker of the configuration, and logs to standard error.`
 		_, byFlags := pairFlags(cmd)
 		flags := cmd.Flags()
 		switch {
-		case flags.Changed("name") && (byFlags || slices.ContainsFunc([]string{"output", "every", "http", "insecure", "adopt"}, flags.Changed)):
+		case flags.Changed("name") && (byFlags || slices.ContainsFunc([]string{"output", "interval", "http", "insecure", "adopt"}, flags.Changed)):
 			return usagef("a worker with --name takes everything from the configuration; give no other flag but --config, --cert, --log-format, --log-level and --pprof")
 		case flags.Changed("name"):
 			return named(cmd, args)
 		case flags.Changed("pprof") && !flags.Changed("http"):
 			return usagef("--pprof needs an address to serve on; add --http :PORT")
 		case w.every < minProgressEvery:
-			return usagef("--every must be at least %v", minProgressEvery)
+			return usagef("--interval must be at least %v", minProgressEvery)
 		}
 		if _, _, err := net.SplitHostPort(*address); flags.Changed("http") && err != nil {
 			return usagef("--http %q is not host:port; write it as :9101 for loopback, or 10.0.0.1:9101", *address)
@@ -133,79 +127,4 @@ func mirrorInForeground(cmd *cobra.Command, w *watcher, address string, adopt bo
 		fmt.Fprintf(os.Stderr, "Stopped after copying %s. Run it again to go on from there.\n", recordCount(w.read().Copied))
 	}
 	return err
-}
-
-// progressLine is one report.
-type progressLine struct {
-	At time.Time `json:"at"`
-	copying.Progress
-	PerSecond int64 `json:"records_per_second"`
-}
-
-// watcher prints a worker's progress.
-type watcher struct {
-	output *format
-	every  time.Duration
-	banner string
-
-	read   func() copying.Progress
-	latest atomic.Pointer[progressLine]
-}
-
-func (w *watcher) watch(ctx context.Context, read func() copying.Progress) error {
-	if w.read == nil {
-		fmt.Fprintln(os.Stderr, w.banner)
-	}
-	w.read = read
-	last := progressLine{At: time.Now(), Progress: copying.Progress{Copied: read().Copied}}
-	for kafka.Pause(ctx, w.every) {
-		line := progressLine{At: time.Now(), Progress: read()}
-		line.PerSecond = int64(float64(line.Copied-last.Copied)/line.At.Sub(last.At).Seconds() + 0.5)
-		w.latest.Store(&line)
-		// Copying goes on even if nobody can read of it.
-		if *w.output == formatJSON {
-			_ = json.NewEncoder(os.Stdout).Encode(line)
-		} else {
-			fmt.Print(line.text(last.Faults))
-		}
-		last = line
-	}
-	return nil
-}
-
-func (w *watcher) answer(*http.Request) (any, error) {
-	if line := w.latest.Load(); line != nil {
-		return line, nil
-	}
-	return nil, serve.Refuse(http.StatusServiceUnavailable, "there is no report yet")
-}
-
-// text has a further line for each fault that is not among those told before.
-func (l progressLine) text(told []copying.Fault) string {
-	at := l.At.Format(time.TimeOnly)
-	if l.Idle {
-		return at + "  nothing to copy: the target has been made active; to copy back, mirror in the other direction\n"
-	}
-	old, causes := map[copying.Fault]bool{}, []string{}
-	for _, f := range told {
-		old[f] = true
-	}
-	var details []string
-	for _, f := range l.Faults {
-		if !slices.Contains(causes, f.Cause) {
-			causes = append(causes, f.Cause)
-		}
-		if !old[f] {
-			details = append(details, fmt.Sprintf("  %s: %s\n", cmp.Or(f.Subject, f.Cause), strings.Join(strings.Fields(f.Message), " ")))
-		}
-	}
-	if more := len(details) - maxFaultLines; more > 0 {
-		details = append(details[:maxFaultLines], fmt.Sprintf("  and %d more: see `holdfast status`\n", more))
-	}
-	faults := "no faults"
-	if len(causes) > 0 {
-		faults = fmt.Sprintf("%s (%s)", counted(int64(len(l.Faults)), "fault"), strings.Join(causes, ", "))
-	}
-	return fmt.Sprintf("%s  %s, %s, %s copied (%s/s), %s behind, %s, %s\n%s", at, counted(int64(l.Topics), "topic"), counted(int64(l.Partitions), "partition"),
-		recordCount(l.Copied), grouped(l.PerSecond), known(l.Behind, "?", grouped), counted(int64(l.Groups), "group"), faults, strings.Join(details, ""))
 }

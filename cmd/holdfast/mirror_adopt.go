@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"sync/atomic"
@@ -26,12 +27,6 @@ const (
 	adoptRows = 50
 )
 
-// adoptReport is what a takeover prints.
-type adoptReport struct {
-	*adopt.Plan
-	Applied bool `json:"applied"`
-}
-
 func adoptCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "adopt [TOPIC...]",
@@ -44,13 +39,13 @@ It changes no record. The exit status is 1 if any partition is refused.`,
 		Example: `  holdfast mirror adopt --from kafka-a:9092 --to kafka-b:9092 --prefix a. --dry-run
   holdfast mirror adopt orders payments`,
 	}
-	output, consent := addOutputFlag(cmd), addConsentFlags(cmd)
+	c := addChangeFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, topics []string) error {
 		if !paired(cmd) {
 			_, err := loadTopology(cmd)
 			return cmp.Or(err, usagef("no region is Apache Kafka, so MirrorMaker 2 has left nothing to take over; see docs/mirrormaker.md"))
 		}
-		if err := consent.permitted(cmd); err != nil {
+		if err := c.permitted(cmd); err != nil {
 			return err
 		}
 		return withPair(cmd, func(pair ledger.Pair, s scope.Scope) error {
@@ -58,10 +53,10 @@ It changes no record. The exit status is 1 if any partition is refused.`,
 			if err != nil {
 				return err
 			}
-			return takeOver(cmd, plan, output, consent)
+			return takeOver(cmd, plan, c)
 		})
 	}
-	return cmd
+	return c.reported(cmd)
 }
 
 func planTakeover(ctx context.Context, pair ledger.Pair, s scope.Scope, topics []string) (*adopt.Plan, error) {
@@ -74,26 +69,19 @@ func planTakeover(ctx context.Context, pair ledger.Pair, s scope.Scope, topics [
 }
 
 // takeOver prints a plan, asks, and applies it.
-func takeOver(cmd *cobra.Command, plan *adopt.Plan, output *format, c *consent) (err error) {
-	if *output == formatText {
-		fmt.Print(adoptText(plan))
+func takeOver(cmd *cobra.Command, plan *adopt.Plan, c *change) error {
+	c.Plan = plan
+	_, err := io.WriteString(c.output.prose(), adoptText(plan))
+	if err == nil && len(plan.With(adopt.Adopt)) > 0 {
+		err = c.carryOut(cmd, "Take over?", func() error { return plan.Apply(cmd.Context(), caller(cmd)) })
 	}
-	report := adoptReport{Plan: plan}
-	if len(plan.With(adopt.Adopt)) > 0 {
-		var agreed bool
-		if agreed, err = c.ask(cmd, "Take over?"); agreed {
-			err = plan.Apply(cmd.Context(), caller(cmd))
-			report.Applied = err == nil
-		}
+	if c.Applied {
+		c.tell("Taken over. Workers copy only what is new. Do not start MirrorMaker 2 for these topics again.")
 	}
 	if refused := len(plan.With(adopt.Refuse)); refused > 0 && err == nil {
 		err = fmt.Errorf("%d of %d partitions cannot be taken over; holdfast mirror reseed TOPIC copies a topic afresh", refused, len(plan.Partitions))
 	}
-	return errors.Join(err, output.print(report, func(p *page) {
-		if report.Applied {
-			p.line("Taken over. Workers copy only what is new. Do not start MirrorMaker 2 for these topics again.")
-		}
-	}))
+	return err
 }
 
 // adoptFirst is for a worker that is about to start, and will show the refused partitions as faults.

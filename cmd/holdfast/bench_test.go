@@ -44,7 +44,7 @@ func TestBenchOfAMirror(t *testing.T) {
 
 	// No ledger is left to refuse the other direction. A real pair's is not touched.
 	worker := u.begins("mirror", "--from", hostsOf(west), "--to", hostsOf(east), "--interval", "100ms")
-	worker.shows("0 topics")
+	worker.shows("0 topics", "patterns match no topic")
 	worker.interrupt()
 	u.expect(exitFailed, args...).mentions("a pair already")
 }

@@ -71,9 +71,6 @@ func (l progressLine) text(told []copying.Fault) string {
 	if l.Idle {
 		return at + "  nothing to copy: the target has been made active; to copy back, mirror in the other direction\n"
 	}
-	if l.Topics == 0 && len(l.Faults) == 0 {
-		return at + "  nothing to copy yet: the source has no topic, or none whose whole name matches the patterns\n"
-	}
 	old, causes := map[copying.Fault]bool{}, []string{}
 	for _, f := range told {
 		old[f] = true
@@ -93,6 +90,8 @@ func (l progressLine) text(told []copying.Fault) string {
 	faults := "no faults"
 	if len(causes) > 0 {
 		faults = fmt.Sprintf("%s (%s)", counted(int64(len(l.Faults)), "fault"), strings.Join(causes, ", "))
+	} else if l.Topics == 0 {
+		faults += "; is the source empty, or do the patterns match no topic's whole name?"
 	}
 	return fmt.Sprintf("%s  %s, %s, %s copied (%s/s), %s behind, %s, %s\n%s", at, counted(int64(l.Topics), "topic"), counted(int64(l.Partitions), "partition"),
 		recordCount(l.Copied), grouped(l.PerSecond), known(l.Behind, "?", grouped), counted(int64(l.Groups), "group"), faults, strings.Join(details, ""))

@@ -51,7 +51,7 @@ func TestBenchOfAMirror(t *testing.T) {
 
 func TestBadUsageOfBench(t *testing.T) {
 	for args, message := range map[string]string{
-		"bench":                                    "name a benchmark",
+		"bench":                                    "choose consume, latency",
 		"bench produce orders":                     "out of place",
 		"bench recovery kill 1":                    "recovery -- COMMAND",
 		"bench recovery":                           "the command that causes the fault",

@@ -24,7 +24,7 @@ import (
 // access has every HTTP route of every kind of server, with the least role that may call it.
 var access = func() map[string]map[string]trust.Role {
 	with := func(tables ...map[string]trust.Role) map[string]trust.Role {
-		all := map[string]trust.Role{"/healthz": trust.Reader, "/readyz": trust.Reader, "/metrics": trust.Reader, "GET /routes": trust.Reader, "GET /v1/vitals": trust.Reader}
+		all := map[string]trust.Role{"/healthz": trust.Reader, "/readyz": trust.Reader, "/metrics": trust.Reader, "GET /routes": trust.Reader, "GET /internal/v1/vitals": trust.Reader}
 		for _, table := range tables {
 			maps.Copy(all, table)
 		}

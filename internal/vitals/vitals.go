@@ -14,7 +14,7 @@ import (
 )
 
 // Path answers GET with a [Report], on every server.
-const Path = "/v1/vitals"
+const Path = "/internal/v1/vitals"
 
 // Report is one server's.
 type Report struct {

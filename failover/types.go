@@ -18,7 +18,7 @@ import (
 // The requests and reports of [Client] and [Pair]. Each is defined, and its fields are explained, beside the code
 // that makes it. Every type that they hold has a name here.
 
-// A [Status] and its parts.
+// Status and its parts.
 type (
 	Status          = status.Status
 	LastSeen        = status.LastSeen
@@ -47,7 +47,7 @@ const (
 	VerdictUnknown    = status.VerdictUnknown
 )
 
-// The history: an [Entry] is one promotion or operator's action.
+// Entry is one promotion or operator's action in the history. The rest are its parts.
 type (
 	Entry         = decide.Entry
 	Step          = decide.Step
@@ -58,7 +58,7 @@ type (
 	Term          = stream.Term
 )
 
-// What an operator changes, and the plans for it.
+// Move and the other changes that an operator makes, with their plans.
 type (
 	Move            = operate.Move
 	Plan            = operate.Plan
@@ -96,7 +96,7 @@ const (
 	SetStandby    = operate.SetStandby
 )
 
-// Moving replicas between brokers.
+// Rebalance moves replicas between brokers. The rest are its plan and its progress.
 type (
 	Rebalance     = rebalance.Request
 	RebalancePlan = rebalance.Plan
@@ -110,7 +110,7 @@ type (
 // MinThrottle is the lowest Throttle of a [Rebalance].
 const MinThrottle = rebalance.MinThrottle
 
-// Consumer groups.
+// ConsumerLag and ResetRequest, with their parts, are about consumer groups.
 type (
 	ConsumerLag    = consumers.ConsumerLag
 	GroupLag       = consumers.GroupLag
@@ -129,7 +129,7 @@ const (
 	ToTime     = consumers.ToTime
 )
 
-// A pair's status, moves and history.
+// PairStatus and the rest are a pair's status, moves and history.
 type (
 	PairStatus     = pair.Status
 	PairReadiness  = pair.Readiness

@@ -22,8 +22,9 @@ const (
 	// that brokers issue begin with a term, one bit higher.
 	OwnProducers = 1 << 49
 
-	// TopicSuffix ends the name of a topic that takes copies, and MaxTopicName is Kafka's limit on that name.
-	TopicSuffix  = ".salvaged"
+	// TopicSuffix ends the name of a topic that takes copies.
+	TopicSuffix = ".salvaged"
+	// MaxTopicName is Kafka's limit on that name.
 	MaxTopicName = 249
 )
 

@@ -42,7 +42,7 @@ func (r *roundTrips) sample(sent, now time.Duration) time.Duration {
 		switch {
 		case trip-r.base <= noQueue || into >= longestLull:
 			r.ends, r.undecided = min(r.ends, now+lullLinger), false
-		case into >= drainedAfter:
+		case into >= drainedAfter && r.standing > noQueue: // A queue that formed after the lull began was not drained.
 			r.base, r.undecided = r.lowest, false
 		}
 	}

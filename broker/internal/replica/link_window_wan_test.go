@@ -277,3 +277,15 @@ func TestTheThrottleKeepsItsRateAndItsPriorities(t *testing.T) {
 		}
 	}
 }
+
+func TestAQueueThatFormsDuringALullIsNotTakenForDistance(t *testing.T) {
+	const distance, queue = 30 * time.Millisecond, 250 * time.Millisecond
+	var r roundTrips
+	r.sample(lullEvery-time.Second/2, lullEvery-time.Second/2+distance)
+	// The link is idle as the period begins, and then all links start at once. Nothing has paused.
+	for into := drainedAfter / 2; into < 2*longestLull; into += pingEvery {
+		if delay := r.sample(lullEvery+into, lullEvery+into+distance+queue); delay != queue {
+			t.Fatalf("%v into the period, a queue of %v was measured as %v", into, queue, delay)
+		}
+	}
+}

@@ -8,13 +8,11 @@ import (
 	"strings"
 
 	"github.com/holdfast/holdfast/internal/scope"
+	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/valid"
 )
 
-const (
-	maxPatterns   = 10_000
-	maxTopicBytes = 249
-)
+const maxPatterns = 10_000
 
 // The values of Mirroring.ACLs.
 const (
@@ -90,15 +88,15 @@ func (v *validator) patterns(p *Patterns, noCommas bool) {
 
 func (v *validator) rename(r *Rename) {
 	const letters = "a-z, A-Z, 0-9, '.', '_' and '-'"
-	if r.Prefix != "" && (!topicName.MatchString(r.Prefix) || len(r.Prefix) >= maxTopicBytes || strings.HasPrefix(r.Prefix, "__")) {
+	if r.Prefix != "" && (!topicName.MatchString(r.Prefix) || len(r.Prefix) >= stream.MaxTopicName || strings.HasPrefix(r.Prefix, "__")) {
 		v.report(&r.Prefix, "%s %q cannot begin a topic's name; use %s, and not __ first", v.origins[&r.Prefix].key, r.Prefix, letters)
 	}
 	homes := map[string]string{}
 	for _, home := range slices.Sorted(maps.Keys(r.Topics)) {
 		away := r.Topics[home]
 		for _, name := range []string{home, away} {
-			if !topicName.MatchString(name) || len(name) > maxTopicBytes || name == "." || name == ".." || !(scope.Scope{}).TakesTopic(name) {
-				v.report(renameOf(home), "%q cannot be a mirrored topic's name; use up to %d of %s, and not __ first", name, maxTopicBytes, letters)
+			if !topicName.MatchString(name) || len(name) > stream.MaxTopicName || name == "." || name == ".." || !(scope.Scope{}).TakesTopic(name) {
+				v.report(renameOf(home), "%q cannot be a mirrored topic's name; use up to %d of %s, and not __ first", name, stream.MaxTopicName, letters)
 			}
 		}
 		// Kafka's metrics spell . as _, so it refuses names that differ only there.

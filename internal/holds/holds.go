@@ -6,14 +6,13 @@ import (
 	"math"
 
 	"github.com/holdfast/holdfast/internal/batch"
+	"github.com/holdfast/holdfast/internal/stream"
 )
 
 const (
 	// maxHolds bounds a connection's holds. One that needs more is closed, which is safe, because a
 	// producer starts a new connection with its oldest unacknowledged batch.
 	maxHolds = 16_384
-	// maxTopicName is Kafka's limit. A longer name can never be written to, and needs no hold.
-	maxTopicName = 249
 )
 
 // Set keeps an idempotent producer's pipelined batches from overtaking one that was refused.
@@ -58,7 +57,7 @@ func (hs Set) Has(topic string, index int32, h batch.Header) bool {
 
 // Add notes that h was refused and will be sent again. It reports false if there is no room.
 func (hs *Set) Add(topic string, index int32, h batch.Header, cause error) bool {
-	if h.ProducerID < 0 || len(topic) > maxTopicName {
+	if h.ProducerID < 0 || len(topic) > stream.MaxTopicName { // Such a name can never be written to.
 		return true
 	}
 	if len(*hs) == maxHolds {

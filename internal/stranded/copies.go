@@ -24,8 +24,6 @@ const (
 
 	// TopicSuffix ends the name of a topic that takes copies.
 	TopicSuffix = ".salvaged"
-	// MaxTopicName is Kafka's limit on that name.
-	MaxTopicName = 249
 )
 
 // IsOwn reports whether a producer id is one of OwnProducers.

@@ -10,6 +10,8 @@ const (
 	MaxTopicPartitions = 10_000
 	// MaxGroupPartitions is the most that all topics may have together.
 	MaxGroupPartitions = 50_000
+	// MaxTopicName is Kafka's limit on the length of a name.
+	MaxTopicName = 249
 )
 
 // The topic configs that more than the brokers read.

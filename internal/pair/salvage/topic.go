@@ -17,6 +17,7 @@ import (
 	"github.com/holdfast/holdfast/internal/ledger"
 	"github.com/holdfast/holdfast/internal/settings"
 	"github.com/holdfast/holdfast/internal/stranded"
+	"github.com/holdfast/holdfast/internal/stream"
 )
 
 // defaultMessageBytes is Kafka's max.message.bytes.
@@ -42,7 +43,7 @@ func settingsOf(ctx context.Context, in *ledger.Ledger, topic string) (limits, e
 
 // salvagedHome is the origin's name for the topic that takes a topic's copies.
 func (p Pair) salvagedHome(home string) string {
-	room := stranded.MaxTopicName - len(p.Reign.Names.Prefix)
+	room := stream.MaxTopicName - len(p.Reign.Names.Prefix)
 	switch {
 	case isSalvaged(home):
 		return home

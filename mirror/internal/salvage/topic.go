@@ -20,8 +20,8 @@ const originConfig = "holdfast.salvaged.from"
 // salvagedNames lists the names that a topic's salvaged topic may have, the best first.
 func salvagedNames(t *decide.Topic) []string {
 	tagged := "." + t.ID.String()[:8] + stranded.TopicSuffix
-	names := []string{t.Name + stranded.TopicSuffix, t.Name[:min(len(t.Name), stranded.MaxTopicName-len(tagged))] + tagged}
-	if len(names[0]) > stranded.MaxTopicName {
+	names := []string{t.Name + stranded.TopicSuffix, t.Name[:min(len(t.Name), stream.MaxTopicName-len(tagged))] + tagged}
+	if len(names[0]) > stream.MaxTopicName {
 		return names[1:]
 	}
 	return names

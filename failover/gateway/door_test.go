@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -252,7 +253,10 @@ func TestASecureGateway(t *testing.T) {
 			"is not supported; use one of":       {f.dial("127.0.0.1"), &kmsg.SASLHandshakeRequest{Mechanism: "GSSAPI"}},
 			"the client speaks plain text":       {plain.dial("127.0.0.1"), &kmsg.ApiVersionsRequest{}},
 		} {
-			f.check(c.send(c.req))
+			// TLS writes a large request in pieces, and the gateway hangs up on reading its size.
+			if err := c.send(c.req); !errors.Is(err, syscall.EPIPE) && !errors.Is(err, syscall.ECONNRESET) {
+				f.check(err)
+			}
 			c.wantClosed()
 			f.AwaitLog(logged)
 		}

@@ -107,7 +107,7 @@ func (g *guarded) served(t *testing.T, dial func() (net.Conn, error), frames ...
 	for _, m := range frames {
 		must(t, c.Send(m))
 	}
-	must(t, c.Flush())
+	_ = c.Flush() // A listener that refuses the certificate may have hung up already.
 	if _, err := io.Copy(io.Discard, c.in); errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Error("the link stays open")
 	}

@@ -82,8 +82,11 @@ type parcel struct {
 
 // ping measures the queue that a lane caused with so many bytes.
 type ping struct {
-	class   class
-	load    float64
+	class class
+	load  float64
+	// least is the least that a cut begins from. A lane's first small frame did not cause the queue that
+	// it meets, and a size cut from that frame's would take a second to grow back.
+	least   float64
 	resting bool
 	at      time.Duration
 }
@@ -155,7 +158,7 @@ func (w *wanWindow) sent(c class, bytes int, now time.Duration) bool {
 	if l.unprompted = float64(l.onTheWay) < l.size && now-l.pingedAt < pingEvery; l.unprompted {
 		return false
 	}
-	w.ping(ping{class: c, load: min(float64(l.onTheWay), l.size), resting: l.owed > 0, at: now})
+	w.ping(ping{class: c, load: min(float64(l.onTheWay), l.size), least: min(l.size, firstWindow), resting: l.owed > 0, at: now})
 	return true
 }
 
@@ -224,7 +227,7 @@ func (w *wanWindow) echoed(p ping, now time.Duration) {
 		factor = min(factor, restingGrowth)
 	}
 	if wanted := p.load*factor + evenOut*math.Sqrt(p.load); wanted < p.load {
-		l.size, l.cut = min(l.size, wanted), true
+		l.size, l.cut = min(l.size, wanted*max(p.least/p.load, 1)), true
 	} else {
 		l.size = max(l.size, wanted)
 	}

@@ -180,6 +180,21 @@ func TestAHigherClassRecoversFromHiccupsOnAStarvedLink(t *testing.T) {
 	}
 }
 
+// A standby that makes a partition's first files stalls just as that partition's first frames arrive.
+func TestAStallAsWritesBeginCostsAHigherClassLittleMoreThanItsLength(t *testing.T) {
+	const stall = 400 * time.Millisecond
+	for seed := range uint64(20) {
+		m := newModel(seed, 18, 4*mb, 30*time.Millisecond)
+		m.run(time.Second)
+		m.offer(classBounded, 2*mb, 2000, 0, 9)
+		m.offer(classBounded+2, 6*mb, 6000, 6, 15)
+		m.busy = m.now + stall
+		if m.run(3 * time.Second); m.worstLag[classBounded] > stall*3/2 {
+			t.Errorf("seed %d: it fell %v behind", seed, m.worstLag[classBounded])
+		}
+	}
+}
+
 func TestNoClassIsWhollyStarved(t *testing.T) {
 	m := newModel(1, 6, 10*mb, 30*time.Millisecond)
 	m.offer(classAwaited, 20*mb, 16<<10, 0, 3)

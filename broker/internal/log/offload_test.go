@@ -286,6 +286,21 @@ func TestSegmentsAreOffloadedOnAFullDisk(t *testing.T) {
 	}
 }
 
+func TestAFullDiskOnlyDelaysACutBelowTheOrigin(t *testing.T) {
+	mem, full := vfs.NewMem(), new(atomic.Bool)
+	_, l := offloadedLog(t, vfs.Faulty(mem, vfs.Faults{Full: full.Load, SyncFails: new(atomic.Bool).Load}))
+	end := l.End()
+	full.Store(true)
+	if err := l.Truncate(10); !LacksSpace(err) || l.End() != end {
+		t.Fatalf("the log ends at %d, where it ended at %d, after: %v", l.End(), end, err)
+	}
+	full.Store(false)
+	must(t, l.Truncate(10))
+	if l = open(t, mem.Crash(0), tiny()).Log(partition(0)); l.Offloaded() != (Span{7, 10}) || l.End() != 10 {
+		t.Fatalf("%v is offloaded, and the log ends at %d", l.Offloaded(), l.End())
+	}
+}
+
 func TestNothingIsOffloadedOnWhatWasKnownBeforeACut(t *testing.T) {
 	_, l := offloadedLog(t, vfs.NewMem())
 	must(t, l.Truncate(14))

@@ -57,7 +57,13 @@ func (l *Log) locate(offset stream.Offset) (segment int, at boundary, err error)
 
 // truncateOrigin leaves an empty log that ends below its old origin.
 func (l *Log) truncateOrigin(to stream.Offset) error {
-	s := l.store
+	s, st, partial := l.store, l.state.below(to), l.originPath()+partialSuffix
+	// The new origin is written before anything changes, so that a full disk only refuses the cut.
+	if to > 0 {
+		if err := s.writeFile(partial, writeBytes(encodeOrigin(&st, min(l.Start(), to)))); err != nil {
+			return err
+		}
+	}
 	return l.record(func() (entry, error) {
 		_, err := l.syncLocked()
 		return l.syncedEntry(entryTruncated, to), err
@@ -65,7 +71,6 @@ func (l *Log) truncateOrigin(to stream.Offset) error {
 		if err := s.journal.awaitCommit(frame); err != nil {
 			return err
 		}
-		st := l.state.below(to)
 		l.mu.Lock()
 		paths := l.forgetLocked(0, st)
 		l.mu.Unlock()
@@ -76,7 +81,10 @@ func (l *Log) truncateOrigin(to stream.Offset) error {
 		if to == 0 {
 			return s.failOn(l.removeFiles([]string{l.originPath()}))
 		}
-		return s.failOn(l.writeOrigin(&st, l.Start()))
+		if err := s.fs.Rename(partial, l.originPath()); err != nil {
+			return s.failOn(err)
+		}
+		return s.syncDir(l.dir())
 	})
 }
 

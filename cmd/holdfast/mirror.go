@@ -41,7 +41,7 @@ With --name it is that worker of the configuration, and logs to standard error.`
 	cmd.Flags().DurationVar(&w.every, "interval", 5*time.Second, "how often to print the progress")
 	address := cmd.Flags().String("http", "", "serve /healthz, /metrics and /progress on this `address`; :PORT means loopback")
 	insecure := cmd.Flags().Bool("insecure", false, "let --http listen beyond loopback, for anyone and in plain text")
-	adopt := cmd.Flags().Bool("adopt", false, "first take over what MirrorMaker 2 has copied, as mirror adopt --yes does")
+	cmd.Flag("log-level").Usage += "; without --name, warn"
 	cmd.AddCommand(adoptCommand(), mirrorAcceptCommand(), mirrorReseedCommand())
 	named := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -51,7 +51,7 @@ With --name it is that worker of the configuration, and logs to standard error.`
 		_, byFlags := pairFlags(cmd)
 		flags := cmd.Flags()
 		switch {
-		case flags.Changed("name") && (byFlags || slices.ContainsFunc([]string{"output", "interval", "http", "insecure", "adopt"}, flags.Changed)):
+		case flags.Changed("name") && (byFlags || slices.ContainsFunc([]string{"output", "interval", "http", "insecure"}, flags.Changed)):
 			return usagef("a worker with --name takes everything from the configuration; give no other flag but --config, --cert, --log-format, --log-level and --pprof")
 		case flags.Changed("name"):
 			return named(cmd, args)
@@ -73,7 +73,7 @@ With --name it is that worker of the configuration, and logs to standard error.`
 			return usagef("name two Kafka clusters with --from and --to, or say which worker of the configuration this is with --name")
 		}
 		return asServer(cmd, "warn", func(logger *slog.Logger) error {
-			if err := mirrorInForeground(cmd, w, *address, *adopt, logger); cmd.Context().Err() == nil {
+			if err := mirrorInForeground(cmd, w, *address, logger); cmd.Context().Err() == nil {
 				return err
 			}
 			return nil
@@ -82,7 +82,7 @@ With --name it is that worker of the configuration, and logs to standard error.`
 	return cmd
 }
 
-func mirrorInForeground(cmd *cobra.Command, w *watcher, address string, adopt bool, logger *slog.Logger) error {
+func mirrorInForeground(cmd *cobra.Command, w *watcher, address string, logger *slog.Logger) error {
 	topology, err := loadTopology(cmd)
 	if err != nil {
 		return err
@@ -113,11 +113,6 @@ func mirrorInForeground(cmd *cobra.Command, w *watcher, address string, adopt bo
 	}
 	if _, byFlags := pairFlags(cmd); !byFlags {
 		if cfg.Source, cfg.Target, err = activeFirst(cmd.Context(), cfg.Source, cfg.Target, ""); err != nil {
-			return err
-		}
-	}
-	if adopt {
-		if err := adoptFirst(cmd.Context(), cfg, caller(cmd)); err != nil {
 			return err
 		}
 	}

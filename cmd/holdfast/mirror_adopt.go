@@ -16,7 +16,6 @@ import (
 	"github.com/holdfast/holdfast/internal/kafka"
 	"github.com/holdfast/holdfast/internal/ledger"
 	"github.com/holdfast/holdfast/internal/pair/adopt"
-	"github.com/holdfast/holdfast/internal/pair/copying"
 	"github.com/holdfast/holdfast/internal/scope"
 )
 
@@ -72,6 +71,9 @@ func planTakeover(ctx context.Context, pair ledger.Pair, s scope.Scope, topics [
 func takeOver(cmd *cobra.Command, plan *adopt.Plan, c *change) error {
 	c.Plan = plan
 	_, err := io.WriteString(c.output.prose(), adoptText(plan))
+	if len(plan.Hints) > 0 && len(plan.With(adopt.Adopt))+len(plan.With(adopt.Mirrored)) == 0 {
+		return errors.New("there is nothing to take over under these names, and the names cannot change later; give the prefix")
+	}
 	if err == nil && len(plan.With(adopt.Adopt)) > 0 {
 		err = c.carryOut(cmd, "Take over?", func() error { return plan.Apply(cmd.Context(), caller(cmd)) })
 	}
@@ -82,24 +84,6 @@ func takeOver(cmd *cobra.Command, plan *adopt.Plan, c *change) error {
 		err = fmt.Errorf("%d of %d partitions cannot be taken over; holdfast mirror reseed TOPIC copies a topic afresh", refused, len(plan.Partitions))
 	}
 	return err
-}
-
-// adoptFirst is for a worker that is about to start, and will show the refused partitions as faults.
-func adoptFirst(ctx context.Context, cfg copying.Config, who string) error {
-	pair, err := ledger.Connect(ctx, cfg.Source, cfg.Target)
-	if err != nil {
-		return err
-	}
-	defer pair.Close()
-	plan, err := planTakeover(ctx, pair, cfg.Scope, nil)
-	if err != nil {
-		return err
-	}
-	fmt.Fprint(os.Stderr, adoptText(plan))
-	if len(plan.Hints) > 0 && len(plan.With(adopt.Adopt))+len(plan.With(adopt.Mirrored)) == 0 {
-		return errors.New("there is nothing to take over under these names, and the names cannot change later; give the prefix, or leave out --adopt")
-	}
-	return plan.Apply(ctx, who)
 }
 
 func adoptText(plan *adopt.Plan) string {

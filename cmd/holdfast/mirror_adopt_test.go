@@ -33,7 +33,7 @@ func TestAdoptAndVerifyAPair(t *testing.T) {
 	write(west, "A.orders", 2, 4)
 	write(west, "A.skipping", 5, 10)
 
-	u.expect(exitFailed, line("mirror --adopt")...).mentions(`give the prefix "A."`, "nothing to take over")
+	u.expect(exitFailed, line("mirror adopt --yes")...).mentions(`give the prefix "A."`, "nothing to take over")
 	u.expect(exitFailed, line("mirror adopt order --prefix A.")...).mentions(`no topic "order"`)
 	u.expect(exitFailed, line("mirror adopt --prefix A. --dry-run")...).mentions("1 to take over, 1 refused", "offset 0 of source was skipped", "Up to 2", "dry run")
 	u.expect(exitFailed, line("verify")...).mentions("nothing has been mirrored")

@@ -92,7 +92,7 @@ func TestTakingOverFromMirrorMaker(t *testing.T) {
 			before := west.read(t, mode.prefix+orders.name, readCommitted)
 			var done takeover
 			must(t, json.Unmarshal([]byte(run(t, p.with("mirror", "adopt", "--yes", "-o", "json")...)), &done))
-			serve(t, p.with("mirror", "--adopt")...)
+			serve(t, p.with("mirror")...)
 			p.verify(t, orders.partitions+balances.partitions)
 
 			want, got := east.read(t, orders.name, readCommitted), west.read(t, mode.prefix+orders.name, readCommitted)

@@ -87,7 +87,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		return err
 	}
 	defer l.to.Close()
-	if l.pen, err = cfg.Target.Take(ctx, l.to, cfg.Page, cfg.Worker); err != nil {
+	if l.pen, err = take(ctx, cfg.Target, l.to, cfg.Page, cfg.Worker); err != nil {
 		return err
 	}
 	if err := l.load(ctx); err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/failover/internal/operate"
@@ -233,7 +234,21 @@ func (p *Plan) compare(f move.Flow) error {
 	return errors.Join(err, pauseErr)
 }
 
+// Doubtful names the partitions of which the target may lack more than the flow's loss counts, since their
+// heads tell of records that it has lost, or of another topic.
+func Doubtful(f move.Flow) (names []string) {
+	for _, p := range f.Partitions {
+		if h := p.Head; h != nil && h.Fault != nil && slices.Contains([]ledger.Cause{ledger.Shrunk, ledger.Recreated, ledger.Reseeding}, h.Fault.Cause) {
+			names = append(names, fmt.Sprintf("%s (%s)", p.Partition, h.Fault.Cause))
+		}
+	}
+	return names
+}
+
 func (p *Plan) failover(f move.Flow) error {
+	if doubtful := Doubtful(f); len(doubtful) > 0 {
+		p.warn("%s may lack more than is counted of %s; see `holdfast status`", p.To, named(doubtful))
+	}
 	served := f.Served()
 	if served > 0 {
 		p.warn("%s still serves %d of %d partitions, and what it takes from now on is stranded too", p.From, served, len(f.Partitions))

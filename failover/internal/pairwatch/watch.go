@@ -181,6 +181,11 @@ func (w *Watch) hindrance(f move.Flow) error {
 		return errors.New("a failover waits for a person, since failover.strand_async is never")
 	case !f.Target.Kept:
 		return fmt.Errorf("%s cannot take over", f.Target.Name)
+	case len(f.Partitions) == 0:
+		return fmt.Errorf("a failover waits for a person, since no topic was being copied to %s", f.Target.Name)
+	}
+	if doubtful := pair.Doubtful(f); len(doubtful) > 0 {
+		return fmt.Errorf("a failover waits for a person, since %s has no sound copy of %s", f.Target.Name, doubtful[0])
 	}
 	for _, p := range f.Partitions {
 		switch {

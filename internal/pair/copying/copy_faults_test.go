@@ -295,3 +295,29 @@ func TestAMarkerThatCannotLandStopsOnlyItsPartition(t *testing.T) {
 	}
 	d.requireCopy(first)
 }
+
+func TestAPromotionNoticesRecordsThatTheStandbyHasLost(t *testing.T) {
+	d := fakes(t)
+	d.source.Create("orders", 1)
+	d.source.Produce(testkafka.Numbered(first, 0, 10)...)
+	stop := d.work()
+	d.awaitCopied(first)
+	stop()
+	// The head says that record 10 was acknowledged, the target lacks it, and no worker has looked.
+	h := d.awaitCopied(first).Head
+	d.source.Produce(testkafka.Numbered(first, 10, 11)...)
+	h.Done, h.Plan = offsetmap.Position{Source: 11, Target: h.Done.Target + 1}, nil
+	if err := d.pair.Target.Hold(t.Context(), ledger.LaneOf(first), "test", func(pen *ledger.Pen) error {
+		return pen.Write(t.Context(), h.Record())
+	}); err != nil {
+		t.Fatal(err)
+	}
+	d.promote()
+	if c := d.awaitHead(first, func(c *ledger.Copy) bool { return c.Sealed }); c.Fault == nil || c.Fault.Cause != ledger.Shrunk {
+		t.Fatalf("the sealed head has the fault %+v", c.Fault)
+	}
+	d.target.Produce(testkafka.Numbered(first, 100, 110)...)
+	back := d.reversed()
+	back.work()
+	back.awaitFault(first, ledger.Shrunk)
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/errgroup"
@@ -82,6 +83,28 @@ func closePlans(ctx context.Context, l *ledger.Ledger, pen *ledger.Pen, all []*p
 	return errors.Join(unsettled...)
 }
 
+// endsLimit is how long a promotion waits for partitions that do not tell their ends.
+const endsLimit = 2 * time.Second
+
+// noticeShrunk is the last look at whether the logs reach Done. Markers and applications' records would
+// then fill the place of lost ones, and pass for their copies, so the heads that it returns are stored first.
+func noticeShrunk(ctx context.Context, l *ledger.Ledger, all []*progress) (groups [][]ledger.Record) {
+	ctx, cancel := context.WithTimeout(ctx, endsLimit)
+	defer cancel()
+	var partitions []kafka.Partition
+	for _, p := range all {
+		partitions = append(partitions, p.Partition)
+	}
+	ends := l.Offsets(ctx, kafka.End, partitions...)
+	for _, p := range all {
+		if end := ends[p.Partition]; p.Series != 0 && end.Err == nil && end.Offset < p.Done.Target {
+			p.notice(shrunk(p.Partition, offsetmap.Span{From: end.Offset, To: p.Done.Target}))
+			groups = append(groups, p.records(p.Plan)...)
+		}
+	}
+	return groups
+}
+
 // sealPage ends the copying of the page's partitions for which the ledger's cluster is now active.
 func sealPage(ctx context.Context, l *ledger.Ledger, pen *ledger.Pen, page ledger.Page) error {
 	reign, err := l.Reign()
@@ -97,6 +120,9 @@ func sealPage(ctx context.Context, l *ledger.Ledger, pen *ledger.Pen, page ledge
 		if !c.Sealed && reign.Seat(l.Self, c.Topic).Active == l.Self {
 			due = append(due, new(resume(*c)))
 		}
+	}
+	if err := pen.WriteGroups(ctx, noticeShrunk(ctx, l, due)...); err != nil {
+		return err
 	}
 	unsettled := closePlans(ctx, l, pen, due)
 	if unsettled != nil && !errors.Is(unsettled, errUnsettled) {

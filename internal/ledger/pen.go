@@ -121,7 +121,8 @@ func (p *Pen) WriteGroups(ctx context.Context, groups ...[]Record) error {
 }
 
 func (p *Pen) writeLocked(ctx context.Context, groups [][]Record) error {
-	if time.Since(p.renewed) > renewAfter {
+	// The monotonic clock stands still while a machine is suspended, and the wall clock may be set back.
+	if max(time.Since(p.renewed), time.Since(p.renewed.Round(0))) > renewAfter {
 		if _, err := p.Writer.Mark(ctx, p.ledger.partition(p.page)); err != nil {
 			return err
 		}

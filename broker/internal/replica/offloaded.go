@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -269,7 +270,9 @@ func (l *Leader) duty() (*tier.Shelf, tier.Duty, bool) {
 	view, topic := r.m.cfg.Metadata.View(), r.copy.Topic
 	d := tier.Duty{
 		Log: r.log, History: r.log.History(), Expired: r.startedLocked(),
-		Salvaged: func(run stream.Run) bool { return decide.Salvaged(view.View, topic, r.id.Index, run) },
+		Salvaged: func(run stream.Run) bool {
+			return decide.Salvaged(view.View, topic, r.id.Index, run) && !tailNeeded(view.Stranded(r.id), run)
+		},
 	}
 	offloaded := r.log.Offloaded()
 	d.Start = r.log.Start()
@@ -284,6 +287,14 @@ func (l *Leader) duty() (*tier.Shelf, tier.Duty, bool) {
 		d.Upload = r.log.Stable(l.state.Committed())
 	}
 	return s, d, true
+}
+
+// tailNeeded reports whether a promotion that stranded some of a run has any range that is not settled. Its objects
+// then stay, as a tail's file does: the run may have the markers of that range's transactions.
+func tailNeeded(ranges []decide.Stranded, run stream.Run) bool {
+	return slices.ContainsFunc(ranges, func(own decide.Stranded) bool {
+		return own.Overlaps(run) && slices.ContainsFunc(ranges, func(r decide.Stranded) bool { return r.Term == own.Term && !r.Settled() })
+	})
 }
 
 // TierStanding adds up what the leaders last found, and counts those that found records missing.

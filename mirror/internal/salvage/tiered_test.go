@@ -154,3 +154,45 @@ func TestAnObjectOutlivesTheSalvageOfItsLastRecords(t *testing.T) {
 	}
 	s.wantValues("orders", values[0], values[1], "next")
 }
+
+// A tail stays whole until all its ranges are settled: an export reads it all, and one range may have another's markers.
+func TestObjectsStayWhileAnotherRangeOfTheirTailIsHeld(t *testing.T) {
+	s := beginWith(t, testgroup.Options{
+		Regions: 2, Brokers: 1, Mirrors: 1, StandbyTimeout: time.Second, Tiered: true, CleanEvery: 20 * time.Millisecond,
+		Adjust: func(t *regions.Topology) { t.Policy.Salvage.ResendWait = time.Millisecond },
+	})
+	s.create("bank", decide.Sync, tiered...)
+	s.AwaitHealth()
+	s.Stop("west-mirror-1")
+	values := tieredValues(3)
+	for _, v := range values {
+		s.write("bank", of(v))
+	}
+	s.open("bank", "undecided")
+	s.until(func() error {
+		return unless(s.segments("bank") == 1 && s.objects("bank") == 1, "east has not offloaded")
+	})
+	s.Stop("east-broker-1")
+	s.force("west")
+	s.Group.Run("east-broker-1", "west-mirror-1")
+
+	var ranges []stranded.Range
+	s.until(func() error {
+		ranges = s.report("bank").Ranges
+		return unless(len(ranges) == 2 && ranges[0].Settled() && ranges[1].HoldsUndecided(), fmt.Sprintf("salvage reports %+v", ranges))
+	})
+	// A leader's turn is up to four uploads and then its deletions, so after five more east has had its chance.
+	before := s.objects("bank")
+	s.until(func() error {
+		s.write("bank", of(values...))
+		return unless(s.objects("bank") >= before+5, "east does not upload")
+	})
+	if got := s.exported(s.salvage.ExportTails, "bank"); !slices.Equal(got, append(values, "undecided")) {
+		t.Fatalf("the tail has %.10q", got)
+	}
+	_, err := s.salvage.Discard(t.Context(), ranges[1:], stranded.Operator{Who: "me"})
+	s.must(err)
+	s.until(func() error {
+		return unless(s.count(s.Topology.ObjectStore("east").Folder, "*", "*", "*", fmt.Sprintf("%020d.%020d.*", 0, 2)) == 0, "the salvaged records' object is kept")
+	})
+}

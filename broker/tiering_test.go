@@ -2,10 +2,12 @@ package broker_test
 
 import (
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -15,7 +17,9 @@ import (
 	"github.com/holdfast/holdfast/broker/internal/log"
 	"github.com/holdfast/holdfast/failover"
 	"github.com/holdfast/holdfast/internal/batch"
+	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/testgroup"
+	"github.com/holdfast/holdfast/metadata"
 	"github.com/holdfast/holdfast/mirror"
 	"github.com/holdfast/holdfast/regions"
 )
@@ -101,6 +105,7 @@ func TestTiering(t *testing.T) {
 	}{
 		{"replay", replayOffloaded}, {"settings", refuseTieringSettings}, {"transactions", replayOffloadedTransactions},
 		{"later", tierLater}, {"retention", expireOffloaded}, {"damage", refuseDamagedObjects}, {"outage", outlastTheStore},
+		{"undone", expireAfterTieringIsUndone},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(t, newTiered(t, g, test.name)) })
 	}
@@ -205,6 +210,37 @@ func expireOffloaded(t *testing.T, c *tiered) {
 	wantCode(t, "alter", s.alter(alterRequest(c.topic, "retention.ms=1000")).ErrorCode, nil)
 	awaitObjects(0)
 	c.wantStart(13)
+}
+
+// expireAfterTieringIsUndone does to the setting what a recovery of etcd from an older copy would.
+func expireAfterTieringIsUndone(t *testing.T, c *tiered) {
+	c.fill(5)
+	c.awaitOffloadedTo(4)
+	b, _ := c.leader()
+	c.Stop(b.Name)
+	store, err := metadata.Open(c.Topology, slog.New(slog.DiscardHandler))
+	check(t, err)
+	var watching sync.WaitGroup
+	watching.Go(func() { _ = store.Run(t.Context()) })
+	t.Cleanup(func() { watching.Wait(); store.Close() })
+	_, err = store.Founded(t.Context())
+	check(t, err)
+	check(t, store.AlterTopic(t.Context(), c.topic, false, func(_ *decide.Topic, configs map[string]string) error {
+		delete(configs, "remote.storage.enable")
+		delete(configs, "local.retention.bytes")
+		return nil
+	}))
+	c.Run(b.Name)
+	c.fill(4)
+	c.awaitRounds(b)
+	if got := c.objects("east"); len(got) != 2 {
+		t.Fatalf("the store has %v", got)
+	}
+
+	_, s := c.leader()
+	wantCode(t, "alter", s.alter(alterRequest(c.topic, "retention.ms=1")).ErrorCode, nil)
+	eventually(t, "retention to empty both tiers", func() bool { return len(c.objects("east"))+len(c.segments(b)) == 0 })
+	c.wantStart(9)
 }
 
 // awaitRefusal waits until a fetch from an offset fails, and sees to it that none gives records.

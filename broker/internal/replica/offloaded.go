@@ -227,14 +227,16 @@ func (r *replica) bytesFromLocked(offset stream.Offset) int64 {
 	return bytes
 }
 
-// Tiered yields the leaderships, active or not, of the tiered partitions that may have objects. An empty log
-// has some if all of it was stranded.
+// Tiered yields the leaderships, active or not, of the partitions that may have objects. An empty log has some if
+// all of it was stranded. A topic that is not tiered has some if a recovery of etcd has undone the setting.
 func (m *Manager) Tiered(yield func(*Leader) bool) {
 	v := m.cfg.Metadata.View()
 	for _, r := range m.all() {
 		r.mu.Lock()
 		l, tiered := r.leader, r.cleaning.Tiered
 		r.mu.Unlock()
+		offloaded := r.log.Offloaded()
+		tiered = tiered || offloaded.Base < offloaded.End || r.objects.Load() != nil
 		if l != nil && tiered && (r.log.End() > 0 || len(v.Stranded(r.id)) > 0) && !yield(l) {
 			return
 		}
@@ -279,7 +281,7 @@ func (l *Leader) duty() (*tier.Shelf, tier.Duty, bool) {
 	d.Stored = max(d.Start, offloaded.End)
 	_, d.Cuts = r.log.Cleaning()
 	switch {
-	case r.cleaning.CopyDisabled:
+	case !r.cleaning.Tiered || r.cleaning.CopyDisabled:
 	case l.active:
 		// So a standby that is in sync never waits for the store, and every object holds only what was shown.
 		d.Upload = r.log.Stable(l.state.HeldInSync())

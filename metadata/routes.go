@@ -208,7 +208,12 @@ func (s *Store) CaughtUp(ctx context.Context) (*View, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.Wait(ctx, func(v *View) bool { return v.Revision() >= confirmed.Changed() })
+	v, err := s.Wait(ctx, func(v *View) bool { return v.Revision() >= confirmed.Changed() })
+	// The revisions of an etcd that has lost its data, or has been recovered since, do not compare with the view's.
+	if err == nil && (v.ClusterID() != confirmed.ClusterID() || v.Era() != confirmed.Era()) {
+		return nil, fmt.Errorf("%w: it no longer holds the metadata that this server follows", ErrUnavailable)
+	}
+	return v, err
 }
 
 // aside is an empty store on the same connections, so that no asker moves a server's own view.

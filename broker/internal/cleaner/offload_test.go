@@ -50,3 +50,32 @@ func TestObjectsThatLandAfterTheirTopicsDeletionAreSwept(t *testing.T) {
 		}
 	}
 }
+
+// A broker that was cut off has missed a topic, and comes back to an etcd that has lost its data.
+func TestAViewThatEtcdCannotConfirmSweepsNothing(t *testing.T) {
+	check := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	g, quiet := testgroup.Start(t, testgroup.Options{Regions: 1, Brokers: 1}), slog.New(slog.DiscardHandler)
+	stale, err := metadata.Open(g.Topology, quiet)
+	check(err)
+	defer stale.Close()
+	check(stale.Refresh(t.Context()))
+	g.Wipe("etcd", "east-controller")
+	g.Run("etcd")
+	store, err := objects.Open(objects.Config{Folder: t.TempDir()})
+	check(err)
+	cold := tier.New(tier.Config{Store: store, Cluster: "c", Metrics: metrics.New().Tier, Logger: quiet})
+	defer cold.Close()
+
+	missed := stream.TopicID{2}
+	key := "c/" + missed.String() + "/0/" + log.Object{Span: log.Span{End: 1}, Epoch: stream.Term(1).Epoch(0), Bytes: 1}.Name()
+	check(store.Put(t.Context(), key, bytes.NewReader(make([]byte, 100)), 100))
+	cleaner.SweepsAfter(t.Context(), cleaner.Config{Metadata: stale, Tier: cold, Sweeps: func(*metadata.View) bool { return true }}, stream.TopicID{1})(0)
+	if left, err := store.List(t.Context(), ""); len(left) != 1 || err != nil {
+		t.Fatalf("it leaves %v, %v", left, err)
+	}
+}

@@ -46,6 +46,9 @@ type kept struct {
 	// Era is the latest that the broker has met. It never goes back to an earlier one.
 	Era    decide.Era     `json:"era"`
 	Backup *decide.Backup `json:"backup,omitempty"`
+	// Broker and Region are what it registered as. Region is empty until it has.
+	Broker stream.BrokerID `json:"broker"`
+	Region string          `json:"region,omitempty"`
 	// Lacking names the partitions on Disk that have lost data, and have not been in the ISR since.
 	Disk    stream.DiskID   `json:"disk,string"`
 	Lacking map[string]bool `json:"lacking,omitempty"`
@@ -78,6 +81,11 @@ func openKeeper(self regions.Broker) (*keeper, error) {
 	}
 	if err != nil || castagnoli(file.Kept) != file.CRC || json.Unmarshal(file.Kept, &k.saved) != nil {
 		return nil, fmt.Errorf("%s is damaged; delete that one file, and the broker will copy the metadata from etcd again", k.path)
+	}
+	// Under another id or region, it would delete all its logs as those of replicas that have moved away.
+	if was := k.saved; was.Region != "" && (was.Region != self.Region || was.Broker != stream.BrokerID(self.ID)) {
+		return nil, fmt.Errorf("data folder %s belongs to broker %d of %s, but the configuration has %s as broker %d of %s; "+
+			"correct the configuration, or move the folder away to join with no data", self.DataDir, was.Broker, was.Region, self.Name, self.ID, self.Region)
 	}
 	return k, nil
 }
@@ -113,7 +121,8 @@ func (k *keeper) begin(store *metadata.Store, disk stream.DiskID, damaged []stre
 
 // from is what to keep, given a view and any new losses.
 func (k *keeper) from(v *metadata.View, disk stream.DiskID, damaged []stream.Partition) (next kept, err error) {
-	next, self := kept{Era: k.saved.Era, Disk: disk}, stream.BrokerID(k.self.ID)
+	self := stream.BrokerID(k.self.ID)
+	next = kept{Era: k.saved.Era, Broker: self, Region: k.self.Region, Disk: disk}
 	if newDisk := disk != k.saved.Disk; newDisk || len(damaged)+len(k.saved.Lacking) > 0 {
 		next.Lacking = make(map[string]bool)
 		for c := range v.Copies(k.self.Region) {

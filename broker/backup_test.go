@@ -2,16 +2,20 @@ package broker_test
 
 import (
 	"bytes"
+	"context"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/holdfast/holdfast/broker"
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/testgroup"
 	"github.com/holdfast/holdfast/metadata"
+	"github.com/holdfast/holdfast/regions"
 )
 
 func TestAPartitionIsInTheCopyBeforeItsFirstAck(t *testing.T) {
@@ -74,4 +78,33 @@ func TestAWipedReplicaIsLackingUntilItIsBackInTheISR(t *testing.T) {
 	}
 	g.Run("east-controller", "east-broker-1", "east-broker-2")
 	eventually(t, "it to lack nothing", func() bool { n, h := lacking(); return h.Disk != 0 && n == 0 })
+}
+
+// To such a broker, every one of its logs would be that of a replica that has moved away.
+func TestABrokerUnderAnotherIDOrRegionIsRefusedAndKeepsItsLogs(t *testing.T) {
+	t.Parallel()
+	g := testgroup.Start(t, testgroup.Options{Regions: 1, Brokers: 1})
+	c := newCleaned(t, g, "kept")
+	c.write(keyedBatch("a=1"))
+	self := g.Topology.Brokers()[0]
+	g.Stop(self.Name)
+	for refusal, mistake := range map[string]func(*regions.Region){
+		"as broker 7 of east":   func(r *regions.Region) { r.Brokers[0].ID = 7 },
+		"as broker 1 of east-1": func(r *regions.Region) { r.Name, r.Brokers[0].Region = "east-1", "east-1" },
+	} {
+		wrong := *g.Topology
+		wrong.Regions = slices.Clone(wrong.Regions)
+		wrong.Regions[0].Brokers = slices.Clone(wrong.Regions[0].Brokers)
+		mistake(&wrong.Regions[0])
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+		err := broker.Run(ctx, broker.Config{Topology: &wrong, Name: self.Name, Logger: slog.New(slog.DiscardHandler)})
+		if cancel(); err == nil || !strings.Contains(err.Error(), refusal) {
+			t.Errorf("got %v, want a refusal that says %q", err, refusal)
+		}
+		if left := c.onDisk(self); left != "a=1" {
+			t.Fatalf("%s, it has left %q of its log", refusal, left)
+		}
+	}
+	g.Run(self.Name)
+	c.write(keyedBatch("b=2"))
 }

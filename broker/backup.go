@@ -281,10 +281,9 @@ func (b *broker) reconcile(ctx context.Context, v *metadata.View) error {
 }
 
 // setOrphansAside keeps the logs of partitions that a recovery did not know of. Nobody has deleted them.
-// One that has been added again since is another partition.
 func (b *broker) setOrphansAside(ctx context.Context, v *metadata.View, known []*decide.Topic) error {
 	for _, p := range b.logs.Partitions() {
-		if t := v.TopicOf(p); t != nil && t.Existed(v.Term(), p.Index) {
+		if !decide.Orphaned(v.View, v.TopicOf(p), p.Index, b.logs.Log(p).History()) {
 			continue
 		}
 		tail := stream.Tail{Topic: p.Topic.String(), Region: b.self.Region, CutIn: v.Term(), CutAt: time.Now(), MayHoldAck: true, Orphaned: true}

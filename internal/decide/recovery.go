@@ -291,3 +291,18 @@ func (r *Recovery) Crown(v View, e Entry) Write {
 	}
 	return Recorded(v, w, e)
 }
+
+// Orphaned reports whether a log is of a partition that the last recovery did not know of. One that has
+// been added again since is another partition. topic is nil if v lacks the partition.
+func Orphaned(v View, topic *Topic, index int32, own stream.History) bool {
+	if topic == nil {
+		return true
+	}
+	// A broker that has lost its copy of the metadata asks again, about logs that are in use.
+	if own.End > 0 && own.Last().Term() >= v.Lineage().Last().Term {
+		return false
+	}
+	// Existed knows only of the present term. The reservation that a recovery makes outlasts promotions.
+	reserved := func(r Region) bool { return v.Copy(r.Name, topic, index).Reserved >= UnknownGap }
+	return !topic.Existed(v.Reign().Term, index) || !slices.ContainsFunc(v.Reign().Regions, reserved)
+}

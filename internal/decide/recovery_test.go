@@ -138,6 +138,32 @@ func TestRecoveryAmongThreeRegions(t *testing.T) {
 	}
 }
 
+func TestOnlyALogFromBeforeARecoveryThatLackedItIsOrphaned(t *testing.T) {
+	r, err := PlanRecovery("west", recoveredClusters, map[stream.BrokerID]Holdings{11: holding(HeldLog{})})
+	if err != nil {
+		t.Fatal(err)
+	}
+	a := &aftermath{T: t, records: make(map[Key]Record)}
+	for _, w := range r.Records(Era{Term: 102}) {
+		a.apply(w)
+	}
+	a.apply(r.Crown(a.view(), Entry{}))
+	grown := *recoveredTopic
+	grown.Former = Former{Term: 102, Partitions: 1}
+	grown.Replicas = map[string][][]stream.BrokerID{"east": {{1, 2, 3}, {1, 2, 3}}, "west": {{11, 12, 13}, {11, 12, 13}}}
+	writtenIn := func(term stream.Term) stream.History {
+		return stream.History{Epochs: []stream.EpochStart{{Epoch: term.Epoch(1)}}, End: 9}
+	}
+	for _, when := range []string{"in the recovery's term", "after a promotion"} {
+		v := a.view()
+		known, added, inUse := Orphaned(v, &grown, 0, writtenIn(2)), Orphaned(v, &grown, 1, writtenIn(2)), Orphaned(v, &grown, 1, writtenIn(102))
+		if known || !added || inUse || !Orphaned(v, nil, 0, writtenIn(2)) {
+			t.Errorf("%s: the known partition %v, the one that was added again %v, and its new log %v", when, known, added, inUse)
+		}
+		a.put(ReignKey, v.Reign().succeeded(103, "east"))
+	}
+}
+
 func TestRecoveryKeepsLineagesApart(t *testing.T) {
 	one, other := Era{Term: 101, ID: "a"}, Era{Term: 101, ID: "b"}
 	r, err := PlanRecovery("west", recoveredClusters, map[stream.BrokerID]Holdings{

@@ -390,3 +390,17 @@ func TestRecoveryFromASnapshotThatIsOlderThanTheBrokers(t *testing.T) {
 	d.must(err)
 	d.wantAll("orders", 1, int64(decide.UnknownGap))
 }
+
+// A broker without its copy cannot tell that it has been through the recovery already.
+func TestABrokerThatLosesItsCopyKeepsWhatWasCreatedSinceARecovery(t *testing.T) {
+	d := newDisaster(t, testgroup.Options{Regions: 1, Brokers: 1})
+	d.Wipe("etcd", "east-controller")
+	d.Run("etcd", "east-controller")
+	d.recoverTo("east")
+	d.create("since", 1, "sync")
+	d.write("since", 1)
+	d.Stop("east-broker-1")
+	d.must(os.Remove(filepath.Join(d.Topology.Brokers()[0].DataDir, "metadata", "copy.json")))
+	d.Run("east-broker-1")
+	d.wantAll("since", 1, 1)
+}

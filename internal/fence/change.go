@@ -100,7 +100,27 @@ func remove(ctx context.Context, l *ledger.Ledger, who string, surplus map[strin
 	if err := enforce(ctx, l.Cluster, surplus, false); err != nil {
 		return err
 	}
-	return forget(ctx, l, who, surplus)
+	if err := forget(ctx, l, who, surplus); err != nil || len(surplus) == 0 {
+		return err
+	}
+	return kafka.Persist(ctx, func() error { return reclaim(ctx, l, who, surplus) })
+}
+
+// reclaim records again what an Apply has put back between its removal and its forgetting. That Apply
+// still found it recorded, and so left restoring it to us.
+func reclaim(ctx context.Context, l *ledger.Ledger, who string, removed map[string]guard) error {
+	s, err := look(ctx, l, slices.Collect(maps.Keys(removed)))
+	if errors.Is(err, ErrNoAuthorizer) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	back := maps.Clone(removed)
+	maps.DeleteFunc(back, func(topic string, g guard) bool {
+		stops := (g.Setting && s.set[topic]) || slices.ContainsFunc(g.ACLs, func(b acl.Binding) bool { return b.Deny && s.Others.Has(b) })
+		return !stops
+	})
+	return rewrite(ctx, l, who, back, func(topic string, old guard) guard { return old.plus(back[topic]) })
 }
 
 func forget(ctx context.Context, l *ledger.Ledger, who string, parts map[string]guard) error {

@@ -3,6 +3,7 @@ package fence_test
 import (
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -210,4 +211,29 @@ func TestHoldfastRefusesProducersButLetsWorkersAndMarkersIn(t *testing.T) {
 	must(t, fence.Lift(t.Context(), l, "test", all))
 	must(t, errors.Join(c.Offer("orders"), c.HasSettings("orders")))
 	wantRefusal(t, c.Offer("archive"))
+}
+
+func TestAFenceThatLandsDuringItsLiftCanStillBeLifted(t *testing.T) {
+	t.Parallel()
+	c := testkafka.StartGuarded(t, "east", kfake.NumBrokers(1))
+	c.Grant(writer)
+	carrier, other := standby(t, c), standby(t, c)
+	apply(t, carrier, "orders")
+	// Lift takes the pen once the ACLs are gone, to forget them.
+	var applied atomic.Bool
+	c.Fake.ControlKey(kmsg.InitProducerID.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		if applied.Swap(true) {
+			return nil, nil, false
+		}
+		c.Fake.SleepControl(func() {
+			if err := fence.Apply(t.Context(), carrier, "test", fence.Fence{Topics: []string{"orders"}}); err != nil {
+				t.Error(err)
+			}
+		})
+		return nil, nil, false
+	})
+	for range 2 {
+		must(t, fence.Lift(t.Context(), other, "test", all))
+	}
+	must(t, c.HasACLs(writer))
 }

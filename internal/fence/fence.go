@@ -63,6 +63,21 @@ func Apply(ctx context.Context, l *ledger.Ledger, who string, f Fence) error {
 	return s.change(ctx, who, want, nil)
 }
 
+// Stands reports whether the full fence still stops the producers of each topic. It only reads.
+func Stands(ctx context.Context, l *ledger.Ledger, topics []string) (bool, error) {
+	s, err := look(ctx, l, topics)
+	if err != nil {
+		return false, err
+	}
+	return !slices.ContainsFunc(topics, func(topic string) bool {
+		if s.holdfast {
+			set, exists := s.set[topic]
+			return exists && !set
+		}
+		return !s.Fence.Has(denial(topic)) && !s.Others.Has(denial(topic))
+	}), nil
+}
+
 // Lift removes all that the ledger records for the topics that which takes, whoever added it, and returns once
 // every broker lets producers in. It is safe to repeat, and does nothing where nothing is recorded.
 func Lift(ctx context.Context, l *ledger.Ledger, who string, which func(topic string) bool) error {

@@ -174,6 +174,9 @@ func (d *drain) round(ctx context.Context) error {
 	if err := d.reach(ctx, op, StepGroupsLanded); err != nil {
 		return passing(err)
 	}
+	if err := d.stillFenced(ctx, f, op); err != nil {
+		return err
+	}
 	return passing(d.promoteDrained(ctx, f, op))
 }
 

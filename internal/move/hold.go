@@ -57,6 +57,19 @@ func (d *drain) hold(ctx context.Context, f Flow, op *ledger.Operation) (bool, e
 	return true, nil
 }
 
+// stillFenced begins the drain again if the fence has gone, as by a tool that manages ACLs, or a late Lift.
+func (d *drain) stillFenced(ctx context.Context, f Flow, op *ledger.Operation) error {
+	if op.Unfenced {
+		return nil
+	}
+	if stands, err := fence.Stands(ctx, d.Source, f.Sources()); stands || err != nil {
+		return passing(err)
+	}
+	clear(d.fenced)
+	d.state = ""
+	return waitf("something has removed the fence of %s; stop any tool that manages its ACLs or topics", d.Source.Name)
+}
+
 // handOver gives up the source's right to lift the fence by itself.
 func (m *Mover) handOver(ctx context.Context, id int64, topics []string) error {
 	return edit(ctx, m.Source, m.Who, func() ([]ledger.Record, error) {

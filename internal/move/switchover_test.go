@@ -341,3 +341,13 @@ func TestASwitchoverThatCouldNotEndIsRefusedBeforeTheFence(t *testing.T) {
 	wantWords(t, err, "not ready", "no worker")
 	p.wantHistory()
 }
+
+func TestAFenceThatIsRemovedDuringTheDrainIsAppliedAgain(t *testing.T) {
+	p := startPair(t)
+	_, err := p.try(switchover(p.west), move.StepGroupsLanded, func() {
+		must(t, acl.Delete(t.Context(), p.east.Cluster.Cluster, acl.Deny(acl.Everyone, kmsg.ACLOperationWrite, acl.Topic("orders"))).Err())
+	})
+	must(t, err)
+	p.wantFenced(p.east, "orders")
+	p.wantSame(orders)
+}

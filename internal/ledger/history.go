@@ -28,7 +28,7 @@ type Loss struct {
 	AtLeast int64 `json:"at_least_records"`
 	// AsOf is the time of the oldest measurement, and nil if there is none.
 	AsOf *time.Time `json:"as_of"`
-	// Partitions counts those at risk, and Unmeasured those of them that were never measured.
+	// Partitions counts those at risk, and Unmeasured those of them of which nothing can be counted.
 	Partitions int `json:"partitions"`
 	Unmeasured int `json:"unmeasured"`
 	// Behind lists the partitions that lack something or are unmeasured, the worst first.
@@ -38,7 +38,7 @@ type Loss struct {
 // Shortfall is one partition's part of a Loss, by the source's name and offsets.
 type Shortfall struct {
 	kafka.Partition
-	// AtLeast and AsOf are nil if the source's end was never measured.
+	// AtLeast and AsOf are nil if the partition is unmeasured.
 	AtLeast *int64     `json:"at_least_records"`
 	AsOf    *time.Time `json:"as_of"`
 	// First is the first offset that is not copied.

@@ -163,3 +163,38 @@ func TestAPauseOutlastsAMove(t *testing.T) {
 	}
 	p.wantHistory("pause done 1", "switchover done 2", "resume done 2")
 }
+
+func TestAFailoverDoesNotShareATermWithASwitchoverTheOtherWay(t *testing.T) {
+	p := startPair(t)
+	p.stop()
+	ledgers, err := ledger.Connect(t.Context(), p.east.Endpoint, p.west.Endpoint)
+	must(t, err)
+	defer ledgers.Close()
+	write := func(l *ledger.Ledger, r ledger.Record) {
+		must(t, l.Edit(t.Context(), "bob", func() ([]ledger.Record, error) { return []ledger.Record{r}, nil }))
+	}
+	// Orders have moved alone, and the next edit of the switchover that takes them back promotes east.
+	write(ledgers.Target, move.Glance(t.Context(), ledgers).Reign.Promote(ledgers.Target.Self, "orders").Record())
+	must(t, ledgers.Reversed().Create(t.Context(), "bob"))
+	op := ledger.Operation{ID: 1, Action: decide.ActionSwitchover, Who: "bob", Term: 2, Steps: []decide.Step{{Name: move.StepGroupsLanded}}}
+	write(ledgers.Source, ledger.Operations.Put("", op))
+	write(ledgers.Target, ledger.Holds.Put("", ledger.Hold{Operation: op.ID, Who: op.Who, State: ledger.HandedOver}))
+	_, err = p.try(forced(p.west), "", nil)
+	wantWords(t, err, "about to promote east")
+	p.wantHistory()
+
+	op.Steps = append(op.Steps, decide.Step{Name: decide.StepAbandoned})
+	write(ledgers.Source, ledger.Operations.Put("", op))
+	p.move(forced(p.west))
+	p.wantHistory("failover done 3")
+}
+
+func TestALossNeverCountsAPartitionWithADoubtfulHeadAsWhole(t *testing.T) {
+	for cause, want := range map[ledger.Cause]int{ledger.Refused: 0, ledger.Shrunk: 1, ledger.Recreated: 1, ledger.Reseeding: 1} {
+		head := &ledger.Head{Fault: &ledger.Fault{Cause: cause}}
+		f := move.Flow{Partitions: []move.Progress{{Partition: orders, Head: head, Next: 10, End: 10, AsOf: time.Now()}}}
+		if loss := f.Loss(); loss.Unmeasured != want || len(loss.Behind) != want {
+			t.Errorf("with the fault %s, the loss is %+v", cause, loss)
+		}
+	}
+}

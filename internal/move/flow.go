@@ -58,6 +58,12 @@ type Progress struct {
 // Behind counts the offsets that are not copied, if End is known.
 func (p Progress) Behind() int64 { return int64(max(p.End-p.Next, 0)) }
 
+// Doubtful reports whether the target may lack more than Behind counts, since the head tells of records
+// that it has lost, or of another topic.
+func (p Progress) Doubtful() bool {
+	return p.Head != nil && p.Head.Fault != nil && slices.Contains([]ledger.Cause{ledger.Shrunk, ledger.Recreated, ledger.Reseeding}, p.Head.Fault.Cause)
+}
+
 // Measure asks the source how far its logs go. With only, it leaves out the topics that this refuses.
 func (s Sight) Measure(ctx context.Context, in scope.Scope, only func(home string) bool) (Flow, error) {
 	f := Flow{Sight: s, Pulses: map[ledger.Page]*ledger.Pulse{}}
@@ -250,7 +256,7 @@ func (f Flow) Loss() ledger.Loss {
 	loss := ledger.Loss{Partitions: len(f.Partitions), Behind: []ledger.Shortfall{}}
 	for _, p := range f.Partitions {
 		short := ledger.Shortfall{Partition: p.Partition, First: p.Next}
-		if p.AsOf.IsZero() && p.Behind() == 0 {
+		if (p.AsOf.IsZero() || p.Doubtful()) && p.Behind() == 0 {
 			loss.Unmeasured++
 			loss.Behind = append(loss.Behind, short)
 			continue

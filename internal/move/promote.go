@@ -105,6 +105,9 @@ func (m *Mover) Force(ctx context.Context, f Flow, op ledger.Operation, allowed 
 			}
 			return nil, m.overtaken(reign, op)
 		}
+		if err := m.contested(f.Sight); err != nil {
+			return nil, err
+		}
 		if allowed != nil {
 			if err := allowed(f.Sight); err != nil {
 				return nil, err
@@ -114,6 +117,22 @@ func (m *Mover) Force(ctx context.Context, f Flow, op ledger.Operation, allowed 
 		return m.forced(f, op, present)
 	})
 	return id, err
+}
+
+// contested refuses a failover while a switchover the other way may yet take the same term, as one can
+// where topics have moved alone. Before its hand-over, the failover bars it by deleting its hold.
+func (m *Mover) contested(s Sight) error {
+	h, err := ledger.Holds.Get(m.Target, "")
+	if h == nil || h.State != ledger.HandedOver {
+		return err
+	}
+	seen, op := s.Target.Hold, s.Source.Operation
+	// The sight's reign has the outcome if the source has decided, and assumes the promotion if that is Forsaken.
+	undecided := s.Source.Err() == nil && op != nil && op.ID == h.Operation && pending(op) == nil
+	if seen != nil && seen.Operation == h.Operation && seen.State == h.State && !undecided {
+		return nil
+	}
+	return fmt.Errorf("a switchover by %s is about to promote %s; run this again, and if that switchover has died, first finish it with `holdfast switchover --to %[2]s`", h.Who, m.Source.Name)
 }
 
 func (m *Mover) forced(f Flow, op ledger.Operation, superseded *ledger.Operation) ([]ledger.Record, error) {

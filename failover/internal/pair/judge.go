@@ -295,6 +295,9 @@ func (j *judge) readiness(f move.Flow) {
 		return
 	}
 	j.s.WouldLose = &Exposure{Records: row.Records, Loss: f.Loss()}
+	if slices.ContainsFunc(f.Partitions, move.Progress.Doubtful) {
+		j.s.WouldLose.Records = nil
+	}
 	if behind := row.Waiting + row.Faulted; behind > 0 {
 		r.Verdict, r.Reason = status.VerdictOutOfSync, fmt.Sprintf("%d of %d partitions are not being copied to %s", behind, row.Partitions, f.Target.Name)
 	} else if trouble := unworked(f); trouble != "" {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/failover/internal/operate"
@@ -234,12 +233,11 @@ func (p *Plan) compare(f move.Flow) error {
 	return errors.Join(err, pauseErr)
 }
 
-// Doubtful names the partitions of which the target may lack more than the flow's loss counts, since their
-// heads tell of records that it has lost, or of another topic.
+// Doubtful names the partitions of which the target may lack more than the flow's loss counts.
 func Doubtful(f move.Flow) (names []string) {
 	for _, p := range f.Partitions {
-		if h := p.Head; h != nil && h.Fault != nil && slices.Contains([]ledger.Cause{ledger.Shrunk, ledger.Recreated, ledger.Reseeding}, h.Fault.Cause) {
-			names = append(names, fmt.Sprintf("%s (%s)", p.Partition, h.Fault.Cause))
+		if p.Doubtful() {
+			names = append(names, fmt.Sprintf("%s (%s)", p.Partition, p.Head.Fault.Cause))
 		}
 	}
 	return names

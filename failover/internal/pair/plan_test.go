@@ -28,3 +28,12 @@ func TestAFailoverNamesThePartitionsWhoseLossItCannotCount(t *testing.T) {
 		}
 	}
 }
+
+func TestStatusGivesNoExactLossBesideADoubtfulPartition(t *testing.T) {
+	target := &move.Side{Ledger: &ledger.Ledger{Cluster: new(kafka.Cluster)}}
+	f := move.Flow{Sight: move.Sight{Target: target}, Partitions: []move.Progress{{Head: &ledger.Head{Fault: &ledger.Fault{Cause: ledger.Shrunk}}}}}
+	j := judge{s: &Status{Mirror: []Flow{{Records: new(int64), Faulted: 1}}}}
+	if j.readiness(f); j.s.WouldLose.Records != nil {
+		t.Errorf("a failover would lose exactly %d records", *j.s.WouldLose.Records)
+	}
+}

@@ -74,7 +74,7 @@ type Readiness struct {
 
 // Exposure is what the active has, and the standby lacks.
 type Exposure struct {
-	// Records is nil unless the active has just given the end of every partition.
+	// Records is nil unless the active has just given the end of every partition, and none is doubtful.
 	Records *int64 `json:"records"`
 	ledger.Loss
 }

@@ -181,6 +181,9 @@ func (w *Watch) hindrance(f move.Flow) error {
 		return errors.New("a failover waits for a person, since failover.strand_async is never")
 	case !f.Target.Kept:
 		return fmt.Errorf("%s cannot take over", f.Target.Name)
+	case f.Target.Hold != nil && f.Target.Hold.State == ledger.HandedOver:
+		// Only a person's failover outranks that promotion. Ours would share its term.
+		return fmt.Errorf("a failover waits for a person, since a switchover may have promoted %s", f.Source.Name)
 	case len(f.Partitions) == 0:
 		return fmt.Errorf("a failover waits for a person, since no topic was being copied to %s", f.Target.Name)
 	}

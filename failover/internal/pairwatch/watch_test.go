@@ -43,4 +43,8 @@ func TestOnlyAStandbyThatHoldsACopyIsPromotedWithoutAPerson(t *testing.T) {
 			t.Errorf("%s: the hindrance is %v", name, err)
 		}
 	}
+	west.Hold = &ledger.Hold{State: ledger.HandedOver}
+	if err := w.hindrance(move.Flow{Sight: move.Sight{Source: east, Target: west, At: now}, Partitions: stopped(ledger.Unreadable)}); err == nil {
+		t.Error("a switchover may have promoted east, and nothing hinders a failover in the same term")
+	}
 }

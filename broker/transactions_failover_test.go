@@ -199,6 +199,41 @@ func TestARepeatedEndWaitsForTheStandby(t *testing.T) {
 	wantCommitted(t, x.address, topic, 0, "a b")
 }
 
+// A deposed coordinator knows nothing of later epochs and transactions, so it would refuse a sound producer,
+// even over a commit that its successor has made. Clients take such refusals as final.
+func TestARefusalWaitsForTheStandby(t *testing.T) {
+	d, topic := dammed(t, time.Hour, 1)
+	x := d.east.transactor("refused", time.Minute)
+	later := *x
+	later.epoch++
+	requests := []kmsg.Request{
+		x.endRequest(3, true), x.batchRequest(topic, 0, "a"),
+		later.initRequest(4), later.addRequest(3, topic, 0), later.batchRequest(topic, 0, "b"),
+	}
+	d.holdCoordinator(x.id, 0)
+	decisions := stream.Partition{Topic: d.east.topicID(stream.TransactionsTopic), Index: coordinatorPartition(x.id)}
+	var sockets []*socket
+	for i, req := range requests {
+		s := d.east.another()
+		s.send(req)
+		sockets = append(sockets, s)
+		eventually(t, "a record for each refusal", func() bool {
+			check(t, s.conn.SetReadDeadline(time.Now().Add(5*time.Millisecond)))
+			if n, _ := s.conn.Read(make([]byte, 1)); n > 0 {
+				t.Fatalf("request %d, %s, is answered before the standby has heard of it", i, kmsg.NameForKey(req.Key()))
+			}
+			p := d.measure()[decisions]
+			return p.Committed-p.Visible > stream.Offset(i)
+		})
+	}
+	d.release()
+	for i, req := range requests {
+		receive[kmsg.Response](sockets[i], req) // It may have run out of time.
+	}
+	wantCode(t, "an end with no beginning", x.end(true), kerr.InvalidTxnState)
+	wantCode(t, "an epoch that was never given", later.add(topic, 0), kerr.ProducerFenced)
+}
+
 func TestAFailoverWithOneMarkerUnshippedKeepsTransactionsWhole(t *testing.T) {
 	d, topic := dammed(t, time.Hour, 4, "holdfast.protection=async")
 	decided, open := d.east.transactor("decided", time.Minute), d.east.transactor("open", time.Minute)

@@ -93,7 +93,7 @@ func (c *Coordinator) Init(ctx context.Context, r Request, timeout time.Duration
 			return nil, err
 		}
 		return s.init(m, r.Producer, timeout, fresh)
-	})
+	}).attestedIfRefused()
 }
 
 // Add makes partitions part of the producer's transaction.
@@ -101,7 +101,7 @@ func (c *Coordinator) Add(ctx context.Context, r Request, partitions []stream.Pa
 	if len(partitions) > MaxPartitions {
 		return Pending{err: kerr.PolicyViolation}
 	}
-	return c.decide(ctx, r, func(s State, m moment) (*State, error) { return s.add(m, r.Producer, partitions) })
+	return c.decide(ctx, r, func(s State, m moment) (*State, error) { return s.add(m, r.Producer, partitions) }).attestedIfRefused()
 }
 
 // End commits or aborts. The answer waits for the decision to be acknowledged, but not for the markers.
@@ -115,7 +115,7 @@ func (c *Coordinator) End(ctx context.Context, r Request, commit bool) Pending {
 	if repeat {
 		return w.attested()
 	}
-	return w
+	return w.attestedIfRefused()
 }
 
 // attested makes an answer that needed no record wait for one all the same. A coordinator that has
@@ -130,6 +130,15 @@ func (w Pending) attested() Pending {
 	}
 	w.offset = nobody.offset
 	return w
+}
+
+// attestedIfRefused keeps a deposed coordinator from refusing what its successor would take, or has
+// committed. Clients take any refusal but errBusy as final.
+func (w Pending) attestedIfRefused() Pending {
+	if w.err == nil || w.p == nil || errors.Is(w.err, errBusy) {
+		return w
+	}
+	return w.attested()
 }
 
 // Describe changes nothing.

@@ -3,6 +3,7 @@ package transaction
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -74,13 +75,16 @@ func (c *Coordinator) Confirm(ctx context.Context, q Question) (Confirmation, er
 	w := c.decide(ctx, Request{ID: string(q.ID), Arrived: time.Now()}, func(s State, m moment) (*State, error) {
 		return nil, s.admit(m, q.Producer)
 	})
-	s, err := w.Wait(ctx)
-	if refusal, ok := errors.AsType[*kerr.Error](err); ok {
-		return Confirmation{Code: refusal.Code}, nil
-	}
 	confirmed := Confirmation{AsOf: w.offset}
 	for _, p := range q.Partitions {
-		confirmed.Added = append(confirmed.Added, s.Phase == Ongoing && s.has(p))
+		confirmed.Added = append(confirmed.Added, w.state.Phase == Ongoing && w.state.has(p))
+	}
+	if w.p != nil && (w.err != nil || slices.Contains(confirmed.Added, false)) {
+		w = w.attested() // A deposed coordinator must not fail a transaction that only its successor knows of.
+	}
+	_, err := w.Wait(ctx)
+	if refusal, ok := errors.AsType[*kerr.Error](err); ok {
+		return Confirmation{Code: refusal.Code}, nil
 	}
 	return confirmed, err
 }

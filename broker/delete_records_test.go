@@ -1,7 +1,9 @@
 package broker_test
 
 import (
+	"net"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -9,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/failover"
+	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/measure"
 	"github.com/holdfast/holdfast/internal/stream"
 	"github.com/holdfast/holdfast/internal/testgroup"
@@ -138,4 +141,32 @@ func TestAStartSurvivesElectionsAndAPromotion(t *testing.T) {
 	g.Await("protection", func(s failover.Status) bool { return s.Protected })
 	g.Stop("east-broker-1", "east-broker-2", "east-broker-3")
 	c.wantStart(1000)
+}
+
+// DeleteRecords does not wait for such a standby, so a promotion would bring the records back.
+func TestAStandbyIsNotAdmittedBeforeItHasTakenATrim(t *testing.T) {
+	g, east, topic := twoRegions(t, time.Second)
+	id := east.topicID(topic)
+	g.Stop(westMirrors...)
+	east.wantWritten(produceRequest(topic, batchOf("alone")), 1)
+	east.wantTrimmed(trimRequest(topic, 1), nil, 1)
+
+	var withheld atomic.Bool
+	tap(t, g, func(worker, standby *net.TCPConn) {
+		go passAll(worker, standby)
+		for f := range frames(worker) {
+			if link.Kind(f[4]) == link.Marks && stream.TopicID(f[5:]) == id {
+				withheld.Store(true)
+			} else {
+				pass(standby, f)
+			}
+		}
+	})
+	eventually(t, "the standby to have all but the trim", func() bool {
+		return withheld.Load() && measure.Cluster(t.Context(), nil, []string{g.Topology.Brokers()[1].HTTP})[stream.Partition{Topic: id}].End == 2
+	})
+	until := time.Now().Add(300 * time.Millisecond) // An admission takes one write to etcd.
+	if g.Await("its admission, if any", func(s failover.Status) bool { return s.Protected || time.Now().After(until) }).Protected {
+		t.Fatal("the standby is in sync, and still has the deleted record")
+	}
 }

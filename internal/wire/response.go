@@ -3,6 +3,7 @@ package wire
 import (
 	"bufio"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -42,10 +43,15 @@ type Answer struct {
 	splices []splice
 }
 
+// errUnencodable closes the connection, since the answers after this one would be taken for it.
+var errUnencodable = errors.New("an answer has a field that is too long for the protocol")
+
 // Encode takes a response whose version is set.
 func Encode(correlationID int32, resp kmsg.Response) Answer {
 	a := Answer{pooled: encodings.Get().(*[]byte)}
-	a.bytes = resp.AppendTo(appendHeader((*a.pooled)[:0], correlationID, resp))
+	if a.bytes = resp.AppendTo(appendHeader((*a.pooled)[:0], correlationID, resp)); a.bytes == nil {
+		return a
+	}
 	return a.sized()
 }
 
@@ -89,6 +95,9 @@ func (a Answer) Memory(w io.Writer) int {
 // Send may be called once. Large records are handed w itself, so that they can see that it is a socket.
 func (a Answer) Send(w io.Writer) error {
 	defer keepEncoding(a.pooled, a.bytes)
+	if a.bytes == nil {
+		return errUnencodable
+	}
 	for from, rest := 0, a.splices; ; {
 		small, to := 0, len(a.bytes)
 		for small < len(rest) && rest[small].records.Len() < DirectBytes {

@@ -91,3 +91,11 @@ func TestRecordsThatFallShortFailTheFetch(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAnAnswerThatCannotBeEncodedSendsNothing(t *testing.T) {
+	var out bytes.Buffer
+	err := Encode(1, &kmsg.FindCoordinatorResponse{Host: string(make([]byte, maxStringBytes+1))}).Send(&out)
+	if !errors.Is(err, errUnencodable) || out.Len() > 0 {
+		t.Fatalf("it sent %d bytes, with the error %v", out.Len(), err)
+	}
+}

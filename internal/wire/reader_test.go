@@ -145,8 +145,11 @@ func TestBadRequestsAreRefused(t *testing.T) {
 }
 
 func TestStringsAreNoLongerThanKafkaAllows(t *testing.T) {
+	compact := func(length int) []byte {
+		return append(binary.AppendUvarint(nil, uint64(length+1)), strings.Repeat("x", length)...)
+	}
 	for length, want := range map[int]error{maxStringBytes: nil, maxStringBytes + 1: errLongString} {
-		s := strings.Repeat("x", length)
+		s := strings.Repeat("x", maxStringBytes)
 		for name, req := range map[string]kmsg.Request{
 			"a produced topic":   &kmsg.ProduceRequest{Version: 9, Topics: []kmsg.ProduceRequestTopic{{Topic: s}}},
 			"a transactional id": &kmsg.ProduceRequest{Version: 9, TransactionID: &s},
@@ -154,7 +157,10 @@ func TestStringsAreNoLongerThanKafkaAllows(t *testing.T) {
 			"a nullable one":     &kmsg.MetadataRequest{Version: 12, Topics: []kmsg.MetadataRequestTopic{{Topic: &s}}},
 			"one of a list":      &kmsg.DescribeGroupsRequest{Version: 5, Groups: []string{s, "short"}},
 		} {
-			if _, err := decode(encode(req)); !errors.Is(err, want) {
+			// kmsg encodes no longer string.
+			b := bytes.Replace(encode(req), compact(maxStringBytes), compact(length), 1)
+			binary.BigEndian.PutUint32(b, uint32(len(b)-4))
+			if _, err := decode(b); !errors.Is(err, want) {
 				t.Errorf("%s, of %d bytes: got %v", name, length, err)
 			}
 		}

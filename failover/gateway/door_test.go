@@ -428,6 +428,7 @@ func TestAPlainGateway(t *testing.T) {
 
 	f.run("turns clients away until it has read etcd", func(f front) {
 		f.Stop(f.gateway, "etcd")
+		f.ForgetLogs()
 		f.Run(f.gateway)
 		f.AwaitLog("it has not read the group's metadata")
 		f.dial("127.0.0.1").wantClosed()

@@ -166,15 +166,15 @@ func (g *gateway) serveClients(ctx context.Context, clients net.Listener) error 
 // judge turns clients away while the gateway is unfit, since they prefer a connection that is open.
 func (g *gateway) judge(was error) error {
 	unfit := g.unfit()
-	switch {
-	case errors.Is(unfit, was):
+	if errors.Is(unfit, was) {
 		return was
-	case unfit != nil:
-		g.Logger.Warn("turning clients away; see holdfast runbook etcd-quorum-loss", "reason", unfit)
-	default:
-		g.Logger.Info("no longer turning clients away")
 	}
 	g.door.SetCutOff(unfit != nil)
+	if unfit != nil {
+		g.Logger.Warn("turning clients away; see holdfast runbook etcd-quorum-loss", "reason", unfit)
+	} else {
+		g.Logger.Info("no longer turning clients away")
+	}
 	return unfit
 }
 

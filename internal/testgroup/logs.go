@@ -36,3 +36,11 @@ func (g *Group) AwaitLog(text string) {
 		}
 	}
 }
+
+// ForgetLogs makes Logged and AwaitLog see only what is logged from now on. A test of a restart needs it for any
+// text that the first start may have logged too.
+func (g *Group) ForgetLogs() {
+	g.logs.mu.Lock()
+	defer g.logs.mu.Unlock()
+	g.logs.text = nil
+}

@@ -354,8 +354,8 @@ func TestAPlainGateway(t *testing.T) {
 		for range fetches {
 			f.check(deaf.send(read))
 		}
-		writes := 0
-		for ; writes <= mostKept; writes++ {
+		// The kernel's buffers may take tens of MB too, so what counts is what the gateway has passed on or holds.
+		for range 3 * mostKept {
 			f.check(deaf.SetWriteDeadline(time.Now().Add(500 * time.Millisecond)))
 			if err := deaf.send(write); errors.Is(err, os.ErrDeadlineExceeded) {
 				break
@@ -364,6 +364,8 @@ func TestAPlainGateway(t *testing.T) {
 			}
 		}
 		f.check(errors.Join(outcome(other.ask(write)), outcome(other.ask(read))))
+		passedOn := int(f.end("large"))
+		writes := passedOn + int(f.Scrape(f.gateway).Value("holdfast_gateway_unanswered_bytes")/size)
 		fetched := int(f.Scrape("east-broker-1").Value("holdfast_broker_fetched_bytes_total") / size)
 		if writes > mostKept || fetched > mostKept {
 			f.t.Errorf("the gateway took %d MB from the client and %d MB for it; want at most %d each", writes, fetched, mostKept)

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/holdfast/holdfast/internal/acl"
@@ -92,6 +93,12 @@ func Lift(ctx context.Context, l *ledger.Ledger, who string, which func(topic st
 		}
 	}
 	return remove(ctx, l, who, surplus)
+}
+
+// Topics lists those that the ledger records a fence for, as of its last Sync.
+func Topics(l *ledger.Ledger) ([]string, error) {
+	recorded, err := guards.All(l)
+	return slices.Sorted(maps.Keys(recorded)), err
 }
 
 // read syncs the record of the fence. A cluster without a ledger has none.

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/holdfast/holdfast/internal/fence"
 	"github.com/holdfast/holdfast/internal/kafka"
 	"github.com/holdfast/holdfast/internal/ledger"
@@ -166,4 +168,31 @@ func (p *pass) listUnmatched() {
 			p.summary.Unmatched = append(p.summary.Unmatched, name)
 		}
 	}
+}
+
+// liftDeleted removes the fence of each topic that neither cluster has, since ACLs outlive their topic.
+// One that appears again is shut like any other.
+func (p *pass) liftDeleted(ctx context.Context) error {
+	names, err := fence.Topics(p.Target)
+	names = slices.DeleteFunc(names, func(name string) bool {
+		source, _ := p.reign.Across(p.Target.Self, name)
+		_, there := p.source.Topics[source]
+		_, here := p.target.Topics[name]
+		return there || here || !p.follows(name)
+	})
+	if err != nil || len(names) == 0 {
+		return err
+	}
+	// A listing also leaves out what we may not describe.
+	asked, err := p.Target.Layout(ctx, names...)
+	if err != nil {
+		return err
+	}
+	err = fence.Lift(ctx, p.Target, p.Worker, func(name string) bool {
+		return errors.Is(asked.Topics[name].Err, kerr.UnknownTopicOrPartition)
+	})
+	if errors.Is(err, kerr.ClusterAuthorizationFailed) {
+		return nil // Workers need no right to fence, and the next promotion lifts it.
+	}
+	return err
 }

@@ -93,6 +93,24 @@ func TestAFormerActiveIsFencedAsFarAsTheWorkerCanStillWrite(t *testing.T) {
 	}
 }
 
+func TestAFenceGoesOnceNeitherClusterHasItsTopic(t *testing.T) {
+	t.Parallel()
+	east, west := testkafka.StartGuarded(t, "east"), testkafka.Start(t, "west")
+	east.Grant(writes("alice"))
+	back := failOver(t, east, west)
+	back.Work()
+	back.Ready("orders")
+	wantFenced(t, east.User("alice"), "late")
+
+	_, err := east.Admin.DeleteTopic(t.Context(), "late")
+	must(t, err)
+	testkafka.Await(t, func() error {
+		return east.HasACLs(writes("alice"), acl.Deny(acl.Everyone, kmsg.ACLOperationWrite, acl.Topic("orders")))
+	})
+	east.Create("late", 1)
+	wantFenced(t, east.User("alice"), "late")
+}
+
 func TestAFormerActiveOfHoldfastIsFencedByItsSetting(t *testing.T) {
 	t.Parallel()
 	east := holdfast(t, "east")

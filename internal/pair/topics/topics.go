@@ -126,7 +126,7 @@ func (p *pass) run(ctx context.Context) (err error) {
 	err = p.create(ctx, topics)
 	topics = slices.DeleteFunc(topics, func(t *topic) bool { return len(t.to.Leaders) == 0 })
 	p.admit(ctx, topics)
-	return errors.Join(err, p.grow(ctx, topics), p.configure(ctx, topics), p.explainMissing(ctx))
+	return errors.Join(err, p.grow(ctx, topics), p.configure(ctx, topics), p.explainMissing(ctx), p.liftDeleted(ctx))
 }
 
 func layoutOf(ctx context.Context, l *ledger.Ledger) (kafka.Layout, error) {

@@ -115,9 +115,10 @@ func TestTwoLiveDirectionsNeitherFightNorEcho(t *testing.T) {
 	awaitShared(w, 4)
 	back := turn(t, w, "orders")
 
-	// This is revoked before the other direction has ever run.
+	// This is revoked before the other direction has ever run, and the first must not forget it meanwhile.
 	west.Revoke(alice(write, topic, "sales"))
 	west.Grant(alice(kmsg.ACLOperationAlter, topic, "sales"), alice(read, group, "local"))
+	w.Passes(east, kmsg.DescribeACLs, 3)
 	back.Duty(acls.Follow)
 	east.Revoke(stays)
 	await(t, east, []acl.Binding{wide, alice(kmsg.ACLOperationAlter, topic, "orders")})

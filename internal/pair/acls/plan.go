@@ -47,6 +47,9 @@ func (s sides) compare() plan {
 					continue
 				}
 				switch present[b] = true; {
+				case !s.owns(there) && s.known[markOf(b)]:
+					// Its topic has moved. The other direction needs this mark to tell a revocation from an ACL of its own.
+					p.memory[markOf(b)] = true
 				case !wanted:
 				case s.to.Has(b):
 					p.shared, p.memory[markOf(b)] = p.shared+1, true

@@ -94,7 +94,8 @@ func TestAFullEtcdMakesRoom(t *testing.T) {
 			c.put(0, "before")
 			client := c.client(0)
 			defer client.Close()
-			// The file's size is known only at a commit, so the keys overshoot the quota.
+			// A write must be smaller than the margin, or etcd could refuse it while it counts as roomy.
+			filler := filler[:c.limits.quota/16]
 			for n := 0; !strings.Contains(c.logged(), "its keys alone fill the quota"); n++ {
 				c.await("a write or a refusal", func(ctx context.Context) error {
 					_, err := client.Put(ctx, fmt.Sprint("filler/", n), filler)

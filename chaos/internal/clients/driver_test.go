@@ -36,6 +36,8 @@ type client struct {
 	as     access
 	// idempotent holds with the settings of docs/clients.md.
 	idempotent bool
+	// terse means that it reports an ack without its value, which its driver infers from the order of the sends.
+	terse bool
 	// onlySeeds means that it turns to nobody but its bootstrap list once its connections have broken.
 	onlySeeds bool
 	// blind means that it takes aborted records and markers for data.

@@ -30,7 +30,7 @@ type kcatDriver struct {
 type kcatProducer struct {
 	*process
 	mu sync.Mutex
-	// waiting has the values without an outcome. kcat reports outcomes in order, without their values.
+	// waiting has the values without an outcome. kcat reports no values, and keeps their order only if it is idempotent.
 	waiting []string
 }
 

@@ -31,7 +31,7 @@ var (
 var everyClient = slices.Concat(goClients, []client{
 	{name: "java", start: scripted(peers.Java, "Driver.java", javaSettings), logsIn: true, idempotent: true, commits: true, aborts: true, sendsOffsets: true},
 	{name: "confluent-kafka", start: scripted(peers.Python, "drive_confluent.py", librdkafkaSettings), logsIn: true, idempotent: true, commits: true, aborts: true, sendsOffsets: true},
-	{name: "kcat", start: startKcat, logsIn: true, idempotent: true, commits: true},
+	{name: "kcat", start: startKcat, logsIn: true, idempotent: true, terse: true, commits: true},
 	{name: "kafka-python", start: scripted(peers.Python, "drive_kafka_python.py", kafkaPythonSettings), idempotent: true, commits: true, aborts: true, sendsOffsets: true},
 	{name: "kafkajs", start: scripted(peers.Node, "drive_kafkajs.js", kafkajsSettings), onlySeeds: true, commits: true, aborts: true, sendsOffsets: true},
 })

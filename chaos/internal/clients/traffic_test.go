@@ -142,16 +142,34 @@ func (tr *traffic) checkWrites(log []*kgo.Record) error {
 		}
 		held[position{r.Partition, r.Offset}] = string(r.Value)
 	}
+	for p := range tr.partitions {
+		if err := tr.checkAcks(p, held); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkAcks demands that the offsets that a partition acknowledged hold what was sent to it, each value once.
+func (tr *traffic) checkAcks(p int32, held map[position]string) error {
+	// Without idempotence a retry may land after a later send, so the order does not tell which value an ack is for.
+	paired := tr.idempotent || !tr.terse
+	found := map[string]bool{}
 	for round := range tr.rounds {
-		for p := range tr.partitions {
-			value := valueOf(p, round)
-			a, ok := tr.journal.ackOf(value)
-			if !ok {
-				return fmt.Errorf("%.16q was never acknowledged", value)
-			}
-			if at := (position{p, a.offset}); held[at] != value {
-				return fmt.Errorf("%v was acknowledged, but %.16q is there", record{at, value}, held[at])
-			}
+		value := valueOf(p, round)
+		a, ok := tr.journal.ackOf(value)
+		if !ok {
+			return fmt.Errorf("%.16q was never acknowledged", value)
+		}
+		at := position{p, a.offset}
+		if paired && held[at] != value {
+			return fmt.Errorf("%v was acknowledged, but %.16q is there", record{at, value}, held[at])
+		}
+		found[held[at]] = true
+	}
+	for round := range tr.rounds {
+		if value := valueOf(p, round); !found[value] {
+			return fmt.Errorf("%.16q is at none of the offsets that were acknowledged", value)
 		}
 	}
 	return nil

@@ -17,6 +17,7 @@ type saramaDriver struct {
 	tuned         bool
 	as            access
 	producers     map[string]sarama.AsyncProducer
+	unanswered    sync.WaitGroup
 	reporting     sync.WaitGroup
 	transactional sarama.SyncProducer
 }
@@ -53,18 +54,25 @@ func (d *saramaDriver) send(topic string, partition int32, codec, value string) 
 		d.reporting.Go(func() {
 			for m := range producer.Successes() {
 				d.journal.acked(string(m.Value.(sarama.StringEncoder)), m.Offset)
+				d.unanswered.Done()
 			}
 		})
 		d.reporting.Go(func() {
 			for err := range producer.Errors() {
 				d.journal.failed(err)
+				// sarama also reports the failures of its own control messages, which have no value.
+				if err.Msg.Value != nil {
+					d.unanswered.Done()
+				}
 			}
 		})
 	}
+	d.unanswered.Add(1)
 	select {
 	case d.producers[codec].Input() <- &sarama.ProducerMessage{Topic: topic, Partition: partition, Value: sarama.StringEncoder(value)}:
 		return nil
 	case <-d.t.Context().Done():
+		d.unanswered.Done()
 		return d.t.Context().Err()
 	}
 }
@@ -76,7 +84,9 @@ func (d *saramaDriver) closeProducers() {
 	}
 }
 
+// flush waits before it closes, because closing fails a batch that sarama is about to retry.
 func (d *saramaDriver) flush() error {
+	d.unanswered.Wait()
 	d.closeProducers()
 	d.reporting.Wait()
 	return nil

@@ -82,7 +82,7 @@ soak: build
 	@$(ONE_DRILL); for seed in $(SEEDS); do for name in $(SOAKS); do one $$name --seed $$seed --duration $(DURATION); done; done; $(VERDICT)
 
 simulate:
-	$(GO) test ./internal/decide/simulation -timeout 6h -seeds $(SIMULATIONS)
+	$(GO) test ./internal/decide/simulation -v -run '^TestSimulation$$' -timeout 6h -seeds $(SIMULATIONS)
 
 # go test fuzzes one target of one package at a time.
 fuzz:

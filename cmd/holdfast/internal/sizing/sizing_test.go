@@ -5,6 +5,7 @@ import (
 	"os"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -74,12 +75,16 @@ func TestTheDefaultsFollowTheMeasurements(t *testing.T) {
 		`Catching up, MB/s \|`:                             Defaults.BrokerRead * 3,
 		`At 30 ms: 1 KB records, MB/s \|[^|]*\| No delay:`: Defaults.Worker * 2,
 	} {
-		match := regexp.MustCompile(`\n\| ` + row + ` (\d+) `).FindSubmatch(page)
+		match := regexp.MustCompile(`\n\| ` + row + ` (\d[\d,.]*) `).FindSubmatch(page)
 		if match == nil {
 			t.Fatalf("no row matches %s", row)
 		}
+		measured, err := strconv.ParseFloat(strings.ReplaceAll(string(match[1]), ",", ""), 64)
+		if err != nil {
+			t.Fatal(err)
+		}
 		// That page trusts a figure only to about a fifth.
-		if measured, _ := strconv.ParseFloat(string(match[1]), 64); math.Abs(assumed/1e6/measured-1) > 0.2 {
+		if math.Abs(assumed/1e6/measured-1) > 0.2 {
 			t.Errorf("%s is %v, and the defaults take it for %v; change them, and docs/scaling.md", row, measured, assumed/1e6)
 		}
 	}

@@ -129,24 +129,27 @@ func TestMirrorByFlagsShowsProgressAndGoesOn(t *testing.T) {
 	east.Produce(testkafka.Numbered(orders, 1200, 1205)...)
 	http := u.unusedAddress()
 	second := u.begins(append(args, "-o", "json", "--http", http)...)
-	second.shows(`"copied":5,"behind":0,`)
+	second.shows(`"copied":5,`)
 	var served progressLine
 	if err := serve.Ask(t.Context(), nil, http, "/progress", nil, &served); err != nil || served.Copied != 5 {
 		t.Errorf("/progress has %+v, %v", served, err)
 	}
 	metrics := testgroup.ScrapeAt(t, nil, http)
-	metrics.Want(map[string]float64{"holdfast_mirror_copied_records_total": 5, "holdfast_mirror_behind_records": 0, "holdfast_mirror_connected": 1})
+	metrics.Want(map[string]float64{"holdfast_mirror_copied_records_total": 5, "holdfast_mirror_connected": 1})
 	metrics.WantDocumented([]string{"Every server", "A pair's workers"}, "holdfast_server_info", "holdfast_config_unapplied", "holdfast_certificate_expiry_timestamp_seconds")
 	if n := len(west.Read(kafka.End, copied)); n != 1205 {
 		t.Errorf("the target has %d records", n)
 	}
 
+	// What is behind comes from the stored head, which trails the count: its first 0 may be the last worker's.
+	// A head that has the fault is newer than the copy.
 	west.Produce(testkafka.Numbered(copied, 0, 1)...)
-	east.Produce(testkafka.Numbered(orders, 1205, 1206)...)
-	second.shows(`"subject":"east.orders partition 1","cause":"foreign"`)
-	if testgroup.ScrapeAt(t, nil, http).Value("holdfast_mirror_faults") == 0 {
-		t.Error("the metrics have no fault")
-	}
+	const fault = `"subject":"east.orders partition 1","cause":"foreign"`
+	second.shows(`"copied":5,"behind":0,`, fault)
+	testgroup.ScrapeAt(t, nil, http).Want(map[string]float64{"holdfast_mirror_behind_records": 0, "holdfast_mirror_faults": 1})
+	east.Produce(testkafka.Numbered(orders, 1205, 1208)...)
+	second.shows(`"copied":5,"behind":3,`, fault)
+	testgroup.ScrapeAt(t, nil, http).Want(map[string]float64{"holdfast_mirror_behind_records": 3, "holdfast_mirror_faults": 1})
 	for line := range strings.Lines(second.interrupt().stdout) {
 		if !json.Valid([]byte(line)) {
 			t.Errorf("not JSON: %s", line)

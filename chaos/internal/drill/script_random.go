@@ -19,6 +19,8 @@ const (
 	maxStagger, maxRespite = 1500 * time.Millisecond, 2 * time.Second
 	// crashWindow is how long a controller has to reach its crash point.
 	crashWindow = 3 * time.Second
+	// lateWrite is longer than a broker waits for etcd's answer to a write.
+	lateWrite = 4 * time.Second
 )
 
 // move is one of the faults that a round can hold.
@@ -103,6 +105,9 @@ func random(r *run) {
 		}
 		if plan.fromHealth && n > 1 {
 			r.restore()
+			if plan.turns[0].destroys {
+				r.confirmHealth()
+			}
 		}
 		r.step("round %d, with %v to go: %d faults so far, and %d records acknowledged",
 			n, max(0, time.Until(end)).Round(time.Second), r.report.Faults, r.load.Acked())
@@ -117,6 +122,13 @@ func random(r *run) {
 	r.restore()
 	s := r.awaitHealth()
 	r.reign = reign{s.Active, s.Term}
+}
+
+// confirmHealth follows a healthy status. No status shows a drop that is still on its way to etcd, and
+// one that was proposed during the faults can land after their repair.
+func (r *run) confirmHealth() {
+	r.sleep(lateWrite)
+	r.awaitHealth()
 }
 
 // crashInFailover kills the active's brokers, and has a controller crash at a step of what follows. The

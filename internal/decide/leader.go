@@ -2,6 +2,7 @@ package decide
 
 import (
 	"slices"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/stream"
 )
@@ -101,6 +102,20 @@ func (l *Leader) Transacted(end stream.Offset) { l.transactional = end }
 func (l *Leader) Synced(durable stream.Offset, now Tick) {
 	l.durable, l.syncedAt = durable, now
 	l.advance(now)
+}
+
+// StoodStill says that the leader's own process did not run for so long. It could hear nobody, so that
+// time counts against no peer, and not against its disk.
+func (l *Leader) StoodStill(d time.Duration, now Tick) {
+	excuse := func(since *Tick) { *since = min(*since+d, now) }
+	excuse(&l.syncedAt)
+	excuse(&l.writableAt)
+	for _, f := range l.followers {
+		excuse(&f.since)
+	}
+	for _, s := range l.standbys {
+		excuse(&s.since)
+	}
 }
 
 // Rewind is for a leader that has cut its log, and has shown none of it. Its followers may still

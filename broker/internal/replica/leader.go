@@ -2,6 +2,7 @@ package replica
 
 import (
 	"slices"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/decide"
 	"github.com/holdfast/holdfast/internal/stream"
@@ -34,6 +35,8 @@ type Leader struct {
 	room chan struct{}
 	// reopenAt is when an opening that failed may be tried again.
 	reopenAt decide.Tick
+	// stood is how much of the standstills' total the state has been told of, or came before it.
+	stood time.Duration
 	// restless is set while the leader is listed for the next round of proposals.
 	restless bool
 }
@@ -41,6 +44,7 @@ type Leader struct {
 func newLeader(r *replica) *Leader {
 	given := r.m.cfg.Topology.Policy
 	policy := decide.StandbyPolicy{Timeout: given.Standby.Timeout, Block: given.OnStandbyLoss == regions.Block}
+	now, stood := r.m.standstills.glance(r.m.now)
 	l := &Leader{
 		r:      r,
 		epoch:  r.copy.Epoch(r.view.Term()),
@@ -48,7 +52,8 @@ func newLeader(r *replica) *Leader {
 		done:   make(chan struct{}),
 		timing: timing{tally: r.m.cfg.Metrics.Tally()},
 		marks:  stream.Marks{Start: r.log.Start()},
-		state:  decide.NewLeader(r.view.View, r.copy, r.describeLog(), policy, r.m.now()),
+		state:  decide.NewLeader(r.view.View, r.copy, r.describeLog(), policy, now),
+		stood:  stood,
 	}
 	l.feedFollowersLocked()
 	l.feedStandbysLocked()

@@ -55,11 +55,12 @@ type Manager struct {
 	evicted  map[stream.Partition]bool
 	evicting chan struct{}
 
-	peers     peers
-	throttle  throttle
-	pace      pace
-	proposals proposals
-	streams   atomic.Int64
+	peers       peers
+	throttle    throttle
+	pace        pace
+	proposals   proposals
+	standstills standstills
+	streams     atomic.Int64
 	// pressed is set while the disk is short of space.
 	pressed atomic.Bool
 	// background copies tails, one at a time.
@@ -89,6 +90,7 @@ func (m *Manager) Run(ctx context.Context) {
 	m.evictOrphans()
 	var workers sync.WaitGroup
 	workers.Go(func() { m.propose(ctx) })
+	workers.Go(func() { m.noticeStandstills(ctx) })
 	workers.Go(func() { m.paceMoves(ctx) })
 	workers.Go(func() { m.discardEvicted(ctx) })
 	workers.Go(func() { m.releaseViews(ctx) })

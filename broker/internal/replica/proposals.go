@@ -90,7 +90,10 @@ func (l *Leader) propose() (decide.Write, bool) {
 	for _, f := range l.feeds {
 		f.excuseLocked()
 	}
-	w, ok := l.state.Propose(l.r.m.now())
+	now, stood := l.r.m.standstills.glance(l.r.m.now)
+	l.state.StoodStill(stood-l.stood, now)
+	l.stood = stood
+	w, ok := l.state.Propose(now)
 	l.restless = false
 	l.stepLocked()
 	return w, ok

@@ -11,12 +11,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/holdfast/holdfast/chaos/internal/deploy"
 	"github.com/holdfast/holdfast/failover"
 )
 
-func rehearse(t *testing.T, dir string, script func(*run)) Report {
+func rehearse(t *testing.T, dir string, p plan) Report {
 	if testing.Short() {
 		t.Skip("runs a whole deployment")
 	}
@@ -25,10 +26,10 @@ func rehearse(t *testing.T, dir string, script func(*run)) Report {
 		t.Fatalf("build: %v\n%s", err, out)
 	}
 	config := Config{
-		Name: "test", Executable: executable, Dir: dir, Seed: 42,
+		Name: "test", Executable: executable, Dir: dir, Seed: 42, RTT: time.Duration(p.DefaultRTT) * time.Millisecond,
 		OnStep: func(s Step) { t.Logf("%6d ms  %s", s.At, s.Text) },
 	}
-	report, err := perform(t.Context(), config, plan{script: script})
+	report, err := perform(t.Context(), config, p)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -36,7 +37,7 @@ func rehearse(t *testing.T, dir string, script func(*run)) Report {
 }
 
 func TestAnUnbiddenExitFailsTheDrillAndKeepsTheEvidence(t *testing.T) {
-	report := rehearse(t, t.TempDir(), func(r *run) { r.must(r.servers.Named("west-mirror-1").Kill()) })
+	report := rehearse(t, t.TempDir(), plan{script: func(r *run) { r.must(r.servers.Named("west-mirror-1").Kill()) }})
 	if report.Passed || len(report.Failures) != 1 || !strings.Contains(report.Failures[0], "west-mirror-1 ended by itself") {
 		t.Fatalf("passed is %t, with failures %q", report.Passed, report.Failures)
 	}
@@ -81,7 +82,7 @@ func TestAnInterruptKeepsOnlyEarlierFailuresAndTheirEvidence(t *testing.T) {
 // TestLosingOneProcess kills a mirror worker and both leaders in turn, or with HOLDFAST_EVERY_PROCESS=1
 // each of the 16 processes. None may cause a failover, lose anything, or get the standby dropped.
 func TestLosingOneProcess(t *testing.T) {
-	report := rehearse(t, "", func(r *run) {
+	report := rehearse(t, "", plan{script: func(r *run) {
 		for _, next := range victims(r.servers) {
 			name := next(r.awaitHealth())
 			r.kill(r.servers.Named(name))
@@ -91,7 +92,23 @@ func TestLosingOneProcess(t *testing.T) {
 			r.restore()
 		}
 		r.expectNeverDropped()
-	})
+	}})
+	requirePassed(t, report)
+}
+
+// With no controller to depose them, the leaders wake as leaders, and with records that the standby has not confirmed.
+func TestLeadersThatStoodStillDoNotBlameTheStandby(t *testing.T) {
+	requirePassed(t, rehearse(t, "", plan{wan: true, policy: impatient, Info: Info{DefaultRTT: wanRTT}, script: func(r *run) {
+		r.kill(r.servers.With(deploy.Controller))
+		r.freeze(r.brokers(east))
+		r.sleep(shortWait + time.Second)
+		r.restore()
+		r.expectNeverDropped()
+	}}))
+}
+
+func requirePassed(t *testing.T, report Report) {
+	t.Helper()
 	if !report.Passed {
 		t.Fatalf("evidence in %s\n%s", report.Evidence, strings.Join(report.Failures, "\n"))
 	}

@@ -140,3 +140,17 @@ func TestALeaderThatCannotCommitStepsDown(t *testing.T) {
 		}
 	}
 }
+
+func TestAStandstillPutsOffADropByItsOwnLength(t *testing.T) {
+	const stood = time.Hour
+	s := newStage(t)
+	l := s.leader(decide.StandbyPolicy{Timeout: standbyTimeout})
+	l.StoodStill(stood, stood+standbyTimeout/2)
+	if w, ok := l.Propose(stood + standbyTimeout - 1); ok {
+		t.Fatalf("before it had run for the timeout, the leader proposed %+v", w)
+	}
+	s.lands(s.wanted(l.Propose(stood + standbyTimeout)))
+	if !s.view().OutOfSync("west", s.copy("east").ID) {
+		t.Error("a standby that stayed silent was not dropped")
+	}
+}

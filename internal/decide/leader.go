@@ -105,7 +105,7 @@ func (l *Leader) Synced(durable stream.Offset, now Tick) {
 }
 
 // StoodStill says that the leader's own process did not run for so long. It could hear nobody, so that
-// time counts against no peer, and not against its disk.
+// time counts against no peer, and not against a sync.
 func (l *Leader) StoodStill(d time.Duration, now Tick) {
 	excuse := func(since *Tick) { *since = min(*since+d, now) }
 	excuse(&l.syncedAt)

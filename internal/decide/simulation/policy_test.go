@@ -99,6 +99,18 @@ func TestWhenAControllerIsReplaced(t *testing.T) {
 	}
 }
 
+// followedLeader leads an empty log, and has heard from each of its followers at time 0.
+func followedLeader() (l *decide.Leader, c decide.Copy, others []decide.Member) {
+	w := calmWorld()
+	c = w.view().Copy("east", w.view().Topics()[0], 0)
+	l = decide.NewLeader(w.view(), c, decide.Log{}, decide.StandbyPolicy{Timeout: time.Hour}, 0)
+	for _, id := range l.Followers() {
+		others = append(others, w.brokers[id].self())
+		l.FollowerAt(w.brokers[id].self(), 0, 0)
+	}
+	return l, c, others
+}
+
 func TestALeaderThatCannotCommitStepsDown(t *testing.T) {
 	for name, c := range map[string]struct {
 		fault func(l *decide.Leader, others []decide.Member, now decide.Tick)
@@ -117,14 +129,7 @@ func TestALeaderThatCannotCommitStepsDown(t *testing.T) {
 			l.FollowerGone(others[1].Broker, now)
 		}},
 	} {
-		w := calmWorld()
-		before := w.view().Copy("east", w.view().Topics()[0], 0)
-		l := decide.NewLeader(w.view(), before, decide.Log{}, decide.StandbyPolicy{Timeout: time.Hour}, 0)
-		var others []decide.Member
-		for _, id := range l.Followers() {
-			others = append(others, w.brokers[id].self())
-			l.FollowerAt(w.brokers[id].self(), 0, 0)
-		}
+		l, before, others := followedLeader()
 		var after decide.Partition
 		for now := time.Hour; now < time.Hour+20*time.Second; now += time.Second {
 			c.fault(l, others, now)
@@ -152,5 +157,49 @@ func TestAStandstillPutsOffADropByItsOwnLength(t *testing.T) {
 	s.lands(s.wanted(l.Propose(stood + standbyTimeout)))
 	if !s.view().OutOfSync("west", s.copy("east").ID) {
 		t.Error("a standby that stayed silent was not dropped")
+	}
+}
+
+func TestAStandstillCountsAgainstNoFollowerAndNoSync(t *testing.T) {
+	const stood = time.Hour
+	gone := func(n int) func(*decide.Leader, []decide.Member) {
+		return func(l *decide.Leader, others []decide.Member) {
+			for _, m := range others[:n] {
+				l.FollowerGone(m.Broker, 0)
+			}
+		}
+	}
+	for name, fault := range map[string]func(l *decide.Leader, others []decide.Member){
+		"one follower cut off":   gone(1),
+		"both followers cut off": gone(2),
+		"hung disk": func(l *decide.Leader, others []decide.Member) {
+			l.Appended(1, 0)
+			l.FollowerAt(others[0], 1, 0)
+			l.FollowerAt(others[1], 1, 0)
+		},
+	} {
+		// reaction is how long after waking the leader first proposes a change.
+		reaction := func(woke decide.Tick, excused time.Duration) time.Duration {
+			l, _, others := followedLeader()
+			fault(l, others)
+			l.StoodStill(excused, woke)
+			for ran := time.Duration(0); ran < time.Minute; ran += time.Second / 4 {
+				if _, ok := l.Propose(woke + ran); ok {
+					return ran
+				}
+			}
+			t.Fatalf("%s: the leader never reacted", name)
+			return 0
+		}
+		want := reaction(0, 0)
+		if want == 0 {
+			t.Fatalf("%s: the leader reacted at once", name)
+		}
+		// A leader that was idle is told of old standstills too, which must not buy time in advance.
+		for _, excused := range []time.Duration{stood, 2 * stood} {
+			if got := reaction(stood, excused); got != want {
+				t.Errorf("%s: with %v excused it reacted after %v, want %v", name, excused, got, want)
+			}
+		}
 	}
 }

@@ -54,7 +54,7 @@ type Figures struct {
 
 // Defaults are measured where docs/performance.md has a figure, and else assumed.
 var Defaults = Figures{
-	BrokerWrite: 250e6, BrokerMessages: 1.94e6, BrokerRead: 1150e6 / 3, Worker: 134e6 / 2,
+	BrokerWrite: 292e6, BrokerMessages: 1.81e6, BrokerRead: 800e6 / 3, Worker: 114e6 / 2,
 	BrokerNetwork: 10e9 / 8, BrokerDisk: 8e12, BrokerReplicas: 4000, Partition: 10e6, Utilization: 0.6,
 }
 

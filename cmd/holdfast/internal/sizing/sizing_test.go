@@ -83,7 +83,7 @@ func TestTheDefaultsFollowTheMeasurements(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		// That page trusts a figure only to about a fifth.
+		// Runs on one machine differ by about a fifth.
 		if math.Abs(assumed/1e6/measured-1) > 0.2 {
 			t.Errorf("%s is %v, and the defaults take it for %v; change them, and docs/scaling.md", row, measured, assumed/1e6)
 		}

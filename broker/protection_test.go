@@ -128,7 +128,8 @@ func TestWithoutEtcdTheStandbyIsNotDroppedAndClientsAreTurnedAway(t *testing.T) 
 	east.another().wantClosed()
 
 	g.Run("etcd")
-	g.AwaitLog("no longer cut off")
+	// West's broker was cut off too, and may notice a beat sooner.
+	g.AwaitLog(`msg="no longer cut off: serving clients" server=east-broker-1`)
 	g.Run(westMirrors...)
 	g.AwaitHealth()
 	east.another().wantWritten(sequenced(topic, 1, 0, 1, "second"), 1)

@@ -27,7 +27,7 @@ func (g *Group) Logged(text string) int {
 }
 
 // AwaitLog waits until some server has logged the text. It is for a decision not to act, which
-// leaves no other trace.
+// leaves no other trace. Where several servers log it and the test needs one of them, the text must name that server.
 func (g *Group) AwaitLog(text string) {
 	g.t.Helper()
 	for deadline := time.Now().Add(Patience); g.Logged(text) == 0; time.Sleep(10 * time.Millisecond) {
